@@ -1,0 +1,17 @@
+"""Puts the templates and Vega's JavaScript into the wheel, so that reports are built offline."""
+
+from pathlib import Path
+from typing import Any
+
+import vl_convert
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+class TemplatesHook(BuildHookInterface):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        templates = Path(self.root, "templates")
+        bundle = vl_convert.javascript_bundle()
+        (templates / "report" / "vega.js").write_text(bundle, encoding="utf-8")
+        # An editable install reads the templates from the checkout.
+        if version != "editable":
+            build_data["force_include"][str(templates)] = "reportgen/templates"

@@ -1,0 +1,67 @@
+"""Unions and intersections of time ranges, in integer nanoseconds."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Times = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """A set of instants, held as sorted half-open ranges that neither touch nor are empty."""
+
+    starts: Times
+    ends: Times
+
+    @classmethod
+    def union_of(cls, starts: ArrayLike, ends: ArrayLike) -> Self:
+        """The instants covered by any of the given ranges, which may overlap and come in any order."""
+        starts, ends = np.asarray(starts, np.int64), np.asarray(ends, np.int64)
+        filled = ends > starts
+        starts, ends = starts[filled], ends[filled]
+        if not len(starts):
+            return cls(starts, ends)
+        order = np.argsort(starts, kind="stable")
+        starts, reach = starts[order], np.maximum.accumulate(ends[order])
+        breaks = starts[1:] > reach[:-1]
+        return cls(starts[np.append(True, breaks)], reach[np.append(breaks, True)])
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def length(self) -> int:
+        return int((self.ends - self.starts).sum())
+
+    def __or__(self, other: Self) -> Self:
+        return self.union_of(np.append(self.starts, other.starts), np.append(self.ends, other.ends))
+
+    def __and__(self, other: Self) -> Self:
+        first = np.searchsorted(other.ends, self.starts, side="right")
+        counts = np.searchsorted(other.starts, self.ends) - first
+        mine = np.repeat(np.arange(len(self)), counts)
+        theirs = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
+        return type(self)(
+            np.maximum(self.starts[mine], other.starts[theirs]),
+            np.minimum(self.ends[mine], other.ends[theirs]),
+        )
+
+    def __sub__(self, other: Self) -> Self:
+        limits = np.iinfo(np.int64)
+        return self & type(self)(np.append(limits.min, other.ends), np.append(other.starts, limits.max))
+
+    def length_within(self, starts: ArrayLike, ends: ArrayLike) -> Times:
+        """How much of the set lies inside each of the given ranges."""
+        return np.maximum(self._length_before(ends) - self._length_before(starts), 0)
+
+    def _length_before(self, times: ArrayLike) -> Times:
+        times = np.asarray(times, np.int64)
+        if not len(self):
+            return np.zeros_like(times)
+        begun = np.searchsorted(self.starts, times, side="right")
+        totals: Times = np.append(0, np.cumsum(self.ends - self.starts))
+        overhang = np.where(begun > 0, np.maximum(self.ends[begun - 1] - times, 0), 0)
+        return np.subtract(totals[begun], overhang, dtype=np.int64)

@@ -1,0 +1,1 @@
+"""The typed values that flow through the pipeline: Source, Capture, Digest, Cluster and Run."""

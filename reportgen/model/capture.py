@@ -1,0 +1,185 @@
+"""One rank's profile as vendor-neutral tables. Instants are integer nanoseconds on the rank's own clock."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import pandas as pd
+from msgspec import Struct
+
+from reportgen.model.schema import Schema
+
+UNMARKED_STEP = -1
+"""The number of the one step of a run that marked none."""
+
+Platform = Literal["ascend", "gpu", "cpu"]
+
+KERNELS = Schema(
+    name="category",
+    type="category",
+    core="category",  # "cube" for matrix units, else "vector"
+    input_shapes="category",  # "4096,8,512;3;3"
+    input_dtypes="category",  # "BF16;INT64;INT64"
+    output_shapes="category",
+    start_ns="int64",
+    end_ns="int64",
+    step="Int64",  # only where the file records it
+    launch_ns="Int64",
+    launch_thread="Int64",
+)
+"""Compute kernels. Communication, copies and event waits are not among them."""
+
+COMM_KINDS = (
+    *("all_reduce", "all_gather", "reduce_scatter", "all_to_all", "all_to_all_v", "broadcast", "reduce"),
+    *("gather", "scatter", "barrier", "send", "recv", "send_recv", "other"),
+)
+P2P_KINDS = ("send", "recv", "send_recv")
+
+COMM_OPS = Schema(
+    name="str",
+    kind="str",  # one of COMM_KINDS
+    group="str",  # a Group's id
+    key="str",  # where recorded, what every member calls this collective: unique within its step and group
+    start_ns="int64",
+    end_ns="int64",
+    step="Int64",
+    launch_ns="Int64",
+    launch_thread="Int64",
+    peer="Int64",  # the other end of a send or receive, as a position within the group
+    bytes="Int64",  # the message's size
+    transit_ns="Int64",  # this and the rest: the profiler's own account of the op
+    wait_ns="Int64",
+    sync_ns="Int64",
+    idle_ns="Int64",
+)
+"""Communication operators, each once, however many files mention it."""
+
+COMM_TASKS = Schema(
+    op="Int64",  # row of COMM_OPS
+    group="category",
+    plane="int64",
+    type="category",  # "notify_wait", "notify_record", "rdma_send", "memcpy", "reduce" or "other"
+    start_ns="int64",
+    end_ns="int64",
+    bytes="Int64",
+    transport="category",  # "SDMA", "RDMA" or "LOCAL"; a copy that stays on the chip is "LOCAL"
+)
+"""The pieces of communication operators, where their types are known."""
+
+TRANSFERS = Schema(op="int64", transport="str", bytes="int64", transit_ns="int64")
+"""What each op moved, by transport. SDMA repeats HCCS, PCIE and SIO: all bytes are RDMA plus SDMA."""
+
+PACKETS = Schema(op="int64", transport="str", size_bytes="int64", count="int64", transit_ns="int64")
+"""The packet sizes behind TRANSFERS."""
+
+LINKS = Schema(
+    step="int64",
+    group="str",
+    kind="str",  # one of COMM_KINDS
+    src="int64",
+    dst="int64",
+    positional="bool",  # src and dst are positions within the group, not ranks
+    transport="str",
+    bytes="int64",
+    transit_ns="int64",
+)
+"""Traffic between pairs of devices. No row repeats another's bytes."""
+
+HOST_OPS = Schema(
+    name="category",
+    kind="category",  # "op" (the framework's), "annotation" (the user's) or "runtime" (the driver's)
+    thread="int64",
+    start_ns="int64",
+    end_ns="int64",
+)
+
+AUTOGRAD_LINKS = Schema(
+    forward_start_ns="int64",
+    forward_end_ns="int64",
+    forward_thread="int64",
+    backward_start_ns="int64",
+    backward_end_ns="int64",
+    backward_thread="int64",
+)
+"""Each forward host op with the backward op that autograd ran for it."""
+
+STEP_MARKS = Schema(step="int64", start_ns="int64", end_ns="int64")
+"""Steps as the host saw them. The device can run far behind."""
+
+STEP_SUMMARY = Schema(
+    step="int64",
+    computing_us="float64",
+    communication_us="float64",
+    overlapped_us="float64",
+    exposed_communication_us="float64",
+    free_us="float64",
+    stage_us="float64",
+    bubble_us="float64",
+    preparing_us="float64",
+)
+"""The profiler's own breakdown of each step."""
+
+MEMORY = Schema(component="category", time_ns="int64", allocated_bytes="float64", reserved_bytes="float64")
+"""Device memory over time. Components overlap, so they never add up."""
+
+
+class Notice(Struct, frozen=True):
+    """Something to tell the user about a file or folder, named relative to the input."""
+
+    path: str
+    message: str
+
+
+class Group(Struct, frozen=True):
+    """A communication group, as far as one rank's files describe it."""
+
+    id: str
+    role: str | None = None  # as recorded: "tp", "DATA_PARALLEL_GROUP", "default_pg"
+    ranks: tuple[int, ...] | None = None
+
+
+class Origin(Struct, frozen=True, kw_only=True):
+    """Whose capture this is, and what it was read from. Saved with the run, so all of it is safe to share."""
+
+    path: str  # relative to the input
+    format: str  # for people: "PyTorch NPU, text"
+    platform: Platform
+    rank: int | None = None
+    world_size: int | None = None
+    host: str | None = None
+    device: int | None = None
+    device_name: str | None = None
+    level: str | None = None  # the profiler's level of detail
+    captured_at_ns: int | None = None  # since 1970
+    simulated: bool = False
+    versions: dict[str, str] = {}
+    tuning: dict[str, str] = {}  # known tuning variables that were set; no other environment value
+    files: tuple[str, ...] = ()  # those read, relative to `path`
+    unused: tuple[Notice, ...] = ()  # files passed over at no loss, and why
+
+
+class LayoutHints(Struct, frozen=True, kw_only=True):
+    """What a capture says of the parallel layout, besides its groups."""
+
+    sizes: dict[str, int] = {}  # any of tp, cp, dp, pp and ep
+    indices: tuple[int, int, int] | None = None  # this rank's dp, pp and tp index
+    collectives: tuple[tuple[int, ...], ...] = ()  # rank lists with no id or role
+    p2p: tuple[tuple[int, ...], ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capture:
+    origin: Origin
+    groups: tuple[Group, ...] = ()
+    hints: LayoutHints = field(default_factory=LayoutHints)
+    warnings: tuple[Notice, ...] = ()
+    kernels: pd.DataFrame = field(default_factory=KERNELS.empty)
+    comm_ops: pd.DataFrame = field(default_factory=COMM_OPS.empty)
+    comm_tasks: pd.DataFrame = field(default_factory=COMM_TASKS.empty)
+    transfers: pd.DataFrame = field(default_factory=TRANSFERS.empty)
+    packets: pd.DataFrame = field(default_factory=PACKETS.empty)
+    links: pd.DataFrame = field(default_factory=LINKS.empty)
+    host_ops: pd.DataFrame = field(default_factory=HOST_OPS.empty)
+    autograd_links: pd.DataFrame = field(default_factory=AUTOGRAD_LINKS.empty)
+    step_marks: pd.DataFrame = field(default_factory=STEP_MARKS.empty)
+    step_summary: pd.DataFrame = field(default_factory=STEP_SUMMARY.empty)
+    memory: pd.DataFrame = field(default_factory=MEMORY.empty)

@@ -1,0 +1,28 @@
+"""Quantities as people read them: a fitting unit and three significant digits."""
+
+from collections.abc import Sequence
+
+TIME_UNITS = ((1e6, "s"), (1e3, "ms"), (1.0, "µs"))
+SIZE_UNITS = ((2.0**30, "GiB"), (2.0**20, "MiB"), (2.0**10, "KiB"), (1.0, "B"))
+
+
+def duration(microseconds: float) -> str:
+    return _scaled(microseconds, TIME_UNITS)
+
+
+def size(count_bytes: float) -> str:
+    return _scaled(count_bytes, SIZE_UNITS)
+
+
+def percent(fraction: float) -> str:
+    return f"{fraction:.0%}" if abs(fraction) >= 0.0995 or fraction == 0 else f"{fraction:.1%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def _scaled(value: float, units: Sequence[tuple[float, str]]) -> str:
+    rounded = abs(float(f"{value:.3g}"))
+    factor, unit = next((each for each in units if rounded >= each[0]), units[-1])
+    return f"{float(f'{value / factor:.3g}'):,g} {unit}"
