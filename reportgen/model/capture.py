@@ -135,6 +135,7 @@ class Group(Struct, frozen=True):
     id: str
     role: str | None = None  # as recorded: "tp", "DATA_PARALLEL_GROUP", "default_pg"
     ranks: tuple[int, ...] | None = None
+    name: str | None = None  # what a trace's lane ("Group 0 Communication") or a database calls it
 
 
 class Origin(Struct, frozen=True, kw_only=True):
