@@ -1,0 +1,31 @@
+"""Simulated training jobs with planted faults, for the demo, tests and benchmarks."""
+
+from reportgen.simulate.captures import write_captures
+from reportgen.simulate.engine import Simulation, simulate
+from reportgen.simulate.faults import (
+    Fault,
+    HeavyStage,
+    HostStall,
+    SlowCompute,
+    SlowHost,
+    SlowLink,
+    UnevenWork,
+    parse_fault,
+)
+from reportgen.simulate.job import DEMO, Job
+
+__all__ = [
+    "DEMO",
+    "Fault",
+    "HeavyStage",
+    "HostStall",
+    "Job",
+    "Simulation",
+    "SlowCompute",
+    "SlowHost",
+    "SlowLink",
+    "UnevenWork",
+    "parse_fault",
+    "simulate",
+    "write_captures",
+]
