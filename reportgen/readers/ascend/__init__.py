@@ -1,0 +1,1 @@
+"""Captures of Huawei Ascend NPUs: PyTorch, MindSpore, msprof and cluster analysis output."""

@@ -1,0 +1,105 @@
+"""The kernel, step and memory tables of a text export."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reportgen.model.capture import UNMARKED_STEP
+from reportgen.readers.ascend.names import core_kinds, known_ids
+from reportgen.readers.ascend.ops import Op
+from reportgen.readers.ascend.timeline import Timeline
+from reportgen.readers.columns import translate, with_columns
+from reportgen.readers.csv_table import Column, read_csv
+from reportgen.readers.journal import Warn, counted
+
+MEMORY_MB = 2.0**20
+
+KERNEL_COLUMNS = {
+    "name": Column("text", ("Name", "Op Name"), required=True),
+    "start_ns": Column("instant", ("Start Time(us)", "Task Start Time(us)"), required=True),
+    "duration_ns": Column("duration", ("Duration(us)", "Task Duration(us)"), required=True),
+    "type": Column("text", ("Type", "OP Type")),
+    "core": Column("text", ("Accelerator Core", "Task Type")),
+    "step": Column("integer", ("Step Id",)),
+    "device": Column("integer", ("Device_id",)),
+    "stream": Column("integer", ("Stream ID",)),
+    "input_shapes": Column("text", ("Input Shapes",)),
+    "input_dtypes": Column("text", ("Input Data Types",)),
+    "output_shapes": Column("text", ("Output Shapes",)),
+    "mac_time": Column("number", ("mac_time(us)",)),
+    "cube_cycles": Column("number", ("aic_total_cycles",)),
+}
+STEP_COLUMNS = {
+    "device": Column("integer", ("Device_id",)),
+    "step": Column("integer", ("Step",)),
+    "computing_us": Column("number", ("Computing",), required=True),
+    "communication_us": Column("number", ("Communication",)),
+    "overlapped_us": Column("number", ("Overlapped",)),
+    "exposed_communication_us": Column("number", ("Communication(Not Overlapped)",)),
+    "free_us": Column("number", ("Free",)),
+    "stage_us": Column("number", ("Stage",)),
+    "bubble_us": Column("number", ("Bubble",)),
+    "preparing_us": Column("number", ("Preparing",)),
+}
+MEMORY_COLUMNS = {
+    "component": Column("text", ("Component",), required=True),
+    "time_ns": Column("instant", ("Timestamp(us)",), required=True),
+    "allocated": Column("number", ("Total Allocated(MB)",)),
+    "reserved": Column("number", ("Total Reserved(MB)",)),
+    "allocated_kb": Column("number", ("Total Allocated(KB)",)),
+    "reserved_kb": Column("number", ("Total Reserved(KB)",)),
+    "device": Column("text", ("Device Type", "Device", "Device_id")),
+}
+
+
+def read_kernels(path: Path, warn: Warn) -> Timeline:
+    """`kernel_details.csv` or `op_summary.csv`, whose rows are both kernels and communication ops."""
+    rows = read_csv(path, KERNEL_COLUMNS, warn)
+    rows = with_columns(
+        rows,
+        end_ns=pc.add(rows["start_ns"], rows["duration_ns"]),
+        step=known_ids(rows["step"]),
+        device=known_ids(rows["device"]),
+    )
+    forward = pc.greater_equal(rows["end_ns"], rows["start_ns"])
+    if backward := len(rows) - (pc.sum(forward).as_py() or 0):
+        warn(f"lost {counted(backward, 'row')} with a negative duration")
+        rows = rows.filter(forward)
+    on_link = pc.is_in(pc.ascii_upper(rows["core"]), pa.array(["HCCL", "COMMUNICATION"], pa.string()))
+    communicates = pc.or_(on_link, pc.starts_with(pc.ascii_lower(rows["name"]), "hcom_"))
+    listed = rows.select(["name", "start_ns", "end_ns", "device", "step"]).filter(communicates)
+    distinct = dict.fromkeys(zip(*listed.to_pydict().values(), strict=True))
+    ops = [Op(name, start, end, device=device, step=step) for name, start, end, device, step in distinct]
+    rows = with_columns(rows, core=core_kinds(rows["mac_time"], rows["cube_cycles"], rows["core"]))
+    return Timeline(kernels=rows.filter(pc.invert(communicates)), ops=ops)
+
+
+def read_steps(path: Path, warn: Warn) -> pa.Table:
+    return with_step_numbers(read_csv(path, STEP_COLUMNS, warn))
+
+
+def with_step_numbers(rows: pa.Table) -> pa.Table:
+    return with_columns(rows, step=known_ids(rows["step"]).fill_null(UNMARKED_STEP))
+
+
+def read_memory(path: Path, warn: Warn) -> pa.Table:
+    rows = read_csv(path, MEMORY_COLUMNS, warn)
+
+    def in_bytes(name: str) -> pa.Array:
+        return pc.coalesce(pc.multiply(rows[name], MEMORY_MB), pc.multiply(rows[f"{name}_kb"], 1024.0))
+
+    return pa.table(
+        {
+            "component": rows["component"],
+            "time_ns": rows["time_ns"],
+            "allocated_bytes": in_bytes("allocated"),
+            "reserved_bytes": in_bytes("reserved"),
+            "device": translate(rows["device"], _device_number, pa.int64()),
+        }
+    )
+
+
+def _device_number(device: str) -> int | None:
+    number = device.rpartition(":")[2]
+    return int(number) if number.isdecimal() else None

@@ -1,0 +1,191 @@
+"""Whose capture this is: rank, host, time, settings and groups, from names and small files."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from reportgen.model.capture import Group, LayoutHints
+from reportgen.readers.ascend.names import NO_ID, group_hash
+from reportgen.readers.database import open_database
+from reportgen.readers.journal import Warn
+from reportgen.readers.json_file import read_json
+
+FOLDER_STAMP = re.compile(r"(?:^|_)(\d{14})(\d{0,9})_(?:ascend_(?:pt|ms)|[A-Za-z0-9]+$)")
+FOLDER_HOST = re.compile(r"(.+)_\d+_\d{14,}_ascend_(?:pt|ms)")
+RANK_IN_NAME = re.compile(r"(?:profiler_info|ascend_[a-z]+_profiler)_(\d+)\.", re.IGNORECASE)
+SIZES = {
+    "tp": "tensor_model_parallel_size",
+    "cp": "context_parallel_size",
+    "dp": "data_parallel_size",
+    "pp": "pipeline_model_parallel_size",
+    "ep": "expert_model_parallel_size",
+}
+TUNING_VARIABLES = (
+    *("ACLNN_CACHE_LIMIT", "ASCEND_ENHANCE_ENABLE", "ASCEND_GLOBAL_LOG_LEVEL", "ASCEND_LAUNCH_BLOCKING"),
+    *("HCCL_ALGO", "HCCL_BUFFSIZE", "HCCL_RDMA_SL", "HCCL_RDMA_TC", "HCCL_RDMA_TIMEOUT"),
+    *("HOST_CACHE_CAPACITY", "PYTORCH_NPU_ALLOC_CONF", "TASK_QUEUE_ENABLE"),
+)
+
+
+@dataclass
+class Identity:
+    """Filled file by file, most trusted first: what is known stays."""
+
+    rank: int | None = None
+    host: str | None = None
+    level: str | None = None
+    captured_at_ns: int | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    mapped_ranks: dict[int, int | None] = field(default_factory=dict)  # by device, from the database
+    device_ranks: dict[int, int | None] = field(default_factory=dict)  # by device, from msprof's files
+    device_names: dict[int, str] = field(default_factory=dict)
+
+    def read_stamp(self, folder_name: str) -> None:
+        """The stamp is in the host's local time, which is good for ordering that host's captures."""
+        if stamp := FOLDER_STAMP.search(folder_name):
+            with suppress(ValueError):
+                moment = datetime.strptime(stamp[1], "%Y%m%d%H%M%S").replace(tzinfo=UTC)
+                self._note_time(int(moment.timestamp()) * 10**9 + int(stamp[2].ljust(9, "0")))
+
+    def read_host(self, folder_name: str) -> None:
+        if worker := FOLDER_HOST.match(folder_name):
+            self.host = self.host or worker[1]
+
+    def read_name(self, path: Path) -> None:
+        if number := RANK_IN_NAME.match(path.name):
+            self._note_rank(number[1])
+
+    def read_info(self, path: Path, warn: Warn) -> None:
+        self.read_name(path)
+        info = read_json(path, dict[str, Any])
+        self._note_rank(info.get("rank_id"))
+        self._note_time(_at(info, "end_info").get("collectionTimeEnd"))
+        level = _at(info, "config", "experimental_config").get("_profiler_level")
+        self.level = str(level) if level else None
+        for key, version in info.items():
+            if key.endswith("_version") and isinstance(version, str) and version:
+                self.versions[key.removesuffix("_version")] = version
+
+    def read_metadata(self, path: Path, warn: Warn) -> None:
+        self.metadata = read_json(path, dict[str, Any]) | self.metadata
+
+    def read_database(self, path: Path, warn: Warn) -> None:
+        self.read_name(path)
+        with open_database(path) as database:
+            for rank, device in database.rows("RANK_DEVICE_MAP", "rankId", "deviceId"):
+                if (number := _id(device)) is not None:
+                    self.mapped_ranks[number] = _id(rank)
+                else:
+                    self._note_rank(rank)
+            for (host,) in database.rows("HOST_INFO", "hostName"):
+                self.host = self.host or (str(host) if host else None)
+            for (end_ns,) in database.rows("SESSION_TIME_INFO", "endTimeNs"):
+                self._note_time(end_ns)
+            self.device_names = {
+                key: str(name) for key, name in database.rows("NPU_INFO", "id", "name") if name
+            }
+            for name, value in database.rows("META_DATA", "name", "value"):
+                if str(value).startswith(("{", "true")):
+                    try:
+                        self.metadata.setdefault(name, msgspec.json.decode(value))
+                    except msgspec.DecodeError as error:
+                        warn(f"lost its metadata {name}: {error}")
+
+    def read_device_file(self, path: Path, warn: Warn) -> None:
+        """msprof's `info.json.<device>` or `end_info.<device>`."""
+        info = read_json(path, dict[str, Any])
+        self._note_time(info.get("collectionTimeEnd"))
+        if path.name.startswith("info"):
+            self.device_ranks[int(path.suffix[1:])] = _id(info.get("rank_id"))
+            self.host = self.host or str(info.get("hostname") or "") or None
+
+    def ranks(self, devices: list[int | None]) -> list[int | None]:
+        """A rank for each device, given busiest first. No rank is given twice."""
+        stated = _id(_at(self.metadata, "distributed_args").get("rank"))
+        if len(devices) == 1:
+            known = (self.rank, *self._of(self.mapped_ranks, devices[0]), stated)
+            return [_first(*known, *self._of(self.device_ranks, devices[0]))]
+        ranks: list[int | None] = []
+        for device in devices:
+            own = (*self._of(self.mapped_ranks, device), *self._of(self.device_ranks, device))
+            spare = [rank for rank in (self.rank, stated) if rank not in self.mapped_ranks.values()]
+            ranks.append(_first(*(rank for rank in (*own, *spare) if rank not in ranks)))
+        return ranks
+
+    @staticmethod
+    def _of(ranks: dict[int, int | None], device: int | None) -> list[int | None]:
+        return (
+            list(ranks.values())
+            if len(ranks) == 1 and device is None
+            else [ranks.get(-1 if device is None else device)]
+        )
+
+    @property
+    def only_device(self) -> int | None:
+        devices = {*self.mapped_ranks, *self.device_ranks}
+        return devices.pop() if len(devices) == 1 else None
+
+    @property
+    def world_size(self) -> int | None:
+        return _id(_at(self.metadata, "distributed_args").get("world_size")) or None
+
+    @property
+    def tuning(self) -> dict[str, str]:
+        variables = _at(self.metadata, "ENV_VARIABLES")
+        return {
+            name: str(variables[name]) for name in TUNING_VARIABLES if variables.get(name) not in (None, "")
+        }
+
+    @property
+    def hints(self) -> LayoutHints:
+        arguments = _at(self.metadata, "distributed_args")
+        return LayoutHints(
+            sizes={axis: size for axis, key in SIZES.items() if (size := _id(arguments.get(key)))}
+        )
+
+    @property
+    def groups(self) -> tuple[Group, ...]:
+        listed = _at(self.metadata, "parallel_group_info")
+        return tuple(_group(group_id, _at(listed, group_id)) for group_id in listed)
+
+    def _note_rank(self, value: object) -> None:
+        self.rank = _first(self.rank, _id(value))
+
+    def _note_time(self, value: object) -> None:
+        if self.captured_at_ns is None and str(value).isdecimal():
+            stamp = int(str(value))
+            # msprof writes microseconds where the frameworks write nanoseconds.
+            stamp *= 1000 if stamp < 10**17 else 1
+            self.captured_at_ns = stamp if 0 < stamp < 2**63 else None
+
+
+def _group(group_id: str, entry: dict[str, Any]) -> Group:
+    role = entry.get("group_name")
+    try:
+        ranks = msgspec.convert(entry.get("global_ranks"), tuple[int, ...], strict=False)
+    except msgspec.ValidationError:
+        ranks = ()
+    return Group(group_hash(group_id), str(role) if role else None, ranks or None)
+
+
+def _at(tree: dict[str, Any], *keys: str) -> dict[str, Any]:
+    """The object below the keys, or an empty one."""
+    for key in keys:
+        below = tree.get(key)
+        tree = below if isinstance(below, dict) else {}
+    return tree
+
+
+def _id(value: object) -> int | None:
+    text = str(value).strip()
+    return int(text) if text.isdecimal() and int(text) < NO_ID else None
+
+
+def _first(*values: int | None) -> int | None:
+    return next((value for value in values if value is not None), None)

@@ -1,0 +1,306 @@
+"""The profiler's own database of tasks, host calls and memory."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from sqlite3 import DatabaseError
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reportgen.readers.ascend import names
+from reportgen.readers.ascend.ops import Op
+from reportgen.readers.ascend.timeline import Timeline, find_peers
+from reportgen.readers.columns import integers, lookup, paired, stack, translate, with_columns
+from reportgen.readers.database import Database, open_database
+from reportgen.readers.journal import Warn, counted
+
+T = TypeVar("T")
+
+SPAN = {"start_ns": "startNs", "end_ns": "endNs"}
+
+
+def read_timeline(path: Path, warn: Warn) -> Timeline:
+    with open_database(path) as database:
+        tables = _Tables(database, warn)
+
+        def section(what: str, read: Callable[[], T]) -> T | None:
+            try:
+                return read()
+            except DatabaseError as error:
+                warn(f"lost its {what}: {error}")
+                return None
+
+        ops, tasks = section("communication", tables.communication) or ([], None)
+        return Timeline(
+            kernels=section("kernels", tables.kernels),
+            ops=ops,
+            tasks=tasks,
+            host_ops=section("host operators", tables.host_ops),
+            autograd_links=section("autograd links", tables.autograd_links),
+            step_marks=section("step marks", tables.step_marks),
+        )
+
+
+def read_memory(path: Path, warn: Warn) -> pa.Table | None:
+    with open_database(path) as database:
+        return _Tables(database, warn).memory()
+
+
+class _Tables:
+    """The model's tables from one database. What several of them need is read once."""
+
+    def __init__(self, database: Database, warn: Warn) -> None:
+        self._database, self._warn = database, warn
+
+    def kernels(self) -> pa.Table:
+        texts = {
+            "name": "name",
+            "type": "opType",
+            "core": "taskType",
+            "input_shapes": "inputShapes",
+            "input_dtypes": "inputDataTypes",
+            "output_shapes": "outputShapes",
+        }
+        info = self._database.integers("COMPUTE_TASK_INFO", task="globalTaskId", **texts)
+        tasks, info = self._tasks_of(info, "kernel")
+        columns = {name: self._text(info[name]) for name in texts}
+        mac_time, cycles = self._counters(tasks["task"], "mac_time", "aic_total_cycles")
+        columns["core"] = names.core_kinds(mac_time, cycles, columns["core"].cast(pa.string()))
+        return with_columns(tasks, **columns, **self._launches(tasks["connection"]))
+
+    def communication(self) -> tuple[list[Op], pa.Table]:
+        rows = self._spans(
+            "COMMUNICATION_OP",
+            name="opName",
+            group="groupName",
+            id="opId",
+            connection="connectionId",
+            device="deviceId",
+            count="count",
+            data_type="dataType",
+        )
+        of_tasks = lookup(rows["connection"], self._tasks["connection"], self._tasks["device"])
+        rows = with_columns(
+            rows,
+            name=self._text(rows["name"]),
+            group=self._hashes(rows["group"]),
+            lane=self._text(rows["group"]),
+            device=pc.coalesce(rows["device"], of_tasks),
+            **self._launches(rows["connection"]),
+        )
+        data_types = self._enum("ENUM_HCCL_DATA_TYPE")
+        ops = [
+            Op(
+                row["name"] or "unnamed",
+                row["start_ns"],
+                row["end_ns"],
+                group=row["group"],
+                lane=row["lane"],
+                device=row["device"],
+                launch_ns=row["launch_ns"],
+                launch_thread=row["launch_thread"],
+                bytes=names.message_bytes(row["count"], data_types(row["data_type"])),
+            )
+            for row in rows.to_pylist()
+        ]
+        tasks = self._comm_tasks(rows)
+        find_peers(ops, tasks)
+        return ops, tasks
+
+    def _comm_tasks(self, ops: pa.Table) -> pa.Table:
+        info = self._database.integers(
+            "COMMUNICATION_TASK_INFO",
+            task="globalTaskId",
+            op="opId",
+            type="taskType",
+            plane="planeId",
+            group="groupName",
+            bytes="size",
+            transport="transportType",
+            link="linkType",
+            src="srcRank",
+            dst="dstRank",
+        )
+        types = translate(info["type"], lambda key: names.task_type(self._string(key) or ""), pa.string())
+        tasks, info = self._tasks_of(with_columns(info, type=types).filter(types.is_valid()), None)
+        transports, links = self._enum("ENUM_HCCL_TRANSPORT_TYPE"), self._enum("ENUM_HCCL_LINK_TYPE")
+        on_chip = translate(info["link"], lambda key: names.task_transport(None, links(key)), pa.string())
+        stated = translate(
+            info["transport"], lambda key: names.task_transport(transports(key), None), pa.string()
+        )
+        op = pc.index_in(info["op"], value_set=ops["id"], skip_nulls=True).cast(pa.int64())
+        if pc.count_distinct(ops["device"]).as_py() > 1:  # each device may count its ops from one
+            mine = paired(integers(info["op"]), integers(tasks["device"]))
+            op = pc.index_in(mine, paired(integers(ops["id"]), integers(ops["device"]))).cast(pa.int64())
+        return with_columns(
+            tasks,
+            op=op,
+            sibling=op,
+            group=self._hashes(info["group"]),
+            plane=names.known_ids(info["plane"]).fill_null(0),
+            bytes=pc.if_else(pc.less(info["bytes"], 0), None, info["bytes"]),
+            transport=pc.coalesce(on_chip, stated),
+            **{name: info[name] for name in ("type", "src", "dst")},
+        )
+
+    def host_ops(self) -> pa.Table | None:
+        marks = pa.array(self._step_names, pa.int64())
+        framework = self._framework_ops.filter(pc.invert(pc.is_in(self._framework_ops["name"], marks)))
+        runtime = self._spans("CANN_API", name="name", thread="globalTid")
+        kinds = pa.array(["op", "runtime"])
+        tables = [
+            with_columns(
+                calls.select(list(SPAN)),
+                name=self._text(calls["name"]),
+                thread=_thread(calls["thread"]),
+                kind=pa.DictionaryArray.from_arrays(np.full(len(calls), kind, np.int8), kinds),
+            )
+            for kind, calls in enumerate((framework, runtime))
+        ]
+        return stack(tables)
+
+    def autograd_links(self) -> pa.Table:
+        """A connection that two framework ops share and no task has; the later op is the backward one."""
+        calls = self._connected_ops
+        calls = calls.filter(pc.invert(pc.is_in(calls["connection"], self._tasks["connection"])))
+        calls = calls.sort_by([("connection", "ascending"), ("start_ns", "ascending")])
+        _, first, count = np.unique(integers(calls["connection"]), return_index=True, return_counts=True)
+        ends = {"forward": calls.take(first[count == 2]), "backward": calls.take(first[count == 2] + 1)}
+        return pa.table(
+            {f"{end}_{name}": ops[name] for end, ops in ends.items() for name in (*SPAN, "thread")}
+        )
+
+    def step_marks(self) -> pa.Table:
+        """STEP_TIME, and the framework's own mark for each step that is not in it."""
+        listed = self._database.integers("STEP_TIME", step="id", **SPAN).drop_null()
+        ops = self._framework_ops
+        marks = ops.filter(pc.is_in(ops["name"], pa.array(self._step_names, pa.int64())))
+        steps = translate(marks["name"], self._step_names.get, pa.int64())
+        marks = with_columns(marks, step=steps).select(listed.column_names)
+        return pa.concat_tables([listed, marks.filter(pc.invert(pc.is_in(steps, listed["step"])))])
+
+    def memory(self) -> pa.Table | None:
+        allocators = self._database.integers(
+            "MEMORY_RECORD",
+            component="component",
+            time_ns="timestamp|timeStamp|time_stamp",
+            allocated_bytes="totalAllocated|total_allocated",
+            reserved_bytes="totalReserved|total_reserved",
+            device="deviceId|device_id",
+        )
+        allocators = with_columns(allocators, component=self._text(allocators["component"]).cast(pa.string()))
+        samples = self._database.integers(
+            "NPU_MEM", component="type", time_ns="timestampNs", reserved_bytes="hbm", device="deviceId"
+        )
+        kinds = self._enum("ENUM_MEMORY")
+        app = translate(samples["component"], lambda key: "APP" if kinds(key) == "app" else None, pa.string())
+        tables = (allocators, with_columns(samples, component=app))
+        return stack(
+            [
+                rows.filter(pc.and_(rows["component"].is_valid(), rows["time_ns"].is_valid()))
+                for rows in tables
+            ]
+        )
+
+    def _spans(self, table: str, where: str = "1", /, **columns: str) -> pa.Table:
+        rows = self._database.integers(table, where, **SPAN, **columns)
+        valid = rows.filter(
+            pc.and_(pc.greater(rows["end_ns"], 0), pc.less_equal(rows["start_ns"], rows["end_ns"]))
+        )
+        if len(valid) < len(rows):
+            self._warn(
+                f"lost {counted(len(rows) - len(valid), 'row')} of {table} with no valid start and end"
+            )
+        return valid
+
+    @cached_property
+    def _tasks(self) -> pa.Table:
+        return self._spans("TASK", task="globalTaskId", device="deviceId", connection="connectionId")
+
+    def _tasks_of(self, info: pa.Table, noun: str | None) -> tuple[pa.Table, pa.Table]:
+        """The tasks that `info` describes, and its row for each. A replayed graph runs a task many times."""
+        rows = pc.index_in(self._tasks["task"], value_set=info["task"], skip_nulls=True)
+        if noun and len(info) and not len(self._tasks):
+            self._warn(f"lost {counted(len(info), noun)}, as it has no TASK rows to time them")
+        return self._tasks.filter(rows.is_valid()), info.take(rows.drop_null())
+
+    def _counters(self, tasks: pa.Array, *counters: str) -> list[pa.Array]:
+        keys = [self._keys(counter) for counter in counters]
+        wanted = ", ".join(str(key) for spellings in keys for key in spellings)
+        rows = self._database.integers(
+            "TASK_PMU_INFO", f"name IN ({wanted})", task="globalTaskId", name="name", value="value"
+        )
+        each = (rows.filter(pc.is_in(rows["name"], pa.array(spellings, pa.int64()))) for spellings in keys)
+        return [lookup(tasks, values["task"], values["value"]) for values in each]
+
+    @cached_property
+    def _framework_ops(self) -> pa.Table:
+        types = [
+            str(int(key)) for key, name in self._database.rows("ENUM_API_TYPE", "id", "name") if name == "op"
+        ]
+        where = f"type IN ({', '.join(types)})" if types else "1"
+        return self._spans("PYTORCH_API", where, name="name", thread="globalTid", link="connectionId")
+
+    @cached_property
+    def _connected_ops(self) -> pa.Table:
+        """A row for each framework op and each connection that it takes part in."""
+        links = self._database.integers("CONNECTION_IDS", link="id", connection="connectionId").drop_null()
+        rows = pc.index_in(links["link"], value_set=self._framework_ops["link"], skip_nulls=True)
+        ops = self._framework_ops.take(rows.drop_null())
+        return with_columns(
+            ops, connection=links["connection"].filter(rows.is_valid()), thread=_thread(ops["thread"])
+        )
+
+    def _launches(self, connections: pa.Array) -> dict[str, pa.Array]:
+        try:
+            calls = self._connected_ops
+        except DatabaseError:  # reported with the host operators; the device's work stands without them
+            return dict.fromkeys(("launch_ns", "launch_thread"), pa.nulls(len(connections), pa.int64()))
+        launches = lookup(connections, calls["connection"], calls)
+        return {"launch_ns": launches["start_ns"], "launch_thread": launches["thread"]}
+
+    @cached_property
+    def _strings(self) -> dict[int, str]:
+        rows = (
+            (key, str(value).strip('"'))
+            for key, value in self._database.rows("STRING_IDS", "id", "value")
+            if value
+        )
+        return {key: text for key, text in rows if text not in ("", "N/A")}
+
+    @cached_property
+    def _string_arrays(self) -> tuple[pa.Array, pa.Array]:
+        return pa.array(self._strings.keys(), pa.int64()), pa.array(self._strings.values(), pa.string())
+
+    @cached_property
+    def _step_names(self) -> dict[int, int]:
+        marks = ((key, names.STEP_MARK.fullmatch(text)) for key, text in self._strings.items())
+        return {key: int(mark[1]) for key, mark in marks if mark}
+
+    def _string(self, key: int) -> str | None:
+        return self._strings.get(key)
+
+    def _keys(self, text: str) -> list[int]:
+        keys, texts = self._string_arrays
+        return list(keys.filter(pc.equal(texts, text)).to_pylist())
+
+    def _text(self, keys: pa.ChunkedArray) -> pa.Array:
+        known, texts = self._string_arrays
+        return pa.DictionaryArray.from_arrays(pc.index_in(keys.combine_chunks(), value_set=known), texts)
+
+    def _hashes(self, groups: pa.Array) -> pa.Array:
+        return translate(
+            groups, lambda key: (text := self._string(key)) and names.group_hash(text), pa.string()
+        )
+
+    def _enum(self, table: str) -> Callable[[int], str | None]:
+        """Older databases have no table for an enumeration, and keep its names with the other strings."""
+        members: dict[int, str] = dict(self._database.rows(table, "id", "name"))
+        return lambda key: members.get(key) or self._string(key)
+
+
+def _thread(global_ids: pa.Array) -> pa.Array:
+    return pc.bit_wise_and(global_ids.fill_null(0), 0xFFFFFFFF)

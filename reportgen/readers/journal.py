@@ -1,0 +1,93 @@
+"""The account that a source keeps while it reads: files used, files passed over, and losses."""
+
+import os
+import posixpath
+import sqlite3
+from collections.abc import Callable, Sequence, Sized
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import pyarrow as pa
+
+from reportgen.errors import ReportgenError
+from reportgen.model.capture import Notice
+
+T = TypeVar("T")
+Section = TypeVar("Section", bound=Sized)
+Warn = Callable[[str], None]
+Reader = Callable[[Path, Warn], T]
+
+DAMAGE = (ReportgenError, OSError, ValueError, OverflowError, sqlite3.Error, msgspec.MsgspecError)
+
+
+class Journal:
+    def __init__(self, folder: Path, prefix: str) -> None:
+        """`prefix` is what messages call `folder`."""
+        self._folder, self._prefix = folder, prefix
+        self._used: dict[Path, None] = {}
+        self._passed_over: dict[Path, str] = {}
+        self._warnings: list[Notice] = []
+
+    def read(self, path: Path, reader: Reader[T]) -> T | None:
+        """What the reader makes of the file, or None and a warning if the file is beyond use."""
+        try:
+            result = reader(path, lambda message: self.warn(path, message))
+        except (*DAMAGE, pa.ArrowException) as error:
+            # The text of an OSError holds the absolute path.
+            cause = error.strerror if isinstance(error, OSError) and error.strerror else error
+            self.warn(path, f"cannot be read: {cause}")
+            return None
+        self._used[path] = None
+        return result
+
+    def first(self, *twins: tuple[Sequence[Path], Callable[[], Section | None]]) -> Section | None:
+        """The first of several forms of the same data that reads without loss, else the fullest."""
+        present = [(paths, read) for paths, read in twins if paths]
+        partial: list[Section] = []
+        for position, (paths, read) in enumerate(present):
+            losses = len(self._warnings)
+            section = read()
+            if section is None or not len(section):
+                continue
+            if len(self._warnings) > losses:
+                partial.append(section)
+                continue
+            for others, _ in present[position + 1 :]:
+                self.pass_over(others, f"the same data was read from {paths[0].name}")
+            return section
+        return max(partial, key=len, default=None)
+
+    def warn(self, path: Path, message: str) -> None:
+        self._warnings.append(Notice(self._label(path), message))
+
+    def pass_over(self, paths: Sequence[Path], reason: str) -> None:
+        for path in paths:
+            self._passed_over.setdefault(path, reason)
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        return tuple(dict.fromkeys(self._warnings))
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return tuple(sorted(self._relative(path) for path in self._used))
+
+    @property
+    def unused(self) -> tuple[Notice, ...]:
+        passed_over = self._passed_over.items()
+        return tuple(Notice(self._label(path), why) for path, why in passed_over if path not in self._used)
+
+    def nothing_readable(self) -> ReportgenError:
+        causes = [f"{posixpath.basename(notice.path)} {notice.message}" for notice in self.warnings]
+        return ReportgenError("; ".join(causes) or "its files hold no steps, kernels or communication")
+
+    def _relative(self, path: Path) -> str:
+        return os.path.relpath(path, self._folder).replace(os.sep, "/")
+
+    def _label(self, path: Path) -> str:
+        return posixpath.normpath(posixpath.join(self._prefix, self._relative(path)))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
