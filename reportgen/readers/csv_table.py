@@ -24,7 +24,9 @@ HEADER_WITHIN_BYTES = 1 << 15
 MISSING = pa.array(["", "N/A", "NA", "n/a", "#N/A", "None", "nan", "NaN", "null", "NULL"])
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$"
 ROUNDED_STAMP = r"^\d(\.\d{0,13})?[eE]\+?1\d$"
+FULL_STAMP_LENGTH = 20  # with its three decimals
 LARGEST = pa.scalar(9e15)  # as microseconds, still within 64 bits of nanoseconds
+TYPES = {"text": pa.string(), "number": pa.float64()}
 NO_TEXT = pa.scalar(None, pa.string())
 
 
@@ -69,7 +71,7 @@ def read_csv(path: Path, columns: Mapping[str, Column], warn: Warn) -> pa.Table:
     table = {}
     for name, column in columns.items():
         if name not in cells.column_names:
-            table[name] = _convert(pa.nulls(len(cells), pa.string()), column)
+            table[name] = pa.nulls(len(cells), TYPES.get(column.kind, pa.int64()))
             continue
         written = _tidy(cells[name].combine_chunks())
         digits = written
@@ -139,8 +141,9 @@ def _split(text: str, header: _Header) -> tuple[pa.Table, list[arrow_csv.Invalid
 
     wanted = {position: name for name, position in header.positions.items()}
     names = [wanted.get(position, f"#{position}") for position in range(header.width)]
+    body = text.rstrip("\r\n").encode() + b"\n"
     cells = arrow_csv.read_csv(
-        pa.BufferReader(text.encode() + b"\n\n"),
+        pa.BufferReader(body),
         arrow_csv.ReadOptions(use_threads=False, skip_rows=header.line, column_names=names),
         arrow_csv.ParseOptions(
             delimiter=header.separator,
@@ -181,7 +184,8 @@ def _convert(cells: pa.Array, column: Column) -> pa.Array:
 
 
 def _rounded(stamps: pa.Array) -> str | None:
-    rounded = stamps.filter(pc.match_substring_regex(stamps, ROUNDED_STAMP))
+    short = stamps.filter(pc.less(pc.binary_length(stamps), pa.scalar(FULL_STAMP_LENGTH, pa.int32())))
+    rounded = short.filter(pc.match_substring_regex(short, ROUNDED_STAMP))
     return rounded[0].as_py() if len(rounded) else None
 
 

@@ -45,6 +45,7 @@ class Journal:
         """The first of several forms of the same data that reads without loss, else the fullest."""
         present = [(paths, read) for paths, read in twins if paths]
         partial: list[Section] = []
+        earlier = len(self._warnings)
         for position, (paths, read) in enumerate(present):
             losses = len(self._warnings)
             section = read()
@@ -53,6 +54,10 @@ class Journal:
             if len(self._warnings) > losses:
                 partial.append(section)
                 continue
+            self._warnings[earlier:] = [
+                Notice(loss.path, f"{loss.message}; {paths[0].name} was read in its place")
+                for loss in self._warnings[earlier:]
+            ]
             for others, _ in present[position + 1 :]:
                 self.pass_over(others, f"the same data was read from {paths[0].name}")
             return section

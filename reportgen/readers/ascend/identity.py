@@ -109,22 +109,14 @@ class Identity:
         """A rank for each device, given busiest first. No rank is given twice."""
         stated = _id(_at(self.metadata, "distributed_args").get("rank"))
         if len(devices) == 1:
-            known = (self.rank, *self._of(self.mapped_ranks, devices[0]), stated)
-            return [_first(*known, *self._of(self.device_ranks, devices[0]))]
+            mapped, listed = (_rank_of(devices[0], ranks) for ranks in (self.mapped_ranks, self.device_ranks))
+            return [_first(self.rank, mapped, stated, listed)]
         ranks: list[int | None] = []
         for device in devices:
-            own = (*self._of(self.mapped_ranks, device), *self._of(self.device_ranks, device))
+            own = (_rank_of(device, self.mapped_ranks), _rank_of(device, self.device_ranks))
             spare = [rank for rank in (self.rank, stated) if rank not in self.mapped_ranks.values()]
             ranks.append(_first(*(rank for rank in (*own, *spare) if rank not in ranks)))
         return ranks
-
-    @staticmethod
-    def _of(ranks: dict[int, int | None], device: int | None) -> list[int | None]:
-        return (
-            list(ranks.values())
-            if len(ranks) == 1 and device is None
-            else [ranks.get(-1 if device is None else device)]
-        )
 
     @property
     def only_device(self) -> int | None:
@@ -163,6 +155,10 @@ class Identity:
             # msprof writes microseconds where the frameworks write nanoseconds.
             stamp *= 1000 if stamp < 10**17 else 1
             self.captured_at_ns = stamp if 0 < stamp < 2**63 else None
+
+
+def _rank_of(device: int | None, ranks: dict[int, int | None]) -> int | None:
+    return None if device is None else ranks.get(device)
 
 
 def _group(group_id: str, entry: dict[str, Any]) -> Group:
