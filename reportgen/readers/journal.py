@@ -28,6 +28,7 @@ class Journal:
         self._used: dict[Path, None] = {}
         self._passed_over: dict[Path, str] = {}
         self._warnings: list[Notice] = []
+        self._remedies: dict[Notice, str] = {}
 
     def read(self, path: Path, reader: Reader[T]) -> T | None:
         """What the reader makes of the file, or None and a warning if the file is beyond use."""
@@ -54,10 +55,7 @@ class Journal:
             if len(self._warnings) > losses:
                 partial.append(section)
                 continue
-            self._warnings[earlier:] = [
-                Notice(loss.path, f"{loss.message}; {paths[0].name} was read in its place")
-                for loss in self._warnings[earlier:]
-            ]
+            self._remedies |= dict.fromkeys(self._warnings[earlier:], f"; {paths[0].name} was read instead")
             for others, _ in present[position + 1 :]:
                 self.pass_over(others, f"the same data was read from {paths[0].name}")
             return section
@@ -72,7 +70,8 @@ class Journal:
 
     @property
     def warnings(self) -> tuple[Notice, ...]:
-        return tuple(dict.fromkeys(self._warnings))
+        losses = dict.fromkeys(self._warnings)
+        return tuple(Notice(loss.path, loss.message + self._remedies.get(loss, "")) for loss in losses)
 
     @property
     def files(self) -> tuple[str, ...]:

@@ -58,11 +58,10 @@ def _rank_folder(folder: Folder) -> Found:
         *(folder.folders[name] for name in (FRAMEWORK_OUTPUT, "FRAMEWORK") if name in folder.folders),
     ]
     paths = folder.files + (output.files if output else [])
-    if not Files.among(paths).has_data:
-        paths += [path for child in raw[-1:] for path in _msprof_files(child)]
-    else:
-        paths += [path for child in raw[-1:] for device in _device_folders(child) for path in device.files]
-    files = Files.among(paths)
+    devices = [path for child in raw[-1:] for device in _device_folders(child) for path in device.files]
+    files = Files.among(paths + devices)
+    if raw and not files.has_data:
+        files = Files.among(paths + _msprof_files(raw[-1]))
     if files.has_data:
         return Found([RankSource(folder.label, folder.path, folder.label, files)], covered=covered)
     command = PARSE_MINDSPORE if folder.path.name.endswith("_ms") else PARSE_PYTORCH

@@ -147,11 +147,15 @@ def ops_table(ops: Sequence[Op]) -> pd.DataFrame:
 
 
 def transfers_table(ops: Sequence[Op]) -> pd.DataFrame:
-    return from_rows(TRANSFERS, [(row, *moved) for row, op in enumerate(ops) for moved in op.transfers or ()])
+    return from_rows(
+        TRANSFERS, [(row, *moved) for row, op in enumerate(ops) for moved in sorted(op.transfers or ())]
+    )
 
 
 def packets_table(ops: Sequence[Op]) -> pd.DataFrame:
-    return from_rows(PACKETS, [(row, *sized) for row, op in enumerate(ops) for sized in op.packets or ()])
+    return from_rows(
+        PACKETS, [(row, *sized) for row, op in enumerate(ops) for sized in sorted(op.packets or ())]
+    )
 
 
 def links_table(links: Sequence[Link]) -> pd.DataFrame:

@@ -55,10 +55,8 @@ class _Trace:
     def timeline(self) -> Timeline:
         others, framework = self._events.others.table(), self._events.framework_ops.table()
         steps = pa.array(map(_marked_step, self._events.names), pa.int64())
-        marks = [
-            with_columns(rows, step=steps.take(rows["name"])).drop_null()
-            for rows in (framework, self._in(others, lambda process: process != "Ascend Hardware"))
-        ]
+        marks = [rows.filter(steps.is_valid().take(rows["name"])) for rows in (framework, others)]
+        marked = self._in(stack(marks), lambda process: process != "Ascend Hardware")
         framework = self._on_host(framework.filter(steps.is_null().take(framework["name"])), "op")
         runtime = self._on_host(self._in(others, lambda process: process == "CANN"), "runtime")
         launches = self._launches()
@@ -72,7 +70,7 @@ class _Trace:
             tasks=tasks,
             host_ops=stack([framework, runtime]),
             autograd_links=self._autograd_links(framework),
-            step_marks=stack(marks),
+            step_marks=with_columns(marked, step=steps.take(marked["name"])),
             launches=launches,
             overlap=self._on_device(self._in(others, lambda process: process == "Overlap Analysis")),
         )

@@ -54,17 +54,21 @@ class Rows:
     """A growing table of integers, at eight bytes a cell."""
 
     def __init__(self, *columns: str) -> None:
-        self._columns = columns
-        self._cells = array("q")
-        self.add = self._cells.fromlist
+        self._settled = {name: array("q") for name in columns}
+        self._recent = array("q")
+        self.add = self._recent.fromlist
+
+    def settle(self) -> None:
+        """Moves the recent rows into columns, which the table can then use without a copy."""
+        for position, column in enumerate(self._settled.values()):
+            column.extend(self._recent[position :: len(self._settled)])
+        del self._recent[:]
 
     def table(self) -> pa.Table:
         """Hands the rows over, and keeps none."""
-        cells = np.frombuffer(self._cells, np.int64).reshape(-1, len(self._columns))
-        table = pa.table({name: cells[:, position].copy() for position, name in enumerate(self._columns)})
-        self._cells = array("q")
-        self.add = self._cells.fromlist
-        return table
+        self.settle()
+        settled, self._settled = self._settled, {name: array("q") for name in self._settled}
+        return pa.table({name: np.frombuffer(column, np.int64) for name, column in settled.items()})
 
 
 class TraceEvents:
@@ -97,6 +101,14 @@ class TraceEvents:
                         self._add_metadata(event, event.args)
                 except (ValueError, TypeError, ArithmeticError):
                     invalid += 1
+            for rows in (
+                self.framework_ops,
+                self.kernels,
+                self.communication,
+                self.others,
+                *self.flows.values(),
+            ):
+                rows.settle()
         if invalid:
             warn(f"lost {counted(invalid, 'event')} with no valid time")
 
