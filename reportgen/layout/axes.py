@@ -10,6 +10,7 @@ from reportgen.layout.config import CLASSIC, MEGATRON_PP_DP, MINDIE, VLLM, Layou
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 Axes = dict[str, int]
 """Axis name to size, fastest first. The parts of a split axis are named like `cp.ring`."""

@@ -10,9 +10,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from reportgen.layout.axes import Ints, dense_axes, expert_axes, strides
+from reportgen.layout.axes import Ints, Mask, dense_axes, expert_axes, strides
 from reportgen.layout.config import VLLM, Layout
 from reportgen.layout.groups import Grouping, groupings
 from reportgen.layout.names import group_type
@@ -55,10 +54,15 @@ class Recorded:
         distinct = {kind: _distinct(groups) for kind, groups in by_kind.items()}
         lists = _distinct(p2p)
         reach = max((group[-1] + 1 for groups in (*distinct.values(), lists) for group in groups), default=0)
-        anonymous = distinct.pop(None)
+        anonymous = distinct[None]
         # Keeping the example with the highest rank lets it stand for its whole shape in a bounds check.
         return cls(
-            named={(kind, _shape_of(group)): group for kind, groups in distinct.items() for group in groups},
+            named={
+                (kind, _shape_of(group)): group
+                for kind, groups in distinct.items()
+                if kind
+                for group in groups
+            },
             unnamed={_shape_of(group): group for group in anonymous if len(group) != 2},
             pairs=_stacked((group[1] - group[0], group) for group in anonymous if len(group) == 2),
             p2p=_stacked((len(group), group) for group in lists),
@@ -127,24 +131,25 @@ def _shape_of(group: Ranks) -> Shape | None:
     return tuple(runs) if group[0] >= 0 else None
 
 
-def _pairs_fit(layout: Layout, any_type: set[Shape], pairs: Ints) -> NDArray[np.bool_]:
+def _pairs_fit(layout: Layout, any_type: set[Shape], pairs: Ints) -> Mask:
     """Which of these equally distant pairs are a group of some type, or the two ends of a pipeline."""
     distance, stride = int(pairs[0, 1] - pairs[0, 0]), strides(dense_axes(layout))["pp"]
     first = pairs[:, 0]
-    is_group = (first // distance % 2 == 0) & (((distance, 2),) in any_type)
-    is_ends = (first // stride % layout.pp == 0) & (distance == stride * (layout.pp - 1))
-    return np.logical_or(is_group, is_ends)
+    is_group: Mask = (first // distance % 2 == 0) & (((distance, 2),) in any_type)
+    is_ends: Mask = (first // stride % layout.pp == 0) & (distance == stride * (layout.pp - 1))
+    return is_group | is_ends
 
 
-def _inside(layout: Layout, axis: str, lists: Ints) -> NDArray[np.bool_]:
+def _inside(layout: Layout, axis: str, lists: Ints) -> Mask:
     """Which lists lie inside one group along a dense axis."""
     axes = dense_axes(layout)
     stride = strides(axes)[axis]
     leaders = lists - lists // stride % axes[axis] * stride
-    return np.equal(leaders.min(axis=1), leaders.max(axis=1))
+    inside: Mask = leaders.min(axis=1) == leaders.max(axis=1)
+    return inside
 
 
-def _first_misfit(layout: Layout, groups: Ints, fits: NDArray[np.bool_]) -> Iterator[Misfit]:
+def _first_misfit(layout: Layout, groups: Ints, fits: Mask) -> Iterator[Misfit]:
     for group in groups[~fits | (groups[:, -1] >= layout.world)][:1]:
         yield Misfit(None, tuple(group.tolist()))
 

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
-from reportgen.layout.axes import Floats, Ints, partition
+from reportgen.layout.axes import Floats, Ints, Mask, partition
 from reportgen.layout.config import Layout
 from reportgen.layout.views import FULL_VIEW, REPLICA_VIEW, STAGE_VIEW, View
 from reportgen.layout.views import view as view_of
@@ -50,7 +49,7 @@ def view_indicators(layout: Layout, view: View, indicators: Mapping[str, Floats]
             f"{key}SumOfMax": known_sum(np.fmax.reduce(indicators[key][stages.ranks], axis=1)[replicas])
             for key in ("computing", "communication", "free", "notOverlapped")
         }
-    folded = {}
+    folded: dict[str, Floats] = {}
     for key in ("computing", "communication", "free", "npuTime", "notOverlapped"):
         members = indicators[key][view.ranks]
         largest, smallest = np.fmax.reduce(members, axis=1), np.fmin.reduce(members, axis=1)
@@ -60,7 +59,7 @@ def view_indicators(layout: Layout, view: View, indicators: Mapping[str, Floats]
     return folded
 
 
-def coverage(view: View, has_data: NDArray[np.bool_]) -> Ints:
+def coverage(view: View, has_data: Mask) -> Ints:
     """How many of each element's ranks have data."""
     return np.bincount(view.element_of[np.flatnonzero(has_data)], minlength=len(view.ranks))
 

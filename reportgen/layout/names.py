@@ -19,7 +19,7 @@ GROUP_MEANINGS: Mapping[str, str] = MappingProxyType(
         "tp_exp": "Expert and expert tensor parallel together: one copy of a stage's experts.",
         "mp_exp": "Expert model parallel: ranks that hold one whole copy of the experts between them.",
         "dp_modulo_exp": "Expert data parallel: replicas of the same experts.",
-        "dp_modulo_exp_cp": "Expert data and context parallel together: the ranks that reduce expert gradients.",
+        "dp_modulo_exp_cp": "Expert data and context parallel: the ranks that reduce expert gradients.",
         "cp_ulysses": "The part of a context parallel group that swaps attention heads by all-to-all.",
         "cp_ring": "The part of a context parallel group that passes keys and values round a ring.",
         "cp_ring_intra": "One inner window of a double attention ring.",

@@ -29,11 +29,18 @@ def predict(world: int, recorded: Recorded, settings: Mapping[str, Any]) -> list
     """The preferred layout with these settings that fits, then a few others that fit with other groups."""
     if world > MAX_WORLD:
         return []
-    found = _fitting(world, recorded, settings)
-    if not found and "exp" in recorded.sizes() and "moe_tp" not in recorded.sizes():
-        # Groups of one rank often go unrecorded, and unsliced experts are common.
-        found = _fitting(world, recorded, {"moe_tp": 1, **settings})
-    return found
+    for attempt in attempts(settings, recorded):
+        if found := _fitting(world, recorded, attempt):
+            return found
+    return []
+
+
+def attempts(settings: Mapping[str, Any], recorded: Recorded) -> Iterator[Mapping[str, Any]]:
+    """The settings as they are, then with unsliced experts, whose groups of one often go unrecorded."""
+    yield settings
+    sizes = recorded.sizes()
+    if "exp" in sizes and "moe_tp" not in sizes:
+        yield {"moe_tp": 1, **settings}
 
 
 def variants(settings: Mapping[str, Any], recorded: Recorded) -> Iterator[Layout]:

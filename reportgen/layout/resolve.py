@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from reportgen.layout.config import DENSE_SIZES, MEGATRON, MEGATRON_PP_DP, Layout, LayoutError, check_values
 from reportgen.layout.fit import Recorded
-from reportgen.layout.predict import predict, variants
+from reportgen.layout.predict import attempts, predict, variants
 from reportgen.layout.views import rank_text
 
 Level = Literal["configured", "confirmed", "collected", "predicted", "undefined"]
@@ -145,9 +145,7 @@ def _best_variant(settings: Mapping[str, Any], evidence: Evidence, recorded: Rec
         misfit = recorded.misfit(layout)
         return 0 if misfit is None else 1 if misfit.kind is None else 2
 
-    # Groups of one rank often go unrecorded, so unsliced experts are tried without a sign of them.
-    unsliced = [one for one in variants({"moe_tp": 1, **settings}, recorded) if one.ep > 1]
-    candidates = [*variants(settings, recorded), *(one for one in unsliced if "exp" in recorded.sizes())]
+    candidates = [one for attempt in attempts(settings, recorded) for one in variants(attempt, recorded)]
     layout = min(candidates, key=disagreement) if candidates else Layout.of(**settings)
     if (highest := max(evidence.ranks, default=0)) >= layout.world:
         raise LayoutError(

@@ -120,4 +120,5 @@ def _distinct_rows(rows: Ints) -> Ints:
     rows = np.sort(np.where(is_new, rows, rows[:, -1:]), axis=1)[:, : is_new.sum(axis=1).max()]
     rows = rows[rows[:, 0] != rows[:, -1]]
     rows = rows[np.lexsort(rows.T[::-1])]
-    return rows[np.diff(rows, axis=0, prepend=-1).any(axis=1)]
+    distinct: Ints = rows[np.diff(rows, axis=0, prepend=-1).any(axis=1)]
+    return distinct
