@@ -55,7 +55,7 @@ class Intervals:
 
     def length_within(self, starts: ArrayLike, ends: ArrayLike) -> Times:
         """How much of the set lies inside each of the given ranges."""
-        return np.maximum(self._length_before(ends) - self._length_before(starts), 0)
+        return (self._length_before(ends) - self._length_before(starts)).clip(min=0)
 
     def _length_before(self, times: ArrayLike) -> Times:
         times = np.asarray(times, np.int64)
@@ -64,4 +64,5 @@ class Intervals:
         begun = np.searchsorted(self.starts, times, side="right")
         totals: Times = np.append(0, np.cumsum(self.ends - self.starts))
         overhang = np.where(begun > 0, np.maximum(self.ends[begun - 1] - times, 0), 0)
-        return np.subtract(totals[begun], overhang, dtype=np.int64)
+        lengths: Times = totals[begun] - overhang
+        return lengths

@@ -1,9 +1,14 @@
 import json
 import os
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+
+import reportgen
+from reportgen.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -20,3 +25,30 @@ def samples():
 @pytest.fixture(scope="session")
 def expected(samples):
     return lambda name: json.loads((samples / "expected" / name).read_text(encoding="utf-8"))
+
+
+@pytest.fixture(scope="session")
+def built(samples, tmp_path_factory):
+    """Builds a real capture, such as "ascend/four-rank", once. Gives its Run and its output folder."""
+
+    @cache
+    def build(name):
+        out = tmp_path_factory.mktemp("report")
+        return reportgen.build(samples / "data" / name, out, jobs=1), out
+
+    return build
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """Runs the command line in an empty folder. Gives its exit status and what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["reportgen", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        printed = capsys.readouterr()
+        return SimpleNamespace(status=stop.value.code, out=printed.out, err=printed.err)
+
+    return run

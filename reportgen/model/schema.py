@@ -1,6 +1,6 @@
 """The columns of a table, declared once."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -25,7 +25,7 @@ class Schema:
         typed = {name: _column(given.get(name), dtype, length) for name, dtype in self.dtypes.items()}
         return pd.DataFrame(typed, copy=False)
 
-    def from_rows(self, rows: list[dict[str, Any]]) -> pd.DataFrame:
+    def from_rows(self, rows: Sequence[Mapping[Any, Any]]) -> pd.DataFrame:
         return self.table({name: [row.get(name) for row in rows] for name in self.dtypes})
 
     def empty(self) -> pd.DataFrame:

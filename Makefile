@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+BIOME := npx --yes @biomejs/biome@2.6.11
+
+.PHONY: demo test check format manual browser
+
+demo: .venv/product
+	$(BIN)/reportgen demo -o demo
+
+test: .venv/tools browser
+	$(BIN)/pytest -n auto
+
+check: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIOME) ci --error-on-warnings .
+
+format: .venv/tools
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	$(BIOME) check --write .
+
+manual: .venv/tools
+	$(BIN)/mkdocs build --strict --config-file site/mkdocs.yml
+
+# The browser tests use the system's Chromium, or else Playwright's own.
+browser: .venv/tools
+	@command -v chromium || command -v chromium-browser || command -v google-chrome \
+		|| $(BIN)/playwright install chromium
+
+.venv/product: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/tools: .venv/product
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@

@@ -1,0 +1,71 @@
+"""One module per question. Its `reduce` runs beside the raw events, its `analyse` on the cluster."""
+
+from collections.abc import Callable
+
+from reportgen.analysis import breakdown, memory, overall, traffic
+from reportgen.analysis.steps import assign_steps
+from reportgen.layout import rank_text
+from reportgen.model.capture import Capture, Notice
+from reportgen.model.cluster import Cluster, Digest
+from reportgen.model.run import LayoutInfo, Result, Run, RunInfo
+
+REDUCERS: tuple[Callable[[Capture], Result], ...] = (
+    breakdown.reduce,
+    overall.reduce,
+    memory.reduce,
+    traffic.reduce,
+)
+ANALYSES: tuple[Callable[[Cluster], Result], ...] = (
+    breakdown.analyse,
+    overall.analyse,
+    memory.analyse,
+    traffic.analyse,
+)
+
+
+def reduce(capture: Capture) -> Digest:
+    capture = assign_steps(capture)
+    results = [reducer(capture) for reducer in REDUCERS]
+    return Digest(
+        origin=capture.origin,
+        groups=capture.groups,
+        hints=capture.hints,
+        warnings=(*capture.warnings, *(warning for result in results for warning in result.warnings)),
+        tables={name: table for result in results for name, table in result.tables.items()},
+    )
+
+
+def analyse(cluster: Cluster, name: str) -> Run:
+    results = [analysis(cluster) for analysis in ANALYSES]
+    return Run(
+        info=_describe(cluster, name),
+        layout=LayoutInfo.of(cluster.resolution),
+        findings=tuple(finding for result in results for finding in result.findings),
+        warnings=(
+            *cluster.warnings,
+            *_absences(cluster),
+            *(warning for result in results for warning in result.warnings),
+        ),
+        inputs=tuple(cluster.origins.values()),
+        tables={name: table for result in results for name, table in result.tables.items() if len(table)},
+    )
+
+
+def _describe(cluster: Cluster, name: str) -> RunInfo:
+    step_times = cluster.tables["breakdown"].groupby("step")["step_time_us"].max()
+    return RunInfo(
+        name=name,
+        tags=cluster.settings.tags,
+        ranks=tuple(cluster.origins),
+        missing_ranks=cluster.missing_ranks,
+        steps=tuple(step_times.index.tolist()),
+        step_time_us=float(step_times.mean()) if step_times.count() else None,
+        simulated=any(origin.simulated for origin in cluster.origins.values()),
+        platform=cluster.platform,
+    )
+
+
+def _absences(cluster: Cluster) -> list[Notice]:
+    missing = cluster.missing_ranks
+    message = f"{len(missing)} of {cluster.world_size} ranks have no capture: {rank_text(missing)}"
+    return [Notice(".", message)] if missing else []

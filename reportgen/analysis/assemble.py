@@ -1,0 +1,104 @@
+"""From digests in any order to one cluster: a capture per rank, the chosen steps, groups and a layout."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from reportgen import layout, units
+from reportgen.analysis import groups
+from reportgen.errors import ReportgenError
+from reportgen.model.capture import Notice
+from reportgen.model.cluster import Cluster, Digest
+from reportgen.model.schema import Tables
+from reportgen.model.settings import Settings
+
+
+def assemble(digests: Sequence[Digest], settings: Settings) -> Cluster:
+    numbered, numbering = _number(digests)
+    by_rank, passed_over = _one_per_rank(numbered)
+    tables = _stack(by_rank)
+    merged = groups.merge_groups(by_rank, tables)
+    resolution = layout.resolve(settings.layout, groups.layout_evidence(by_rank, merged, tables))
+    return Cluster(
+        origins={rank: digest.origin for rank, digest in by_rank.items()},
+        world_size=resolution.layout.world if resolution.layout else groups.known_world(by_rank, merged),
+        groups=groups.with_layout_roles(merged, resolution.layout),
+        resolution=resolution,
+        settings=settings,
+        tables=_keep_steps(tables, settings.steps) if settings.steps else tables,
+        warnings=(
+            *(warning for digest in by_rank.values() for warning in digest.warnings),
+            *numbering,
+            *passed_over,
+            *(Notice(".", message) for message in resolution.warnings),
+        ),
+    )
+
+
+def parse_steps(text: str) -> list[tuple[int, int]]:
+    """ "3-7,9" as inclusive ranges."""
+    matches = [re.fullmatch(r"\s*(\d{1,18})\s*(?:-\s*(\d{1,18})\s*)?", part) for part in text.split(",")]
+    ranges = [(int(match[1]), int(match[2] or match[1])) for match in matches if match]
+    if len(ranges) < len(matches) or any(first > last for first, last in ranges):
+        raise ReportgenError(f"steps: {text!r} is not a list such as 3-7,9")
+    return ranges
+
+
+def _number(digests: Sequence[Digest]) -> tuple[list[Digest], list[Notice]]:
+    """Gives captures that record no rank the lowest free numbers, in order of host and device."""
+    known = [digest for digest in digests if digest.origin.rank is not None]
+    unknown = [digest for digest in digests if digest.origin.rank is None]
+    unknown.sort(key=lambda d: (d.origin.host or "", d.origin.device or 0, d.origin.path))
+    taken = {digest.origin.rank for digest in known}
+    free = (rank for rank in range(len(digests)) if rank not in taken)
+    notices, numbers = [], {}
+    for digest in unknown:
+        origin = digest.origin
+        device = (origin.host, origin.device) if origin.host and origin.device is not None else id(digest)
+        if device not in numbers:
+            numbers[device] = next(free)
+        rank = numbers[device]
+        known.append(replace(digest, origin=msgspec.structs.replace(origin, rank=rank)))
+        notices.append(Notice(origin.path, f"records no rank; numbered {rank} by its host and device"))
+    return known, notices
+
+
+def _one_per_rank(digests: Sequence[Digest]) -> tuple[dict[int, Digest], list[Notice]]:
+    captures = defaultdict(list)
+    for digest in digests:
+        captures[digest.origin.rank or 0].append(digest)
+    chosen, notices = {}, []
+    for rank in sorted(captures):
+        *older, newest = sorted(captures[rank], key=lambda d: (d.origin.captured_at_ns or 0, d.origin.path))
+        chosen[rank] = newest
+        message = f"skipped: rank {rank} has several captures, and {newest.origin.path} is the newest"
+        notices += [Notice(digest.origin.path, message) for digest in older]
+    return chosen, notices
+
+
+def _stack(digests: Mapping[int, Digest]) -> dict[str, pd.DataFrame]:
+    stacked = {}
+    for name, first in next(iter(digests.values())).tables.items():
+        parts = {rank: digest.tables[name] for rank, digest in digests.items() if len(digest.tables[name])}
+        table = pd.concat(parts.values() or [first], ignore_index=True)
+        table.insert(0, "rank", np.repeat(np.array(list(parts), np.int64), [len(p) for p in parts.values()]))
+        stacked[name] = table
+    return stacked
+
+
+def _keep_steps(tables: Tables, wanted: str) -> Tables:
+    captured = sorted(tables["breakdown"]["step"].unique().tolist())
+    kept = [step for step in captured if any(first <= step <= last for first, last in parse_steps(wanted))]
+    if not kept:
+        held = layout.rank_text([step for step in captured if step >= 0]) or "not numbered"
+        count = units.counted(len(captured), "step")
+        raise ReportgenError(f"steps: none of {wanted} was captured; the input has {count} ({held})")
+    return {
+        name: table[table["step"].isin(kept)].reset_index(drop=True) if "step" in table else table
+        for name, table in tables.items()
+    }

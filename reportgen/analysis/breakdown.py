@@ -1,0 +1,86 @@
+"""How each rank spends each step: computing, communicating or free."""
+
+from typing import Any
+
+import numpy as np
+
+from reportgen import units
+from reportgen.analysis.steps import busy_by_step, spans_of, steps_of
+from reportgen.intervals import Intervals
+from reportgen.model.capture import STEP_SUMMARY, UNMARKED_STEP, Capture, Notice
+from reportgen.model.cluster import Cluster
+from reportgen.model.run import Result
+from reportgen.model.schema import Schema
+
+BREAKDOWN = Schema(**STEP_SUMMARY.dtypes, step_time_us="float64")
+SPAN_PARTS = ("computing_us", "exposed_communication_us", "free_us")
+TOLERATED_MISMATCH = 0.01
+
+Row = dict[Any, Any]
+
+
+def reduce(capture: Capture) -> Result:
+    """The profiler's own summary where there is one, else the same figures from the raw events."""
+    derived, ends_ns = {}, {}
+    for step, computing, communicating in busy_by_step(capture):
+        if busy := computing | communicating:
+            derived[step] = _derive(capture, step, computing, communicating)
+            ends_ns[step] = int(busy.ends[-1])
+    recorded = {row["step"]: row for row in capture.step_summary.to_dict("records")}
+    # Beside a summary, work that fits none of its steps is not a step of its own.
+    rows = {step: row for step, row in derived.items() if step != UNMARKED_STEP or not recorded} | recorded
+    for step, row in rows.items():
+        if step in ends_ns and ends_ns.get(step - 1, ends_ns[step]) < ends_ns[step]:
+            row["step_time_us"] = (ends_ns[step] - ends_ns[step - 1]) / 1e3
+        else:
+            preparing = np.fmax(row["preparing_us"], 0)
+            row["step_time_us"] = sum(row[part] for part in SPAN_PARTS) + preparing
+    table = BREAKDOWN.from_rows([rows[step] for step in sorted(rows)])
+    return Result(tables={"breakdown": table}, warnings=_disagreement(capture, derived, recorded))
+
+
+def analyse(cluster: Cluster) -> Result:
+    table = cluster.tables["breakdown"]
+    counts = table.groupby("step")["rank"].size()
+    partial = counts.index[counts < table["rank"].nunique()].tolist()
+    message = (
+        f"the ranks hold different steps: not all have step {', '.join(map(str, partial[:10]))}. "
+        "Each rank's figures cover the steps it has; --steps picks common ones"
+    )
+    return Result(tables={"breakdown": table}, warnings=(Notice(".", message),) if partial else ())
+
+
+def _derive(capture: Capture, step: int, computing: Intervals, communicating: Intervals) -> Row:
+    busy = computing | communicating
+    span = int(busy.ends[-1] - busy.starts[0])
+    starts, ends = spans_of(capture.comm_ops)
+    receives = (steps_of(capture.comm_ops) == step) & (capture.comm_ops["kind"] == "recv").to_numpy()
+    bubble = int((ends - starts)[receives].sum())
+    host_starts = spans_of(capture.step_marks)[0][steps_of(capture.step_marks) == step]
+    nanoseconds = {
+        "communication_us": communicating.length,
+        "bubble_us": bubble,
+        "preparing_us": int(busy.starts[0] - host_starts[0]) if len(host_starts) else np.nan,
+        "computing_us": computing.length,
+        "overlapped_us": (computing & communicating).length,
+        "exposed_communication_us": (communicating - computing).length,
+        "free_us": span - busy.length,
+        "stage_us": span - bubble,
+    }
+    if capture.kernels.empty:
+        nanoseconds |= dict.fromkeys((*SPAN_PARTS, "overlapped_us", "stage_us", "preparing_us"), np.nan)
+    return {"step": step} | {column: value / 1e3 for column, value in nanoseconds.items()}
+
+
+def _disagreement(capture: Capture, derived: dict[int, Row], recorded: dict[int, Row]) -> tuple[Notice, ...]:
+    if not recorded or capture.kernels.empty:
+        return ()
+    listed = sum(derived[step]["computing_us"] for step in recorded if step in derived)
+    summarised = sum(row["computing_us"] for row in recorded.values())
+    if not abs(listed - summarised) > TOLERATED_MISMATCH * summarised + 1:
+        return ()
+    message = (
+        f"the kernels listed for its steps compute for {units.duration(listed)}, but the step summary says "
+        f"{units.duration(summarised)}. The summary is used; the time by category is unreliable"
+    )
+    return (Notice(capture.origin.path, message),)

@@ -1,0 +1,103 @@
+"""Communication groups and the parallel layout, from all that the ranks say of them."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from reportgen import layout as layouts
+from reportgen.layout import Evidence, Layout
+from reportgen.model.capture import Group
+from reportgen.model.cluster import ClusterGroup, Digest
+from reportgen.model.schema import Tables
+
+GUESSABLE_ROLES = ("tp", "cp", "dp", "pp", "exp", "dp_cp")
+
+
+def described_groups(digests: Mapping[int, Digest]) -> dict[str, Group]:
+    """The groups whose members some rank lists. A rank describes only its own."""
+    return {group.id: group for digest in digests.values() for group in digest.groups if group.ranks}
+
+
+def merge_groups(digests: Mapping[int, Digest], tables: Tables) -> dict[str, ClusterGroup]:
+    """Every group, with its listed members, or else the ranks on which it was seen."""
+    seen = defaultdict(list)
+    uses = tables["comm_ops"][["group", "rank"]].dropna().drop_duplicates()
+    for group_id, rank in zip(uses["group"].tolist(), uses["rank"].tolist(), strict=True):
+        seen[group_id].append(rank)
+    links = tables["links"][tables["links"]["positional"]]
+    sizes = (links.groupby("group")[["src", "dst"]].max().max(axis=1) + 1).to_dict()
+    stated_world = max((digest.origin.world_size or 0 for digest in digests.values()), default=0)
+    recorded_roles = {g.id: g.role for digest in digests.values() for g in digest.groups if g.role}
+    described = described_groups(digests)
+
+    groups = {}
+    for group_id in sorted(seen.keys() | described.keys()):
+        listed = described[group_id].ranks if group_id in described else None
+        ranks = tuple(sorted(listed or seen[group_id]))
+        role = recorded_roles.get(group_id)
+        groups[group_id] = ClusterGroup(
+            id=group_id,
+            role=role and (layouts.group_type(role) or role),
+            ranks=ranks,
+            size=len(ranks) if listed else max(len(ranks), int(sizes.get(group_id, 0))),
+            complete=bool(listed) or len(digests) == stated_world or sizes.get(group_id) == len(ranks),
+        )
+    return groups
+
+
+def known_world(digests: Mapping[int, Digest], groups: Mapping[str, ClusterGroup]) -> int:
+    """The fewest ranks that the job can have had."""
+    listed = (
+        max(ranks) + 1 for d in digests.values() for ranks in d.hints.collectives + d.hints.p2p if ranks
+    )
+    return max(
+        max(digests, default=-1) + 1,
+        *(digest.origin.world_size or 0 for digest in digests.values()),
+        *(max(group.size, group.ranks[-1] + 1) for group in groups.values()),
+        *listed,
+        0,
+    )
+
+
+def layout_evidence(
+    digests: Mapping[int, Digest], groups: Mapping[str, ClusterGroup], tables: Tables
+) -> Evidence:
+    hints = [digest.hints for digest in digests.values()]
+    described = described_groups(digests)
+    ops = tables["comm_ops"]
+    pairwise = set(ops["group"][ops["kind"].isin(("send", "recv"))].unique())
+    unlisted = [group for group in groups.values() if group.id not in described]
+    # Groups known only by sight are evidence when nobody is missing from any of them.
+    by_sight = unlisted if all(group.size == len(group.ranks) for group in unlisted) else []
+    by_sight = [group for group in by_sight if group.complete]
+    return Evidence(
+        ranks=tuple(digests),
+        world=max((digest.origin.world_size or 0 for digest in digests.values()), default=0) or None,
+        sizes=next((each.sizes for each in hints if each.sizes), {}),
+        indices={rank: digest.hints.indices for rank, digest in digests.items() if digest.hints.indices},
+        named=tuple((group.role or "", group.ranks or ()) for group in described.values()),
+        unnamed=(
+            *(group.ranks for group in by_sight if group.id not in pairwise),
+            *(ranks for each in hints for ranks in each.collectives),
+        ),
+        p2p=(
+            *(group.ranks for group in by_sight if group.id in pairwise and len(group.ranks) == 2),
+            *(ranks for each in hints for ranks in each.p2p),
+        ),
+    )
+
+
+def with_layout_roles(groups: Mapping[str, ClusterGroup], layout: Layout | None) -> dict[str, ClusterGroup]:
+    """Groups recorded without a role get that of the layout's group with the same members."""
+    unnamed = [g for g in groups.values() if g.role is None and g.complete and len(g.ranks) > 1]
+    if layout is None or not unnamed:
+        return dict(groups)
+    by_type = layouts.groups(layout)
+    roles = {
+        tuple(members): role
+        for role in reversed(GUESSABLE_ROLES)
+        for members in by_type.get(role, np.empty((0, 0), int)).tolist()
+    }
+    return {**groups, **{group.id: replace(group, role=roles.get(group.ranks)) for group in unnamed}}

@@ -1,0 +1,55 @@
+"""Communication that no computing hides, by group."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from reportgen.analysis.steps import busy_by_step, spans_of, steps_of
+from reportgen.intervals import Intervals
+from reportgen.model.capture import Capture
+from reportgen.model.schema import Schema
+
+EXPOSED = Schema(step="int64", group="str", label="str", exposed_us="float64", wait_us="float64")
+
+ACKNOWLEDGED = (("rdma_send", "rdma_send"), ("rdma_send", "rdma_send", "notify_wait", "rdma_send"))
+"""A notify_wait right after these tasks confirms a transfer; it does not wait for a peer."""
+
+
+def exposed_by_group(capture: Capture) -> pd.DataFrame:
+    """Each group's exposed time in each step, and the part of it that even its least stalled plane waits."""
+    if capture.kernels.empty and capture.step_summary["overlapped_us"].sum(min_count=1) != 0:
+        return EXPOSED.empty()  # without kernels, what was hidden is known only if nothing was
+    ops = capture.comm_ops
+    (starts, ends), steps = spans_of(ops), steps_of(ops)
+    codes, ids = pd.factorize(ops["group"].fillna(""))
+    labels = {group.id: group.role or group.name for group in capture.groups if group.name}
+    waits = dict(_waits_by_group(capture.comm_tasks))
+    rows = []
+    for step, computing, communicating in busy_by_step(capture):
+        uncovered, in_step = communicating - computing, steps == step
+        for code in np.unique(codes[in_step]):
+            group, mine = ids[code], in_step & (codes == code)
+            total = (Intervals.union_of(starts[mine], ends[mine]) & uncovered).length
+            row = {"step": step, "group": group, "label": labels.get(group), "exposed_us": total / 1e3}
+            if group in waits:
+                in_span = [plane for plane in waits[group] if plane & communicating]
+                row["wait_us"] = min(((plane & uncovered).length for plane in in_span), default=0) / 1e3
+            rows.append(row)
+    return EXPOSED.from_rows(rows)
+
+
+def _waits_by_group(tasks: pd.DataFrame) -> Iterator[tuple[str, list[Intervals]]]:
+    if tasks.empty:
+        return
+    tasks = tasks.sort_values(["group", "plane", "start_ns"])
+    planes = tasks.groupby(["group", "plane"], observed=True)["type"]
+    before = [planes.shift(distance) for distance in range(1, 5)]
+    waiting = tasks["type"] == "notify_wait"
+    for pattern in ACKNOWLEDGED:
+        waiting &= ~np.all(
+            [each == type_ for each, type_ in zip(before, pattern[::-1], strict=False)], axis=0
+        )
+    for group, own in tasks.assign(waiting=waiting).groupby("group", observed=True):
+        by_plane = own[own["waiting"]].groupby("plane")
+        yield str(group), [Intervals.union_of(*spans_of(plane)) for _, plane in by_plane]

@@ -1,0 +1,168 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from reportgen import terminal
+from reportgen.errors import ReportgenError
+
+GATE_FAILED, UNUSABLE = 1, 2
+LAYOUT = "Parallel layout"
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+Out = Annotated[Path, Option("--out", "-o", help="The folder to write the report to.")]
+Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings. Flags win over the file.")]
+Algorithm = Annotated[
+    str | None, Option(help="megatron, megatron-pp-dp, mindspeed, mindie or vllm.", rich_help_panel=LAYOUT)
+]
+Tp = Annotated[int | None, Option(help="Tensor parallel size.", rich_help_panel=LAYOUT)]
+Cp = Annotated[int | None, Option(help="Context parallel size.", rich_help_panel=LAYOUT)]
+Dp = Annotated[int | None, Option(help="Data parallel size.", rich_help_panel=LAYOUT)]
+Pp = Annotated[int | None, Option(help="Pipeline parallel size.", rich_help_panel=LAYOUT)]
+Ep = Annotated[int | None, Option(help="Expert parallel size.", rich_help_panel=LAYOUT)]
+MoeTp = Annotated[int | None, Option(help="Tensor parallel size of expert layers.", rich_help_panel=LAYOUT)]
+Experts = Annotated[str | None, Option(metavar="STYLE", help="folded or classic.", rich_help_panel=LAYOUT)]
+
+
+def main() -> None:
+    try:
+        app()
+    except ReportgenError as error:
+        terminal.error(str(error))
+        sys.exit(UNUSABLE)
+
+
+@app.callback(invoke_without_command=True)
+def _options(show_version: Annotated[bool, Option("--version", help="Show the version.")] = False) -> None:
+    """Turn the profile of a distributed AI job into one self-contained HTML report."""
+    if show_version:
+        terminal.say(f"reportgen {version('reportgen')}")
+        raise typer.Exit
+
+
+@app.command()
+def build(
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Captures, or folders that hold them.")],
+    out: Out = Path("report"),
+    name: Annotated[str | None, Option(help="The job's name. By default, that of the first path.")] = None,
+    tag: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A label. May be repeated.")] = None,
+    steps: Annotated[str | None, Option(metavar="LIST", help="Only these steps, such as 3-7,9.")] = None,
+    jobs: Annotated[int | None, Option(min=1, help="How many processes read at once.")] = None,
+    strict: Annotated[bool, Option("--strict", help="Exit with 1 if there are warnings.")] = False,
+    config: Config = None,
+    algorithm: Algorithm = None,
+    tp: Tp = None,
+    cp: Cp = None,
+    dp: Dp = None,
+    pp: Pp = None,
+    ep: Ep = None,
+    moe_tp: MoeTp = None,
+    experts: Experts = None,
+) -> None:
+    """Build the report of a job from its captures."""
+    from reportgen import pipeline
+    from reportgen.config import load_settings, parse_tags
+
+    sizes = {"tp": tp, "cp": cp, "dp": dp, "pp": pp, "ep": ep, "moe_tp": moe_tp}
+    settings = load_settings(
+        config,
+        name=name,
+        tags=parse_tags(tag or []),
+        steps=steps,
+        jobs=jobs,
+        strict=strict or None,
+        layout={"algorithm": algorithm, "experts": experts, **sizes},
+    )
+    run = pipeline.build(paths, out, settings, terminal.progress)
+    terminal.show_run(run, out)
+    if settings.strict and run.warnings:
+        raise typer.Exit(GATE_FAILED)
+
+
+@app.command()
+def demo(out: Out = Path("report")) -> None:
+    """Simulate a 64-rank job with one slow rank, and build its report."""
+    from reportgen import pipeline
+
+    terminal.show_run(pipeline.demo(out, terminal.progress), out)
+
+
+@app.command()
+def simulate(
+    out: Annotated[Path, Option("--out", "-o", help="A new or empty folder for the captures.")],
+    tp: Annotated[int, Option(help="Tensor parallel size.")] = 2,
+    dp: Annotated[int, Option(help="Data parallel size.")] = 2,
+    pp: Annotated[int, Option(help="Pipeline parallel size.")] = 2,
+    steps: Annotated[int, Option(help="How many steps to capture.")] = 2,
+    microbatches: Annotated[int, Option(help="Micro-batches in a step.")] = 4,
+    layers: Annotated[int, Option(help="Layers on each stage.")] = 2,
+    seed: Annotated[int, Option(help="Picks the noise.")] = 0,
+    noise: Annotated[float, Option(help="The relative deviation of each duration.")] = 0.01,
+    fault: Annotated[
+        list[str] | None, Option(help="Such as slow-compute:rank=3,factor=1.3. May be repeated.")
+    ] = None,
+    clock_skew: Annotated[float, Option(metavar="SECONDS", help="How far hosts' clocks differ.")] = 0,
+    overlap: Annotated[bool, Option("--overlap", help="Reduce gradients beside the backward pass.")] = False,
+    hidden_barrier: Annotated[bool, Option("--hidden-barrier", help="Add an unrecorded barrier.")] = False,
+    missing_rank: Annotated[list[int] | None, Option(help="A rank to leave out. May be repeated.")] = None,
+    form: Annotated[Literal["text", "db"], Option(help="The profiler's export type.")] = "text",
+    detail: Annotated[Literal["summary", "kernels", "trace"], Option(help="What to record.")] = "kernels",
+) -> None:
+    """Write the Ascend captures of a simulated training job."""
+    from reportgen.simulate import Job, parse_fault, write_captures
+
+    job = Job(
+        tp=tp,
+        dp=dp,
+        pp=pp,
+        steps=steps,
+        microbatches=microbatches,
+        layers=layers,
+        seed=seed,
+        noise=noise,
+        faults=tuple(map(parse_fault, fault or [])),
+        clock_skew_s=clock_skew,
+        overlap=overlap,
+        hidden_barrier=hidden_barrier,
+        missing_ranks=tuple(missing_rank or []),
+        form=form,
+        detail=detail,
+    )
+    write_captures(job, out)
+    terminal.say(f"Simulated captures: {out}")
+
+
+@app.command()
+def layout(
+    out: Annotated[Path | None, Option("--out", "-o", help="The folder to write the page to.")] = None,
+    json: Annotated[bool, Option("--json", help="Print the groups as JSON.")] = False,
+    config: Config = None,
+    algorithm: Algorithm = None,
+    tp: Tp = None,
+    cp: Cp = None,
+    dp: Dp = None,
+    pp: Pp = None,
+    ep: Ep = None,
+    moe_tp: MoeTp = None,
+    experts: Experts = None,
+) -> None:
+    """Show a parallel layout, with no capture."""
+    from reportgen import pipeline
+    from reportgen.config import load_settings
+    from reportgen.layout import Layout
+
+    sizes = {"tp": tp, "cp": cp, "dp": dp, "pp": pp, "ep": ep, "moe_tp": moe_tp}
+    settings = load_settings(config, layout={"algorithm": algorithm, "experts": experts, **sizes})
+    chosen = Layout.of(**settings.layout)
+    if json:
+        typer.echo(pipeline.layout_json(chosen))
+    if out or not json:
+        pipeline.draw_layout(chosen, out or Path("report"))
+    if not json:
+        terminal.show_report(out or Path("report"))

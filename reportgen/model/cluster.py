@@ -1,0 +1,50 @@
+"""What is kept of each rank, and of all ranks together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from reportgen.layout import Resolution
+from reportgen.model.capture import Group, LayoutHints, Notice, Origin, Platform
+from reportgen.model.schema import Tables
+from reportgen.model.settings import Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Digest:
+    """One rank, reduced. It grows with communication ops and distinct operators, never with raw events."""
+
+    origin: Origin
+    groups: tuple[Group, ...]
+    hints: LayoutHints
+    warnings: tuple[Notice, ...]
+    tables: Tables
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterGroup:
+    """A communication group, from all that the ranks say of it."""
+
+    id: str
+    role: str | None  # a layout's group type where it is one, else as recorded
+    ranks: tuple[int, ...]  # all members if `complete`, else those seen
+    size: int  # at least
+    complete: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cluster:
+    origins: Mapping[int, Origin]  # by rank, ascending
+    world_size: int
+    groups: Mapping[str, ClusterGroup]
+    resolution: Resolution
+    settings: Settings
+    tables: Tables  # the digests' tables, stacked under a `rank` column
+    warnings: tuple[Notice, ...]
+
+    @property
+    def platform(self) -> Platform:
+        return next(iter(self.origins.values())).platform
+
+    @property
+    def missing_ranks(self) -> tuple[int, ...]:
+        return tuple(rank for rank in range(self.world_size) if rank not in self.origins)

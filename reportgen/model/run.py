@@ -1,0 +1,88 @@
+"""The result of a build: all that pages, comparisons and the portal may read."""
+
+from dataclasses import dataclass, field
+from typing import Literal, Self
+
+import msgspec
+import pandas as pd
+from msgspec import Struct
+
+from reportgen.layout import Layout, Resolution
+from reportgen.model.capture import Notice, Origin, Platform
+from reportgen.model.schema import Tables
+
+Severity = Literal["high", "medium", "note"]
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    kind: str
+    severity: Severity
+    ranks: tuple[int, ...] = ()
+    cause: str | None = None
+    saving_us: float | None = None  # per step
+    title: str
+    link: str  # the view that shows it: "#timeline?rank=2"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What one analysis adds, to a Digest or to the Run."""
+
+    tables: Tables = field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()
+    warnings: tuple[Notice, ...] = ()
+
+
+class RunInfo(Struct, frozen=True, kw_only=True):
+    name: str
+    tags: dict[str, str] = {}
+    ranks: tuple[int, ...] = ()
+    missing_ranks: tuple[int, ...] = ()
+    steps: tuple[int, ...] = ()
+    step_time_us: float | None = None
+    simulated: bool = False
+    platform: Platform = "ascend"
+
+    @property
+    def world_size(self) -> int:
+        return len(self.ranks) + len(self.missing_ranks)
+
+
+class LayoutInfo(Struct, frozen=True, kw_only=True):
+    """A layout as it is saved. At the level "undefined" its fields are null."""
+
+    algorithm: str | None = None
+    tp: int | None = None
+    cp: int | None = None
+    dp: int | None = None
+    pp: int | None = None
+    ep: int | None = None
+    moe_tp: int | None = None
+    experts: str | None = None
+    cp_algo: str | None = None
+    ulysses: int | None = None
+    window: int | None = None
+    tp2d: tuple[int, int] | None = None
+    level: str = "undefined"
+    alternatives: tuple[str, ...] = ()  # other layouts that fit the recorded groups
+
+    @classmethod
+    def of(cls, resolution: Resolution) -> Self:
+        settings = resolution.layout.settings() if resolution.layout else {}
+        others = [f"{other.describe()} {other.algorithm}" for other in resolution.alternatives]
+        return msgspec.convert({**settings, "level": resolution.level, "alternatives": others}, cls)
+
+    def layout(self) -> Layout | None:
+        given = {name: value for name, value in msgspec.structs.asdict(self).items() if value is not None}
+        del given["level"], given["alternatives"]
+        return Layout.of(**given) if given else None
+
+
+class Run(Struct, frozen=True, kw_only=True, eq=False):
+    info: RunInfo = msgspec.field(name="run")
+    layout: LayoutInfo = LayoutInfo()
+    findings: tuple[Finding, ...] = ()
+    warnings: tuple[Notice, ...] = ()
+    inputs: tuple[Origin, ...] = ()
+    skipped: tuple[Notice, ...] = ()
+    tables: dict[str, pd.DataFrame] = {}  # only those that have rows

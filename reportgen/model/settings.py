@@ -1,0 +1,14 @@
+"""Everything a user can set, shaped like the TOML file."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+
+class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    name: str | None = None
+    tags: dict[str, str] = {}
+    steps: str | None = None  # "3-7,9"
+    jobs: Annotated[int, Meta(ge=1)] | None = None
+    strict: bool = False
+    layout: dict[str, Any] = {}  # checked by the layout's own rules

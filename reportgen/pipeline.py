@@ -1,0 +1,67 @@
+"""paths → Sources → Captures → Digests → Cluster → Run → index.html, summary.json and tables."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import msgspec
+
+from reportgen import analysis, readers, report, simulate, workers
+from reportgen.analysis.assemble import assemble, parse_steps
+from reportgen.archive import folder, saved
+from reportgen.errors import ReportgenError
+from reportgen.layout import Layout, Resolution, groups
+from reportgen.model.capture import Notice
+from reportgen.model.cluster import Digest
+from reportgen.model.run import LayoutInfo, Run, RunInfo
+from reportgen.model.settings import Settings
+
+
+def build(paths: Sequence[Path], out: Path, settings: Settings, progress: workers.Progress) -> Run:
+    folder.check_replaceable(out)
+    run = analyse(paths, settings, progress)
+    with folder.replacing(out) as staged:
+        saved.save(run, staged)
+        (staged / "index.html").write_text(report.render(run), encoding="utf-8")
+    return run
+
+
+def analyse(paths: Sequence[Path], settings: Settings, progress: workers.Progress) -> Run:
+    if settings.steps is not None:
+        parse_steps(settings.steps)  # a typing error should not cost the time it takes to read
+    found = readers.discover(paths)
+    outcomes = workers.digest_all(found.sources, settings.jobs, progress)
+    digests = [each for each in outcomes if isinstance(each, Digest)]
+    losses = (*found.warnings, *(each for each in outcomes if isinstance(each, Notice)))
+    if not digests:
+        raise _nothing_readable(paths, losses)
+    run = analysis.analyse(assemble(digests, settings), settings.name or paths[0].resolve().name)
+    return msgspec.structs.replace(run, warnings=(*losses, *run.warnings), skipped=found.skipped)
+
+
+def demo(out: Path, progress: workers.Progress) -> Run:
+    folder.check_replaceable(out)
+    with TemporaryDirectory(prefix="reportgen-") as captures:
+        simulate.write_captures(simulate.DEMO, Path(captures))
+        return build([Path(captures)], out, Settings(name="demo"), progress)
+
+
+def layout_json(layout: Layout) -> bytes:
+    members = {type_: ranks.tolist() for type_, ranks in groups(layout).items()}
+    return msgspec.json.encode({"config": layout.settings(), "groups": members})
+
+
+def draw_layout(layout: Layout, out: Path) -> None:
+    """Writes the layout page alone, with no capture behind it."""
+    info = RunInfo(name=layout.describe())
+    run = Run(info=info, layout=LayoutInfo.of(Resolution(layout=layout, level="configured")))
+    with folder.replacing(out) as staged:
+        (staged / "index.html").write_text(report.render(run), encoding="utf-8")
+
+
+def _nothing_readable(paths: Sequence[Path], losses: Sequence[Notice]) -> ReportgenError:
+    causes = [f"{loss.path}: {loss.message}" for loss in losses[:5]]
+    causes = causes or [
+        "Expected rank folders of the Ascend profiler, msprof output or cluster_analysis_output."
+    ]
+    return ReportgenError("\n".join([f"{', '.join(map(str, paths))}: no readable profile found.", *causes]))

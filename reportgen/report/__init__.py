@@ -1,0 +1,32 @@
+"""A Run as one HTML file. A page is a module in `pages/` and the template of the same name."""
+
+from collections.abc import Callable
+
+from altair.utils.schemapi import debug_mode
+
+from reportgen.model.run import Run
+from reportgen.report.bundle import bundle
+from reportgen.report.page import Absent, Page
+from reportgen.report.pages import breakdown, inputs, layout, memory, overall, verdict
+
+PAGES: tuple[Callable[[Run], Page | Absent], ...] = (
+    verdict.page,
+    layout.page,
+    breakdown.page,
+    overall.page,
+    memory.page,
+)
+
+
+def render(run: Run) -> str:
+    # Altair checks each object against Vega-Lite's schema, which takes seconds. The tests check them once.
+    with debug_mode(False):
+        return bundle(run, pages_of(run))
+
+
+def pages_of(run: Run) -> list[Page]:
+    built = [make(run) for make in PAGES]
+    pages = [each for each in built if isinstance(each, Page)]
+    if run.inputs:
+        pages.append(inputs.page(run, [each for each in built if isinstance(each, Absent)]))
+    return pages

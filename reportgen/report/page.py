@@ -1,0 +1,26 @@
+"""What a page module returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Page:
+    id: str  # its fragment, and the name of its template
+    title: str
+    context: Mapping[str, Any] = field(default_factory=dict)  # for the template
+    data: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # rows that the script selects from
+    charts: Mapping[str, alt.TopLevelMixin] = field(default_factory=dict)
+    extra: Any = None  # plain JSON for the page's own widget
+
+
+@dataclass(frozen=True)
+class Absent:
+    """A page that the input has no data for."""
+
+    title: str
+    needs: str

@@ -1,0 +1,84 @@
+"""Each rank's step as a stacked bar."""
+
+import altair as alt
+import pandas as pd
+
+from reportgen.model.run import Run
+from reportgen.report import charts
+from reportgen.report.indicators import STACK, rank_figures
+from reportgen.report.page import Absent, Page
+from reportgen.report.scope import ALL, CHART_RANKS, ranks_within, steps_within
+from reportgen.report.words import TERMS
+
+ROW_BUDGET = 40_000
+CHART_STEPS = 500
+RATIOS = {"computing_share": "var(--computing)", "communication_share": "var(--communication)"}
+
+
+def page(run: Run) -> Page | Absent:
+    if "breakdown" not in run.tables:
+        return Absent("Breakdown", "a step summary (step_trace_time.csv), or kernels to derive one from")
+    steps = steps_within(run, len(run.info.ranks), ROW_BUDGET)
+    charted = ranks_within(run, CHART_RANKS)
+    figures = rank_figures(run, steps)
+    figures["charted"] = figures["rank"].isin(charted)
+    return Page(
+        "breakdown",
+        "Breakdown",
+        context={"steps": steps, "charted": len(charted), "stack": STACK, "chart_steps": CHART_STEPS},
+        data={"ranks": figures, "steps": _across_steps(run, charted)},
+        charts={"ranks": _rank_bars(), "ratios": _ratios(), "steps": _step_bars()},
+    )
+
+
+def _across_steps(run: Run, ranks: list[int]) -> pd.DataFrame:
+    table = run.tables["breakdown"]
+    slowest = table.groupby("step")["step_time_us"].max().nlargest(CHART_STEPS).index
+    table = table[table["step"].isin(slowest)].assign(
+        pure_computing_us=table["computing_us"] - table["overlapped_us"],
+        preparing_us=table["preparing_us"].clip(lower=0),
+    )[["rank", "step", *STACK]]
+    mean = table.groupby("step", as_index=False).mean().assign(rank=ALL)
+    return pd.concat([mean, table[table["rank"].isin(ranks)].astype({"rank": "str"})])
+
+
+def _rank_bars() -> alt.Chart:
+    return (
+        charts.stacked_parts(charts.chart().transform_filter("datum.charted"), STACK)
+        .encode(
+            x=alt.X("rank:O", sort=None, axis=charts.rank_axis()),
+            y=alt.Y("time_us:Q", axis=charts.axis("time_us", "Time per step")),
+            tooltip=charts.tooltips(rank="Rank", part="Part", time_us="Time", device_us="Device time"),
+        )
+        .properties(height=280)
+    )
+
+
+def _ratios() -> alt.Chart:
+    return (
+        charts.chart()
+        .transform_filter("datum.charted")
+        .transform_fold(list(RATIOS), as_=["ratio", "share"])
+        .mark_line(point=alt.OverlayMarkDef(size=28, cursor="pointer"), strokeWidth=1.5)
+        .encode(
+            x=alt.X("rank:O", sort=None, axis=charts.rank_axis()),
+            y=alt.Y(
+                "share:Q", axis=charts.axis("_share", "Share of device time"), scale=alt.Scale(domain=[0, 1])
+            ),
+            color=charts.colour_by("ratio", RATIOS),
+            tooltip=charts.tooltips(rank="Rank", **{ratio: TERMS[ratio].label for ratio in RATIOS}),
+        )
+        .properties(height=170)
+    )
+
+
+def _step_bars() -> alt.Chart:
+    return (
+        charts.stacked_parts(charts.chart(), STACK)
+        .encode(
+            x=alt.X("step:O", axis=charts.rank_axis("Step")),
+            y=alt.Y("time_us:Q", axis=charts.axis("time_us", "Time")),
+            tooltip=charts.tooltips(step="Step", part="Part", time_us="Time"),
+        )
+        .properties(height=200)
+    )

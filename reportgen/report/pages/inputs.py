@@ -1,0 +1,49 @@
+"""What was read, what was not, and what the absent pages need."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import pandas as pd
+
+from reportgen.model.run import Run
+from reportgen.report.page import Absent, Page
+
+CONTENTS = {"breakdown": "steps", "operators": "kernels", "group_times": "communication", "memory": "memory"}
+"""What a rank's rows in each table show it to have."""
+
+
+def page(run: Run, absent: Sequence[Absent]) -> Page:
+    holders = {
+        what: set(run.tables[name]["rank"].unique()) for name, what in CONTENTS.items() if name in run.tables
+    }
+    ranks = pd.DataFrame(
+        {
+            "rank": origin.rank,
+            "host": origin.host,
+            "device": origin.device,
+            "format": ", ".join(filter(None, (origin.format, origin.level))),
+            "has": ", ".join(what for what in holders if origin.rank in holders[what]),
+            "path": origin.path,
+            "files": ", ".join(file.rpartition("/")[2] for file in origin.files),
+        }
+        for origin in run.inputs
+    )
+    settings = defaultdict(list)
+    for origin in run.inputs:
+        device = {"device": origin.device_name} if origin.device_name else {}
+        for setting in (device | origin.versions | origin.tuning).items():
+            settings[setting].append(origin.rank)
+    unused = [*run.skipped, *(notice for origin in run.inputs for notice in origin.unused)]
+    skipped = pd.DataFrame([(each.path, each.message) for each in unused], columns=["path", "message"])
+    warnings = pd.DataFrame([(each.path, each.message) for each in run.warnings], columns=["path", "message"])
+    return Page(
+        "inputs",
+        "Inputs",
+        context={
+            "absent": absent,
+            "settings": dict(list(settings.items())[:100]),
+            "skipped": len(skipped),
+            "lacking": {what: lack for what, held in holders.items() if (lack := set(run.info.ranks) - held)},
+        },
+        data={"ranks": ranks.astype({"device": "Int64"}), "skipped": skipped, "warnings": warnings},
+    )

@@ -1,0 +1,181 @@
+"""How ranks are arranged and connected, coloured by any indicator."""
+
+import re
+from collections.abc import Mapping
+
+import altair as alt
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from reportgen import layout as layouts
+from reportgen import units
+from reportgen.layout import FULL_VIEW, REPLICA_VIEW, STAGE_VIEW, TENSOR_VIEW, Layout, View
+from reportgen.model.run import Run
+from reportgen.report import charts
+from reportgen.report.grid import flat_grid, grid_of
+from reportgen.report.indicators import COLUMNS, STACK, by_rank, imbalance_advice, rank_figures
+from reportgen.report.page import Absent, Page
+from reportgen.report.scope import Steps, steps_within
+from reportgen.report.words import LEVELS, TERMS, name_ranks
+
+MOST_ELEMENTS = 16_384
+COMFORTABLE_ELEMENTS = 1024
+ROW_BUDGET = 30_000
+VIEW_NAMES = {
+    FULL_VIEW: "Ranks",
+    TENSOR_VIEW: "TP groups",
+    STAGE_VIEW: "Stages",
+    REPLICA_VIEW: "Model replicas",
+}
+FOLDS = {"Max": "largest", "Min": "smallest", "Range": "range", "SumOfMax": "sum of the stages' largest"}
+BARS = ("computing_us", "exposed_communication_us", "free_us")
+
+Arrays = Mapping[str, NDArray[np.float64]]
+
+
+def page(run: Run) -> Page | Absent:
+    layout = run.layout.layout()
+    has_figures = "breakdown" in run.tables
+    if layout is None and not has_figures:
+        return Absent("Layout", "rank captures, or the sizes given with --tp, --pp and --dp")
+    world = layout.world if layout else run.info.world_size
+    every_view = layouts.views(layout) if layout else []
+    views = {view.name: view for view in every_view if len(view.x) <= MOST_ELEMENTS}
+    if layout:
+        grids = {name: grid_of(layout, view) for name, view in views.items()}
+    else:
+        grids = {FULL_VIEW: flat_grid(list(range(world) if world <= MOST_ELEMENTS else run.info.ranks))}
+    steps = steps_within(run, len(run.info.ranks), ROW_BUDGET)
+    data = {f"elements {name}": grid.elements for name, grid in grids.items()}
+    if has_figures:
+        data |= _figures(run, layout, views, steps)
+    metrics = {name: _metrics(data[f"values {name}"]) for name in grids if has_figures}
+    comfortable = (name for name, grid in grids.items() if len(grid.elements) <= COMFORTABLE_ELEMENTS)
+    return Page(
+        "layout",
+        "Layout",
+        context={
+            "layout": layout,
+            "world": world,
+            "level": LEVELS[run.layout.level],
+            "steps": steps,
+            "views": {name: f"{VIEW_NAMES[name]} ({len(grid.elements):,})" for name, grid in grids.items()},
+            "first_view": next(comfortable, list(grids)[-1]),
+            "too_large": [VIEW_NAMES[view.name] for view in every_view if view.name not in views],
+            "metrics": metrics,
+            "stack": STACK,
+        },
+        data=data,
+        charts={"ranks": _member_bars(), "folded": _folded_bars(), "waits": _group_time_bars()},
+        extra={name: grid.about for name, grid in grids.items()},
+    )
+
+
+def _figures(
+    run: Run, layout: Layout | None, views: Mapping[str, View], steps: Steps
+) -> dict[str, pd.DataFrame]:
+    """For each offered step: the indicators of every element, the advice, and the suspects."""
+    world = layout.world if layout else run.info.world_size
+    role_times = _role_times(run, steps, world)
+    values: dict[str, list[pd.DataFrame]] = {name: [] for name in views or [FULL_VIEW]}
+    advice, suspects = [], []
+    for step, figures in rank_figures(run, steps).groupby("step", sort=False):
+        indicators, times = by_rank(figures, world), role_times.get(str(step), {})
+        balanced = ["No part of the step differs between ranks by more than 5% of their device time."]
+        advice += [(step, text) for text in imbalance_advice(figures) or balanced]
+        for name, tables in values.items():
+            columns = _columns(layout, views.get(name), indicators, times)
+            table = pd.DataFrame(columns).dropna(how="all", subset=[c for c in columns if c != "present"])
+            tables.append(
+                table.dropna(how="all", axis=1).rename_axis("element").reset_index().assign(step=step)
+            )
+            if layout and name != REPLICA_VIEW:
+                suspects += [(step, name, *line) for line in _suspects(layout, name, times)]
+    if layout is None and world > MOST_ELEMENTS:
+        places = {rank: index for index, rank in enumerate(run.info.ranks)}
+        values[FULL_VIEW] = [
+            table.assign(element=table["element"].map(places)) for table in values[FULL_VIEW]
+        ]
+    return {
+        **{f"values {name}": pd.concat(tables) for name, tables in values.items()},
+        "advice": pd.DataFrame(advice, columns=["step", "text"]),
+        "suspects": pd.DataFrame(suspects, columns=["step", "view", "text", "link"]),
+    }
+
+
+def _role_times(run: Run, steps: Steps, world: int) -> dict[str, Arrays]:
+    """By step and role, each rank's time in its groups of that role."""
+    if "group_times" not in run.tables:
+        return {}
+    times = run.tables["group_times"].groupby(["rank", "step", "role"], as_index=False)[["elapsed_us"]].sum()
+    mean = times.groupby(["rank", "role"], as_index=False)[["elapsed_us"]].sum()
+    mean["elapsed_us"] /= mean["rank"].map(run.tables["breakdown"]["rank"].value_counts())
+    by_step = {}
+    for step, rows in steps.with_mean(times, mean).groupby("step"):
+        wide = rows.pivot(index="rank", columns="role", values="elapsed_us").reindex(range(world))
+        by_step[str(step)] = {
+            str(role): wide[role].to_numpy() for role in wide if role in layouts.GROUP_MEANINGS
+        }
+    return dict(by_step)
+
+
+def _columns(layout: Layout | None, view: View | None, indicators: Arrays, times: Arrays) -> Arrays:
+    if layout is None or view is None or view.name == FULL_VIEW:
+        columns = {COLUMNS[key]: values for key, values in indicators.items()}
+    else:
+        columns = {"present": layouts.coverage(view, ~np.isnan(indicators["npuTime"])).astype(float)}
+        for key, values in layouts.view_indicators(layout, view, indicators).items():
+            base, fold = re.split(f"({'|'.join(reversed(FOLDS))})$", key)[:2]
+            columns[f"{fold}_{COLUMNS[base]}"] = values
+        times = layouts.fold_communication(view, times)
+    return columns | {f"in_{role}_us": values for role, values in times.items()}
+
+
+def _metrics(values: pd.DataFrame) -> dict[str, str]:
+    """The label of each column that can colour the grid."""
+    labels = {}
+    for column in values.columns.drop(["element", "step", "present"], errors="ignore"):
+        prefix, _, rest = column.partition("_")
+        if prefix == "in":
+            labels[column] = f"Time in {rest.removesuffix('_us')} groups"
+        else:
+            labels[column] = (
+                f"{TERMS[rest].label}, {FOLDS[prefix]}" if prefix in FOLDS else TERMS[column].label
+            )
+    return labels
+
+
+def _suspects(layout: Layout, view: str, times: Arrays) -> list[tuple[str, str | None]]:
+    search = layouts.slow_ranks(layout, view, times)
+    lines: list[tuple[str, str | None]] = []
+    for suspect in search.suspects:
+        waits = " and ".join(f"{units.duration(wait)} in {level}" for level, wait in suspect.waits.items())
+        text = f"{suspect.name} ({name_ranks(list(suspect.ranks))}) keeps its peers waiting {waits}."
+        lines.append((text, f"#layout?view={view}&rank={suspect.ranks[0]}"))
+    if search.missing:
+        lines.append((f"Not searched, for lack of timed groups: {', '.join(search.missing)}.", None))
+    return lines or [("No slow rank: the members of each group spend about the same time in it.", None)]
+
+
+def _members(bars: alt.Chart, title: str) -> alt.Chart:
+    return bars.encode(
+        x=alt.X("member:N", sort=None, axis=charts.rank_axis("Member")),
+        y=alt.Y("time_us:Q", axis=charts.axis("time_us", title)),
+        tooltip=charts.tooltips(name="Member", part="Part", time_us="Time"),
+    ).properties(height=220)
+
+
+def _member_bars() -> alt.Chart:
+    return _members(charts.stacked_parts(charts.chart(), STACK), "Time per step")
+
+
+def _folded_bars() -> alt.Chart:
+    largest = charts.chart().transform_calculate(**{part: f"datum.Max_{part}" for part in BARS})
+    bars = _members(charts.stacked_parts(largest, BARS), "Largest among its ranks")
+    return bars.encode(xOffset=alt.XOffset("place:O"))
+
+
+def _group_time_bars() -> alt.Chart:
+    times = charts.chart().transform_calculate(communication_us="datum.group_us")
+    return _members(charts.stacked_parts(times, ["communication_us"]), "Time in the group")

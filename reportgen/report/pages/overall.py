@@ -1,0 +1,162 @@
+"""The tree of device time, the kernels behind it, and categories across ranks."""
+
+import altair as alt
+import pandas as pd
+
+from reportgen.model.run import Run
+from reportgen.report import categories, charts
+from reportgen.report.page import Absent, Page
+from reportgen.report.scope import ALL, CHART_RANKS, Steps, ranks_within, steps_within
+
+TREE_RANKS = 1024
+TREE_BUDGET = 80_000
+KERNEL_KINDS = 1000
+KERNEL_BUDGET = 40_000
+KERNEL_KEYS = ["category", "name", "type", "input_shapes"]
+BRANCH_COLOURS = {
+    "Computing": "var(--computing)",
+    "Exposed communication": "var(--communication)",
+    "Idle": "var(--idle)",
+}
+
+
+def page(run: Run) -> Page | Absent:
+    if "overall" not in run.tables:
+        return Absent(
+            "Overall", "a step summary, and kernel_details.csv or a profiler database for categories"
+        )
+    ranks = ranks_within(run, TREE_RANKS)
+    rows = categories.rows(run)
+    steps = steps_within(run, len(ranks) * rows["category"].nunique(), TREE_BUDGET)
+    rows = _over_steps(run, rows, ["category"], steps)
+    operators = run.tables.get("operators")
+    with_kernels = operators["rank"].unique().tolist() if operators is not None else []
+    averaged = rows[rows["rank"].isin(with_kernels or run.info.ranks)]
+    tree = categories.arrange(
+        pd.concat([_over_ranks(averaged), rows[rows["rank"].isin(ranks)].astype({"rank": "str"})])
+    )
+    mapped = ranks_within(run, CHART_RANKS)
+    tree["mapped"] = tree["rank"].isin(map(str, mapped)) & categories.is_summary(tree)
+    data, kinds = {"tree": tree}, 0
+    if operators is not None:
+        data["kernels"], kinds = _kernels(run, operators, steps)
+    return Page(
+        "overall",
+        "Overall",
+        context={
+            "steps": steps,
+            "ranks": ranks,
+            "mapped": len(mapped),
+            "with_kernels": with_kernels,
+            "by_host_op": operators is not None and operators["by_host_op"].any(),
+            "kinds_left_out": max(kinds - KERNEL_KINDS, 0),
+        },
+        data=data,
+        charts={"icicle": _icicle(), "heat": _heat_map(tree[tree["mapped"]])},
+    )
+
+
+def _over_steps(run: Run, table: pd.DataFrame, keys: list[str], steps: Steps) -> pd.DataFrame:
+    """Adds each rank's mean per step. A step without some category counts as 0 for it."""
+    mean = table.groupby(["rank", *keys], as_index=False, dropna=False).agg(categories.ROLL_UP)
+    captured = mean["rank"].map(run.tables["breakdown"]["rank"].value_counts())
+    mean[["total_us", "count"]] = mean[["total_us", "count"]].div(captured, axis=0)
+    return steps.with_mean(table[["step", *mean.columns]], mean)
+
+
+def _over_ranks(rows: pd.DataFrame) -> pd.DataFrame:
+    mean = rows.groupby(["step", "category"], as_index=False).agg(categories.ROLL_UP)
+    present = mean["step"].map(rows.groupby("step")["rank"].nunique())
+    mean[["total_us", "count"]] = mean[["total_us", "count"]].div(present, axis=0)
+    return mean.assign(rank=ALL)
+
+
+def _kernels(run: Run, operators: pd.DataFrame, steps: Steps) -> tuple[pd.DataFrame, int]:
+    """The costliest kinds of kernel with their spread across ranks, and how many kinds there are."""
+    named = operators.assign(category=categories.rename(operators["path"], run))
+    named["kind"] = named.groupby(KERNEL_KEYS, dropna=False).ngroup()
+    costliest = named.groupby("kind")["total_us"].sum().nlargest(KERNEL_KINDS).index
+    kept = named[named["kind"].isin(costliest)].groupby(["rank", "step", "kind"], as_index=False)
+    own = _over_steps(run, kept.agg(categories.ROLL_UP), ["kind"], steps)[
+        ["rank", "step", "kind", "count", "total_us"]
+    ]
+    across = own.sort_values("total_us").groupby(["step", "kind"], as_index=False)
+    spread = across.agg(
+        count=("count", "mean"),
+        total_us=("total_us", "mean"),
+        least_us=("total_us", "min"),
+        most_us=("total_us", "max"),
+        slowest=("rank", "last"),
+        ranks=("rank", "size"),
+    )
+    room = KERNEL_BUDGET * own["rank"].nunique() // len(own)
+    own = own[own["rank"].isin(ranks_within(run, max(room, 4)))].astype({"rank": "str"})
+    own = own.merge(spread.drop(columns=["count", "total_us"]))
+    table = pd.concat([spread.assign(rank=ALL), own]).merge(
+        named.drop_duplicates("kind")[["kind", *KERNEL_KEYS]]
+    )
+    table["mean_us"] = table["total_us"] / table["count"]
+    table["spread_us"] = (table["most_us"] - table["least_us"]).where(table["ranks"] > 1)
+    table = table.sort_values(["step", "rank", "total_us"], ascending=[True, True, False])
+    return table.drop(columns=["kind", "least_us", "most_us"]), named["kind"].nunique()
+
+
+def _icicle() -> alt.LayerChart:
+    base = (
+        charts.chart()
+        .transform_filter("datum.category != 'Total'")
+        .transform_calculate(end="datum.start + datum.total_share", branch="split(datum.category, '/')[0]")
+        .encode(
+            x=alt.X(
+                "start:Q",
+                axis=charts.axis("_share", "Share of the total", grid=False),
+                scale=alt.Scale(nice=False),
+            ),
+            y=alt.Y("depth:O", axis=None),
+            tooltip=charts.tooltips(category="Category", total_us="Time", total_share="Share"),
+        )
+    )
+    blocks = base.mark_rect(
+        stroke="var(--surface)", strokeWidth=1.5, cornerRadius=3, cursor="pointer"
+    ).encode(
+        x2="end:Q", color=charts.colour_by("branch", BRANCH_COLOURS), opacity=charts.dimmed_unless_picked()
+    )
+    room = "(scale('x', datum.end) - scale('x', datum.start))"
+    labels = base.mark_text(
+        align="left", dx=5, fontWeight=500, limit=alt.ExprRef(f"max({room} - 8, 1)")
+    ).encode(
+        text="label:N",
+        color=alt.value(
+            alt.ExprRef("datum.branch == 'Computing' ? 'var(--on-computing)' : 'var(--on-light)'")
+        ),
+        opacity=alt.value(alt.ExprRef(f"{room} > 34 ? 1 : 0")),
+    )
+    layered: alt.LayerChart = (blocks + labels).properties(height=alt.Step(34))
+    return layered
+
+
+def _heat_map(cells: pd.DataFrame) -> alt.Chart:
+    order = cells.sort_values("place")["category"].unique().tolist()
+    leaf = "replace(replace(datum.label, 'Computing/', ''), 'Exposed communication/', 'Exposed: ')"
+    return (
+        charts.chart()
+        .transform_filter("datum.mapped")
+        .transform_joinaggregate(typical_us="median(total_us)", groupby=["category"])
+        .transform_calculate(
+            excess_us="datum.total_us - datum.typical_us", rank_number="toNumber(datum.rank)"
+        )
+        .mark_rect(stroke="var(--surface)", strokeWidth=0.5, cursor="pointer")
+        .encode(
+            x=alt.X("rank_number:O", axis=charts.rank_axis()),
+            y=alt.Y(
+                "category:N",
+                sort=order,
+                axis=alt.Axis(title=None, labelExpr=leaf, labelLimit=130, ticks=False),
+            ),
+            color=charts.heat("total_us", "Time per step"),
+            tooltip=charts.tooltips(
+                rank="Rank", category="Category", total_us="Time", excess_us="Over the median rank"
+            ),
+        )
+        .properties(height=alt.Step(24))
+    )

@@ -1,0 +1,37 @@
+"""Finds the templates, and gives them their filters."""
+
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from reportgen import units
+from reportgen.layout import rank_text
+from reportgen.report import words
+
+
+def templates_folder() -> Path:
+    """Inside the package in an installed wheel; beside it in a checkout."""
+    package = Path(__file__).parent.parent
+    return package / "templates" if (package / "templates").is_dir() else package.parent / "templates"
+
+
+@cache
+def environment() -> jinja2.Environment:
+    jinja = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(templates_folder()),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    jinja.filters.update(
+        duration=units.duration,
+        size=units.size,
+        percent=units.percent,
+        counted=units.counted,
+        rank_text=rank_text,
+        name_ranks=words.name_ranks,
+        name_steps=words.name_steps,
+    )
+    return jinja

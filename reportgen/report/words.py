@@ -1,0 +1,73 @@
+"""The report's vocabulary: one name and one explanation for each term, on every page."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from reportgen.layout import rank_text
+from reportgen.model.capture import UNMARKED_STEP
+
+
+class Term(NamedTuple):
+    label: str
+    meaning: str
+
+
+class Hardware(NamedTuple):
+    device: str
+    cube: str
+    vector: str
+
+
+HARDWARE = {
+    "ascend": Hardware("NPU", "Cube", "Vector"),
+    "gpu": Hardware("GPU", "Tensor Core", "General"),
+    "cpu": Hardware("CPU", "Matrix", "General"),
+}
+
+TERMS = {
+    "computing_us": Term("Computing", "A compute kernel runs, whether or not communication runs beside it."),
+    "pure_computing_us": Term("Computing only", "A compute kernel runs, and no communication."),
+    "overlapped_us": Term("Overlapped", "Computing and communication run at the same time."),
+    "exposed_communication_us": Term(
+        "Exposed communication", "Communication, waiting for peers included, that no computing hides."
+    ),
+    "communication_us": Term("Communication", "Communication runs, hidden by computing or not."),
+    "free_us": Term("Idle", "The device neither computes nor communicates. The profiler calls this Free."),
+    "preparing_us": Term("Preparing", "From the step's start on the host to its first work on the device."),
+    "device_us": Term("Device time", "Computing, exposed communication, idle and preparing together."),
+    "bubble_us": Term(
+        "Bubble", "Time in receive operators. Batched send/receive does not count, so 0 proves nothing."
+    ),
+    "stage_us": Term("Stage", "From the step's first device work to its last, less the bubble."),
+    "exclude_receive_us": Term("Exposed, less receives", "Exposed communication without the bubble."),
+    "step_time_us": Term(
+        "Step time", "From the end of the previous step's device work to the end of this one's."
+    ),
+    "computing_share": Term("Computing ratio", "Computing over device time."),
+    "communication_share": Term(
+        "Communication ratio", "Communication over device time. Overlap counts in both ratios."
+    ),
+}
+
+LEVELS = {
+    "configured": "You gave this layout.",
+    "confirmed": "The capture states this layout, and its recorded groups agree.",
+    "collected": "The capture states this layout, but recorded groups do not confirm it.",
+    "predicted": "The capture states no layout; this one is inferred from its recorded groups.",
+    "undefined": "The capture does not reveal the layout. Give it with --tp, --pp and --dp.",
+}
+
+
+def name_ranks(ranks: Sequence[int], limit: int = 60) -> str:
+    """ "rank 3" or "ranks 0-3,8", cut short when it would fill a line."""
+    text = rank_text(sorted(ranks)).replace(",", ", ")
+    if len(text) > limit:
+        text = f"{text[:limit].rpartition(',')[0]}, … ({len(ranks):,} in all)"
+    return f"rank {text}" if len(ranks) == 1 else f"ranks {text}"
+
+
+def name_steps(steps: Sequence[int]) -> str:
+    if list(steps) == [UNMARKED_STEP]:
+        return "the whole capture"
+    numbered = [step for step in steps if step != UNMARKED_STEP]
+    return name_ranks(numbered).replace("rank", "step", 1)

@@ -1,0 +1,59 @@
+"""What the command line prints. Progress and warnings go to stderr, results to stdout."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from rich.console import Console
+from rich.progress import track
+from rich.text import Text
+
+from reportgen import units
+
+if TYPE_CHECKING:
+    from reportgen.model.run import Run
+
+T = TypeVar("T")
+MOST_WARNINGS = 20
+CONTROL_CHARACTERS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def progress(outcomes: Iterable[T], total: int) -> Iterable[T]:
+    console = Console(stderr=True)
+    return track(outcomes, "Reading", total, console=console, transient=True, disable=not console.is_terminal)
+
+
+def say(text: str, style: str = "", *, stderr: bool = False) -> None:
+    """Prints text as text: names from a capture can hold neither markup nor terminal escapes."""
+    console = Console(stderr=stderr, soft_wrap=True)
+    inert = CONTROL_CHARACTERS.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+    console.print(Text(inert.encode(console.encoding, "backslashreplace").decode(console.encoding), style))
+
+
+def error(message: str) -> None:
+    say(f"error: {message}", "red", stderr=True)
+
+
+def show_run(run: Run, out: Path) -> None:
+    for warning in run.warnings[:MOST_WARNINGS]:
+        where = "" if warning.path == "." else f"{warning.path}: "
+        say(f"warning: {where}{warning.message}", "yellow", stderr=True)
+    if len(run.warnings) > MOST_WARNINGS:
+        rest = units.counted(len(run.warnings) - MOST_WARNINGS, "more warning")
+        say(f"The report's Inputs page lists {rest}.", "yellow", stderr=True)
+    info, layout = run.info, run.layout.layout()
+    facts = [
+        info.name + (" (simulated)" if info.simulated else ""),
+        info.ranks and units.counted(len(info.ranks), "rank"),
+        layout and f"{layout.describe()} ({run.layout.level})",
+        info.step_time_us and f"{units.duration(info.step_time_us)} a step",
+    ]
+    say(", ".join(fact for fact in facts if isinstance(fact, str)), "bold")
+    show_report(out)
+
+
+def show_report(out: Path) -> None:
+    say(f"Report: {out / 'index.html'}")

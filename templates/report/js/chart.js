@@ -1,0 +1,75 @@
+import { ALL, isWithin, selectRows } from "./data.js";
+import { wordsOf } from "./dom.js";
+import { FORMATTERS } from "./format.js";
+import { followLink, pickRow } from "./state.js";
+
+const GUIDE_TEXT = { labelColor: "var(--muted)", titleColor: "var(--muted)", titleFontWeight: 500 };
+const CHART_THEME = {
+  background: null,
+  font: "system-ui, sans-serif",
+  customFormatTypes: true,
+  view: { stroke: null },
+  axis: {
+    ...GUIDE_TEXT,
+    labelFontSize: 11,
+    titleFontSize: 12,
+    titlePadding: 8,
+    labelPadding: 4,
+    gridColor: "var(--rule)",
+    domainColor: "var(--rule-strong)",
+    tickColor: "var(--rule-strong)",
+  },
+  legend: { ...GUIDE_TEXT, labelFontSize: 11, titleFontSize: 12 },
+  text: { color: "var(--text)", fontSize: 12 },
+};
+
+const embedded = new WeakMap();
+
+/** Draws a Vega-Lite spec of `rows` at the width of `node`, and returns its Vega view. */
+export async function embedChart(node, spec, rows, onPick) {
+  // Holding the height keeps the page from jumping while the chart is replaced.
+  node.style.minHeight = `${node.offsetHeight}px`;
+  embedded.get(node)?.finalize();
+  const sized = {
+    ...spec,
+    width: node.clientWidth,
+    padding: 4,
+    autosize: { type: "fit-x", contains: "padding" },
+    datasets: { ...spec.datasets, rows },
+  };
+  for (const [name, format] of Object.entries(FORMATTERS)) vega.expressionFunction(name, format);
+  const result = await vegaEmbed(node, sized, {
+    ast: true,
+    actions: false,
+    renderer: "svg",
+    config: CHART_THEME,
+    defaultStyle: false,
+    logLevel: vega.Error,
+    tooltip: { theme: "report" },
+  });
+  embedded.set(node, result);
+  node.style.minHeight = "";
+  node.setAttribute("role", "img");
+  node.setAttribute("aria-label", node.closest("figure").querySelector("figcaption").textContent);
+  result.view.addEventListener("click", (_, item) => item?.datum && onPick?.(item.datum));
+  return result.view;
+}
+
+/** Sets `dimmed` on every row but the picked ones, if any is picked. */
+export function dimOthers(rows, keys, view) {
+  const chosen = keys.filter((key) => view[key] && view[key] !== ALL);
+  const isPicked = (row) => chosen.every((key) => isWithin(row[key], view[key]));
+  const anyPicked = rows.some(isPicked);
+  return rows.map((row) => ({ ...row, dimmed: anyPicked && !isPicked(row) }));
+}
+
+export async function drawChart(node, payload, view) {
+  const { chart, rows, where, pick, sort } = node.dataset;
+  const keys = wordsOf(pick);
+  const selected = dimOthers(selectRows(payload.data[rows], wordsOf(where), view), keys, view);
+  if (view[sort]) selected.sort((a, b) => b[view[sort]] - a[view[sort]]);
+  await embedChart(node, payload.charts[chart], selected, (row) => {
+    if (row.link) followLink(row.link);
+    else if (keys.length && keys.every((key) => key in row)) pickRow(row, keys);
+  });
+}

@@ -1,0 +1,40 @@
+import { ALL } from "./data.js";
+import { el, wordsOf } from "./dom.js";
+
+function conditionHolds(condition, view) {
+  const [key, values] = condition.split("=");
+  return values === undefined ? Boolean(view[key]) : wordsOf(values).includes(view[key]);
+}
+
+/** Sets a page's controls from the fragment's keys, and returns the view: those keys with defaults filled in. */
+export function applyControls(page, keys) {
+  const view = { ...keys };
+  const refused = [];
+  for (const control of page.querySelectorAll("[data-key]")) {
+    const { key, first } = control.dataset;
+    if (!control.options) {
+      control.value = keys[key] ?? "";
+      continue;
+    }
+    for (const option of control.querySelectorAll("[data-when]")) {
+      option.hidden = option.disabled = !conditionHolds(option.dataset.when, view);
+    }
+    const offered = [...control.options].filter((option) => !option.hidden);
+    const find = (value) => offered.find((option) => option.value === value);
+    const chosen = find(keys[key]) ?? find(first) ?? offered[0];
+    if (!chosen) continue;
+    chosen.selected = true;
+    view[key] = chosen.value;
+    if (["rank", "step"].includes(key) && ![undefined, ALL, chosen.value].includes(keys[key])) {
+      refused.push(`This page does not hold ${key} ${keys[key]}. Showing: ${chosen.text}.`);
+    }
+  }
+  page.querySelector(".refused")?.remove();
+  if (refused.length) {
+    page.querySelector(".controls").append(el("span", { class: "refused alert" }, refused.join(" ")));
+  }
+  for (const node of page.querySelectorAll("[data-when]:not(option)")) {
+    node.hidden = !conditionHolds(node.dataset.when, view);
+  }
+  return view;
+}

@@ -1,0 +1,41 @@
+/** The key of rows that are a mean over ranks or steps. */
+export const ALL = "all";
+
+const payloads = new Map();
+
+/** A page's data, unpacked when the page is first opened. */
+export function payloadOf(page) {
+  if (!payloads.has(page)) payloads.set(page, unpack(page.querySelector("script").textContent));
+  return payloads.get(page);
+}
+
+async function unpack(base64) {
+  const binary = atob(base64);
+  const bytes = new Uint8Array(binary.length);
+  for (let index = 0; index < binary.length; index++) bytes[index] = binary.charCodeAt(index);
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  return new Response(stream).json();
+}
+
+/** Whether a row's value is the wanted one, or lies below it in a tree. */
+export function isWithin(value, wanted) {
+  const text = String(value);
+  return text === wanted || (text.startsWith(wanted) && text[wanted.length] === "/");
+}
+
+/** The rows of a table, held by column, that match the view on the given keys. */
+export function selectRows(table, keys = [], view = {}) {
+  const names = Object.keys(table);
+  let indices = (table[names[0]] ?? []).map((_, index) => index);
+  for (const key of keys) {
+    const wanted = valueFor(table, key, view);
+    if (wanted != null) indices = indices.filter((index) => isWithin(table[key][index], wanted));
+  }
+  return indices.map((index) => Object.fromEntries(names.map((name) => [name, table[name][index]])));
+}
+
+/** The view's value of a key, or the mean where the table has no rows of its own for that value. */
+export function valueFor(table, key, view) {
+  const hasMean = table[key].includes(ALL);
+  return hasMean && !table[key].some((value) => String(value) === view[key]) ? ALL : view[key];
+}

@@ -1,0 +1,158 @@
+import { dimOthers, embedChart } from "./chart.js";
+import { selectRows } from "./data.js";
+import { el } from "./dom.js";
+import { formatValue } from "./format.js";
+import { drawGrid, heatLegend, heatLevel } from "./grid.js";
+import { setKeys } from "./state.js";
+
+/** The other types are unions of these, and are drawn only when chosen. */
+const BASIC_TYPES = ["tp", "cp", "dp", "pp", "exp"];
+const MOST_MEMBER_BARS = 256;
+
+function groupsOf(elements, about, picked) {
+  if (picked === undefined) return [];
+  return Object.entries(about.types)
+    .filter(([type]) => elements[picked][`group_${type}`] >= 0)
+    .map(([type, meaning]) => {
+      const column = `group_${type}`;
+      const members = elements.flatMap((element, index) =>
+        element[column] === elements[picked][column] ? index : [],
+      );
+      return { type, meaning, members, onPick: () => setKeys({ group: type }) };
+    });
+}
+
+function describeCell(element, values, about, metric) {
+  const who = about.members > 1 ? `${element.name}: ranks ${element.ranks}` : `Rank ${element.rank}`;
+  const place = about.members === 1 && !element.name.startsWith("rank") ? ` (${element.name})` : "";
+  if (!metric) return who + place;
+  const partial =
+    values?.present < about.members ? ` (${values.present} of ${about.members} ranks have data)` : "";
+  const value = values?.[metric.column];
+  return `${who}${place}\n${metric.label}: ${value == null ? "no data" : formatValue(metric.column, value)}${partial}`;
+}
+
+function groupButtons(groups, chosen, elements, about) {
+  return groups.map(({ type, meaning, members }) => {
+    const names = members.slice(0, 8).map((index) => elements[index][about.members > 1 ? "name" : "rank"]);
+    const listed = names.join(", ") + (members.length > 8 ? `, … (${members.length})` : "");
+    const attributes = {
+      type: "button",
+      class: `group type-${type}`,
+      "aria-pressed": type === chosen?.type,
+      "data-focus": type,
+      onclick: () => setKeys({ group: type === chosen?.type ? null : type }),
+    };
+    return el("button", attributes, el("b", {}, type), el("span", {}, listed), el("small", {}, meaning));
+  });
+}
+
+async function drawMembers(node, payload, group, cells, view) {
+  const { elements, values, about, metric } = cells;
+  let rows = (group?.members ?? [])
+    .filter((index) => values.has(index))
+    .map((index) => ({
+      ...elements[index],
+      ...values.get(index),
+      member: elements[index][about.members > 1 ? "name" : "rank"],
+      group_us: values.get(index)[`in_${group.type}_us`],
+    }));
+  node.hidden = !rows.length;
+  if (!rows.length) return;
+  node.querySelector(".cut")?.remove();
+  if (rows.length > MOST_MEMBER_BARS) {
+    rows.sort((a, b) => b[metric.column] - a[metric.column]);
+    rows = [...rows.slice(0, MOST_MEMBER_BARS / 2), ...rows.slice(-MOST_MEMBER_BARS / 2)];
+    node.append(
+      el(
+        "p",
+        { class: "note cut" },
+        `Showing the ${MOST_MEMBER_BARS} members highest and lowest in ${metric.label}.`,
+      ),
+    );
+  }
+  rows = dimOthers(rows, [], view);
+  const onPick = (row) => setKeys({ rank: row.rank });
+  const waits = node.querySelector(".member-waits");
+  waits.parentNode.hidden = rows.every((row) => row.group_us == null);
+  await embedChart(
+    node.querySelector(".member-bars"),
+    payload.charts["computing_us" in rows[0] ? "ranks" : "folded"],
+    rows,
+    onPick,
+  );
+  if (!waits.parentNode.hidden) await embedChart(waits, payload.charts.waits, rows, onPick);
+}
+
+export async function drawLayout(node, payload, view) {
+  const about = payload.extra[view.view];
+  const elements = selectRows(payload.data[`elements ${view.view}`]);
+  const table = payload.data[`values ${view.view}`];
+  const values = new Map((table ? selectRows(table, ["step"], view) : []).map((row) => [row.element, row]));
+  const label = node.closest(".page").querySelector('[data-key="metric"]')?.selectedOptions[0]?.text;
+  const metric = label && { column: view.metric, label };
+  const known = [...values.values()].map((row) => row[view.metric]).filter((value) => value != null);
+  const [low, high] = [Math.min(...known), Math.max(...known)];
+
+  const picked = /^\d+$/.test(view.rank) ? about.elementOf[view.rank] : undefined;
+  const groups = groupsOf(elements, about, picked);
+  const chosen = groups.find((group) => group.type === view.group);
+  const connections = chosen ? [chosen] : groups.filter((group) => BASIC_TYPES.includes(group.type));
+  const connected = new Set(connections.flatMap((group) => group.members));
+
+  const styleOf = (index) => {
+    const row = values.get(index);
+    const fill = !metric
+      ? "heat-1"
+      : row?.[view.metric] == null
+        ? "missing"
+        : `heat-${heatLevel(row[view.metric], low, high)}`;
+    const marks = [
+      row?.present < about.members && "partial",
+      connected.size && !connected.has(index) && "apart",
+    ];
+    return {
+      classes: [fill, ...marks].filter(Boolean).join(" "),
+      tooltip: describeCell(elements[index], row, about, metric),
+    };
+  };
+  const onPick = (index) => setKeys({ rank: index === picked ? null : elements[index].rank });
+  drawGrid(node.querySelector(".grid"), { about, elements, styleOf, picked, connections, onPick });
+
+  const ramp = known.length
+    ? heatLegend(label, formatValue(view.metric, low), formatValue(view.metric, high))
+    : [];
+  const keys = { missing: "no data", partial: "some ranks have no data" };
+  const used = Object.keys(keys).filter((name) => node.querySelector(`.cell.${name}`));
+  node
+    .querySelector(".grid-scale")
+    .replaceChildren(...ramp, ...used.map((name) => el("span", { class: `key ${name}` }, keys[name])));
+
+  const hint = groups.length ? "Click a group to see its members side by side." : "";
+  const unpicked = /^-?\d/.test(view.rank)
+    ? `There is no rank ${view.rank}.`
+    : "Click a cell to see its groups.";
+  const heading =
+    picked === undefined
+      ? ""
+      : describeCell(elements[picked], values.get(picked), about, metric).replace("\n", " · ");
+  node
+    .querySelector(".picked")
+    .replaceChildren(
+      el(
+        "p",
+        {},
+        el("b", {}, heading),
+        " ",
+        el("span", { class: "note" }, picked === undefined ? unpicked : hint),
+      ),
+      el("div", { class: "groups" }, groupButtons(groups, chosen, elements, about)),
+    );
+  await drawMembers(
+    node.querySelector(".members"),
+    payload,
+    chosen,
+    { elements, values, about, metric },
+    view,
+  );
+}

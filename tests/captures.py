@@ -1,0 +1,39 @@
+"""Small captures made by hand. Times are given in microseconds."""
+
+from reportgen import analysis
+from reportgen.analysis.assemble import assemble
+from reportgen.model import capture as model
+from reportgen.model.settings import Settings
+
+
+def table(schema, rows, **defaults):
+    """Rows are dicts in which `start`, `end` and `launch` stand for the columns in nanoseconds."""
+    timed = ("start", "end", "launch")
+    converted = [
+        defaults
+        | {f"{k}_ns" if k in timed else k: round(v * 1000) if k in timed else v for k, v in row.items()}
+        for row in rows
+    ]
+    return schema.from_rows(converted)
+
+
+def span(start, end, **columns):
+    return {"start": start, "end": end, **columns}
+
+
+def capture(rank=0, kernels=(), ops=(), marks=(), host_ops=(), origin=None, **others):
+    about = {"path": f"rank{rank}", "format": "test", "platform": "ascend", "rank": rank} | (origin or {})
+    return model.Capture(
+        origin=model.Origin(**about),
+        kernels=table(model.KERNELS, kernels, name="kernel"),
+        comm_ops=table(model.COMM_OPS, ops, name="op", kind="all_reduce", group="g"),
+        step_marks=table(model.STEP_MARKS, marks),
+        host_ops=table(model.HOST_OPS, host_ops, kind="op", thread=1),
+        **others,
+    )
+
+
+def analysed(*captures, **settings):
+    return analysis.analyse(
+        assemble([analysis.reduce(each) for each in captures], Settings(**settings)), "test"
+    )

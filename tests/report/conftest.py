@@ -1,0 +1,32 @@
+import shutil
+from contextlib import ExitStack
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.report.reader import Reader
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    system = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=system, args=QUIET)
+
+
+@pytest.fixture
+def read(browser, tmp_path):
+    """Opens a lone copy of a report, offline. The test fails on any console error or request."""
+    readers = []
+    with ExitStack() as contexts:
+
+        def open_report(out, **options):
+            lone = shutil.copy(out / "index.html", tmp_path / f"copy {len(readers)}.html")
+            context = contexts.enter_context(browser.new_context(offline=True, **options))
+            readers.append(Reader(context.new_page(), lone.as_uri()))
+            return readers[-1]
+
+        yield open_report
+    assert [problem for reader in readers for problem in reader.problems] == []

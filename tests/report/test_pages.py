@@ -1,0 +1,130 @@
+import csv
+
+import pytest
+
+from reportgen import pipeline, report
+from reportgen.layout import Layout
+from reportgen.report.scope import ranks_within
+from tests.captures import analysed, capture, span
+
+NARROW = {"viewport": {"width": 390, "height": 800}, "color_scheme": "dark"}
+
+
+@pytest.fixture(scope="module")
+def demo_run(tmp_path_factory):
+    out = tmp_path_factory.mktemp("demo")
+    return pipeline.demo(out, lambda outcomes, _: outcomes), out
+
+
+@pytest.fixture
+def demo(demo_run):
+    return demo_run[1]
+
+
+def rendered(run, folder):
+    (folder / "index.html").write_text(report.render(run), encoding="utf-8")
+    return folder
+
+
+def test_the_demo_is_light(demo):
+    assert (demo / "index.html").stat().st_size < 3_000_000
+
+
+def test_every_chart_is_valid_vega_lite(demo_run):
+    specs = [
+        chart.to_dict(validate=True)
+        for page in report.pages_of(demo_run[0])
+        for chart in page.charts.values()
+    ]
+    assert len(specs) >= 10
+
+
+@pytest.mark.parametrize("options", [{}, NARROW], ids=["wide", "narrow"])
+def test_every_page_of_the_demo_draws(read, demo, options):
+    pages = read(demo, **options).visit_every_page()
+    assert {"verdict", "layout", "breakdown", "overall", "memory", "inputs"} <= set(pages)
+
+
+@pytest.mark.parametrize("name", ["four-rank", "text-level2", "db-level2", "cluster-output", "msprof-db"])
+def test_every_page_of_a_real_capture_draws(read, built, name):
+    run, out = built(f"ascend/{name}")
+    assert ("memory" in read(out).visit_every_page()) == ("memory" in run.tables)
+
+
+def test_a_rank_shows_its_connections_and_a_group_its_members(read, demo):
+    reader = read(demo)
+    reader.open("#layout")
+    shown = reader.click(".cell[data-rank='37']")
+    assert {each.get_attribute("data-type") for each in shown.locator(".connection").all()} == {
+        "tp",
+        "dp",
+        "pp",
+    }
+    assert "5, 21, 37, 53" in shown.locator(".group.type-pp").inner_text()
+    shown = reader.click(".group.type-tp")
+    labels = shown.locator(".member-bars .role-axis-label").first.locator("text").all_text_contents()
+    assert labels == ["36", "37", "38", "39"]
+
+
+def test_a_deep_link_reloads_to_the_same_view_and_back_works(read, demo):
+    reader = read(demo)
+    reader.open("#layout?rank=37&group=dp")
+    reader.choose("step", "2")
+    before = reader.choose("view", "ep-dp-pp").inner_text()
+    assert "dp1-pp2: ranks 36-39" in before
+    reader.page.reload()
+    assert reader.drawn().inner_text() == before
+    reader.page.go_back()
+    reader.page.get_by_text("Rank 37 (dp1-pp2-tp1) ·").wait_for()
+
+
+def test_the_chosen_rank_and_step_follow_to_other_pages(read, demo):
+    reader = read(demo)
+    reader.open("#layout?step=3")
+    reader.page.get_by_label("Find rank").fill("21")
+    reader.page.keyboard.press("Enter")
+    reader.drawn()
+    shown = reader.click("nav a[href='#overall']")
+    assert [shown.locator(f"[data-key={key}]").input_value() for key in ("rank", "step")] == ["21", "3"]
+
+
+def test_a_category_opens_its_kernels(read, demo):
+    reader = read(demo)
+    reader.open("#overall?rank=37")
+    reader.click(".tree button[data-focus='Computing/Flash Attention']")
+    kernels = list(csv.DictReader(reader.download_csv("Kernels").splitlines()))
+    assert {kernel["type"] for kernel in kernels} == {"FlashAttentionScore", "FlashAttentionScoreGrad"}
+    assert {kernel["slowest"] for kernel in kernels} == {"37"}
+
+
+def test_tables_sort(read, demo):
+    reader = read(demo)
+    reader.open("#breakdown")
+    assert reader.click("th button[data-focus=computing_us]").locator("tbody td").first.inner_text() == "37"
+
+
+def test_the_verdict_reads_without_scripts(read, built):
+    reader = read(built("ascend/four-rank")[1], java_script_enabled=False)
+    reader.page.goto(reader.url)
+    text = reader.page.locator("body").inner_text()
+    assert all(fact in text for fact in ("810 ms", "PP2", "confirmed", "401 ms", "ranks 0-3"))
+
+
+def test_a_layout_draws_with_no_capture(read, tmp_path):
+    pipeline.draw_layout(Layout.of(tp=2, cp=2, dp=4, pp=2, ep=2), tmp_path / "out")
+    shown = read(tmp_path / "out").open("#layout?rank=0")
+    assert shown.locator(".cell").count() == 32
+    assert {"DP3", "CP1", "TP1", "EP1", "PP1"} <= set(shown.locator(".grid text").all_text_contents())
+
+
+def test_names_stay_text(read, tmp_path):
+    name = "=1+1</script><img src=x onerror=alert(1)>"
+    reader = read(rendered(analysed(capture(kernels=[span(0, 9, name=name)]), tags={name: name}), tmp_path))
+    assert name in reader.open("#overall").inner_text()
+    assert reader.page.locator("img").count() == 0
+    assert f'"\'{name}"' in reader.download_csv("Kernels")
+
+
+def test_an_outlier_survives_when_ranks_are_left_out():
+    run = analysed(*(capture(rank, [span(0, 20 if rank == 29 else 10)]) for rank in range(40)))
+    assert 29 in ranks_within(run, 8)
