@@ -55,7 +55,8 @@ class Intervals:
 
     def length_within(self, starts: ArrayLike, ends: ArrayLike) -> Times:
         """How much of the set lies inside each of the given ranges."""
-        return (self._length_before(ends) - self._length_before(starts)).clip(min=0)
+        lengths: Times = np.maximum(self._length_before(ends) - self._length_before(starts), 0)
+        return lengths
 
     def _length_before(self, times: ArrayLike) -> Times:
         times = np.asarray(times, np.int64)

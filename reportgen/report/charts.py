@@ -62,9 +62,9 @@ def heat(field: str, title: str, *, zero: bool = True) -> alt.Color:
     return alt.Color(f"{field}:Q", scale=alt.Scale(type="quantize", range=HEAT, zero=zero), legend=legend)
 
 
-def dimmed_unless_picked() -> alt.Opacity:
+def dimmed_unless_picked() -> Any:
     """The script sets `dimmed` on the other rows when one is picked."""
-    return alt.Opacity("dimmed:N", scale=alt.Scale(domain=[False, True], range=[1, 0.55]), legend=None)
+    return alt.value(alt.ExprRef("datum.dimmed ? 0.6 : 1"))
 
 
 def stacked_parts(base: alt.Chart, columns: Sequence[str]) -> alt.Chart:

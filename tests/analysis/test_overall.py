@@ -24,7 +24,7 @@ def leaf_of(kernel, **others):
         ({"type": "ConvertWeight", "core": "vector"}, "Other Vector/No Trans"),
         ({"type": "MatmulAllReduce", "core": "cube"}, "Matmul/Cube"),
         ({"type": "Gelu", "core": "cube"}, "Other Cube"),
-        ({"name": "aclnnCast"}, "Other Kernels (core unknown)/Trans"),
+        ({"name": "aclnnCast"}, "Other Kernels/Trans"),
     ],
 )
 def test_a_kernel_with_no_host_op_goes_by_its_type(kernel, leaf):

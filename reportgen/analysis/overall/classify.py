@@ -86,7 +86,7 @@ def leaf(
             return _family_path(each, bool(re.search(BACKWARD, type_)), core)
     if core == "cube":
         return "Other Cube"
-    branch = "Other Vector" if core else "Other Kernels (core unknown)"
+    branch = "Other Vector" if core else "Other Kernels"
     return f"{branch}/Trans" if re.search("cast|transdata|transpose", type_) else f"{branch}/No Trans"
 
 

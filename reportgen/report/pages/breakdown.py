@@ -50,7 +50,7 @@ def _rank_bars() -> alt.Chart:
             y=alt.Y("time_us:Q", axis=charts.axis("time_us", "Time per step")),
             tooltip=charts.tooltips(rank="Rank", part="Part", time_us="Time", device_us="Device time"),
         )
-        .properties(height=280)
+        .properties(height=260)
     )
 
 
@@ -68,7 +68,7 @@ def _ratios() -> alt.Chart:
             color=charts.colour_by("ratio", RATIOS),
             tooltip=charts.tooltips(rank="Rank", **{ratio: TERMS[ratio].label for ratio in RATIOS}),
         )
-        .properties(height=170)
+        .properties(height=200)
     )
 
 

@@ -108,7 +108,10 @@ def _role_times(run: Run, steps: Steps, world: int) -> dict[str, Arrays]:
     """By step and role, each rank's time in its groups of that role."""
     if "group_times" not in run.tables:
         return {}
-    times = run.tables["group_times"].groupby(["rank", "step", "role"], as_index=False)[["elapsed_us"]].sum()
+    times = run.tables["group_times"]
+    if run.layout.cp == 1:
+        times = times.replace({"role": {"dp_cp": "dp"}})  # the same members, and only dp is drawn
+    times = times.groupby(["rank", "step", "role"], as_index=False)[["elapsed_us"]].sum()
     mean = times.groupby(["rank", "role"], as_index=False)[["elapsed_us"]].sum()
     mean["elapsed_us"] /= mean["rank"].map(run.tables["breakdown"]["rank"].value_counts())
     by_step = {}

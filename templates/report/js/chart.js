@@ -34,17 +34,17 @@ export async function embedChart(node, spec, rows, onPick) {
     ...spec,
     width: node.clientWidth,
     padding: 4,
-    autosize: { type: "fit-x", contains: "padding" },
     datasets: { ...spec.datasets, rows },
   };
-  for (const [name, format] of Object.entries(FORMATTERS)) vega.expressionFunction(name, format);
   const result = await vegaEmbed(node, sized, {
     ast: true,
     actions: false,
     renderer: "svg",
     config: CHART_THEME,
     defaultStyle: false,
-    logLevel: vega.Error,
+    // Set after compiling, as Vega-Lite wrongly warns of "fit-x" where the height follows the rows.
+    patch: (compiled) => ({ ...compiled, autosize: { type: "fit-x", contains: "padding" } }),
+    expressionFunctions: FORMATTERS,
     tooltip: { theme: "report" },
   });
   embedded.set(node, result);

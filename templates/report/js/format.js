@@ -14,7 +14,7 @@ function scaled(base, names) {
 }
 
 function orMissing(format) {
-  return (value) => (value == null || Number.isNaN(Number(value)) ? "–" : format(Number(value)));
+  return (value) => (value == null || !Number.isFinite(Number(value)) ? "–" : format(Number(value)));
 }
 
 export const FORMATTERS = {

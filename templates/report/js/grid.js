@@ -10,7 +10,7 @@ function gridGeometry(about, count, available) {
   const columns = count / about.stages;
   const left = about.stages > 1 ? 40 : 0;
   const gap = about.block > 1 || about.stages > 1 ? 12 : 4;
-  const roomy = count <= 16 ? 72 : count <= 128 ? 54 : count <= 512 ? 34 : count <= 2048 ? 22 : 11;
+  const roomy = count <= 16 ? 72 : count <= 128 ? 66 : count <= 512 ? 34 : count <= 2048 ? 22 : 11;
   const smallest = Math.min(roomy, count <= 512 ? 30 : 11);
   const width = Math.max(smallest, Math.min(roomy, Math.floor((available - left) / about.block)));
   const height = Math.min(44, Math.round(width * 0.75));

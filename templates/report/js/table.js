@@ -5,6 +5,7 @@ import { followLink, pickRow } from "./state.js";
 
 const FIRST_ROWS = 12;
 const MORE_ROWS = 100;
+const LONGEST_NAME = 110;
 const tableStates = new WeakMap();
 
 function csvCell(value) {
@@ -66,6 +67,9 @@ function headerCell({ name, heading, meaning, kind }, state, redraw) {
 function bodyRow(row, columns, keys, view) {
   const cells = columns.map(({ name, kind }) => {
     const text = formatValue(name, row[name]);
+    if (name === "name" && text.length > LONGEST_NAME) {
+      return el("td", { class: "long", title: text }, `${text.slice(0, LONGEST_NAME)}…`);
+    }
     return el("td", { class: text.length > 24 ? "long" : kind }, text);
   });
   if (!keys.length && !row.link) return el("tr", {}, cells);

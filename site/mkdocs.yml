@@ -1,0 +1,19 @@
+site_name: reportgen
+theme:
+  name: material
+  font: false
+  palette:
+    - { media: "(prefers-color-scheme: light)", scheme: default }
+    - { media: "(prefers-color-scheme: dark)", scheme: slate }
+markdown_extensions: [tables, pymdownx.superfences]
+validation:
+  nav: { omitted_files: warn }
+  links: { anchors: warn }
+nav:
+  - index.md
+  - inputs.md
+  - report.md
+  - commands.md
+  - layouts.md
+  - simulator.md
+  - development.md
