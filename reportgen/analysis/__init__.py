@@ -41,6 +41,7 @@ def analyse(cluster: Cluster, name: str) -> Run:
         info=_describe(cluster, name),
         layout=LayoutInfo.of(cluster.resolution),
         findings=tuple(finding for result in results for finding in result.findings),
+        checks=tuple(check for result in results for check in result.checks),
         warnings=(
             *cluster.warnings,
             *_absences(cluster),
@@ -52,14 +53,13 @@ def analyse(cluster: Cluster, name: str) -> Run:
 
 
 def _describe(cluster: Cluster, name: str) -> RunInfo:
-    step_times = cluster.tables["breakdown"].groupby("step")["step_time_us"].max()
     return RunInfo(
         name=name,
         tags=cluster.settings.tags,
         ranks=tuple(cluster.origins),
         missing_ranks=cluster.missing_ranks,
-        steps=tuple(step_times.index.tolist()),
-        step_time_us=float(step_times.mean()) if step_times.count() else None,
+        steps=cluster.steps,
+        step_time_us=cluster.step_time_us,
         simulated=any(origin.simulated for origin in cluster.origins.values()),
         platform=cluster.platform,
     )

@@ -46,5 +46,15 @@ class Cluster:
         return next(iter(self.origins.values())).platform
 
     @property
+    def step_time_us(self) -> float | None:
+        """The mean over steps of the longest rank's time."""
+        longest = self.tables["breakdown"].groupby("step")["step_time_us"].max()
+        return float(longest.mean()) if longest.count() else None
+
+    @property
+    def steps(self) -> tuple[int, ...]:
+        return tuple(sorted(self.tables["breakdown"]["step"].unique().tolist()))
+
+    @property
     def missing_ranks(self) -> tuple[int, ...]:
         return tuple(rank for rank in range(self.world_size) if rank not in self.origins)

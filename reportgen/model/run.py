@@ -10,6 +10,7 @@ from msgspec import Struct
 from reportgen.layout import Layout, Resolution
 from reportgen.model.capture import Notice, Origin, Platform
 from reportgen.model.schema import Tables
+from reportgen.model.settings import Thresholds
 
 Severity = Literal["high", "medium", "note"]
 
@@ -20,8 +21,29 @@ class Finding(Struct, frozen=True, kw_only=True):
     ranks: tuple[int, ...] = ()
     cause: str | None = None
     saving_us: float | None = None  # per step
-    title: str
+    at_stake_us: float | None = None  # per step, where no saving can be estimated
+    title: str  # one short sentence: what, and where
+    detail: str = ""  # how much
+    evidence: tuple[str, ...] = ()
+    remedy: str = ""
     link: str  # the view that shows it: "#timeline?rank=2"
+
+
+class Check(Struct, frozen=True, kw_only=True):
+    """A question that was asked of the job, and how it ended."""
+
+    kind: str  # that of the findings it can give
+    subject: str  # "small packets"
+    outcome: Literal["finding", "clean", "not-checkable"]
+    note: str = ""  # the input that is missing, or the ranks that the check could not cover
+
+
+def grade(time_us: float | None, step_time_us: float | None, thresholds: Thresholds) -> Severity:
+    """How much it matters to win or lose this time in every step."""
+    share = time_us / step_time_us if time_us and step_time_us else 0
+    return (
+        "high" if share >= thresholds.high_share else "medium" if share >= thresholds.medium_share else "note"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +52,7 @@ class Result:
 
     tables: Tables = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
+    checks: tuple[Check, ...] = ()
     warnings: tuple[Notice, ...] = ()
 
 
@@ -82,6 +105,7 @@ class Run(Struct, frozen=True, kw_only=True, eq=False):
     info: RunInfo = msgspec.field(name="run")
     layout: LayoutInfo = LayoutInfo()
     findings: tuple[Finding, ...] = ()
+    checks: tuple[Check, ...] = ()
     warnings: tuple[Notice, ...] = ()
     inputs: tuple[Origin, ...] = ()
     skipped: tuple[Notice, ...] = ()

@@ -57,7 +57,12 @@ def colour_by(field: str, colours: Mapping[str, str], title: str | None = None) 
 
 def heat(field: str, title: str, *, zero: bool = True) -> alt.Color:
     legend = alt.Legend(
-        title=title, orient="bottom", gradientLength=240, labelOverlap="greedy", **formatted(field)
+        title=title,
+        orient="bottom",
+        gradientLength=240,
+        labelOverlap="greedy",
+        labelExpr="datum.index ? datum.label : ''",
+        **formatted(field),
     )
     return alt.Color(f"{field}:Q", scale=alt.Scale(type="quantize", range=HEAT, zero=zero), legend=legend)
 

@@ -35,7 +35,9 @@ def page(run: Run, absent: Sequence[Absent]) -> Page:
             settings[setting].append(origin.rank)
     unused = [*run.skipped, *(notice for origin in run.inputs for notice in origin.unused)]
     skipped = pd.DataFrame([(each.path, each.message) for each in unused], columns=["path", "message"])
-    warnings = pd.DataFrame([(each.path, each.message) for each in run.warnings], columns=["path", "message"])
+    warnings = pd.DataFrame(
+        [(each.path, each.message) for each in run.warnings], columns=["path", "message"]
+    ).replace({"path": {".": "the job"}})
     return Page(
         "inputs",
         "Inputs",

@@ -8,6 +8,8 @@ import { setKeys } from "./state.js";
 /** The other types are unions of these, and are drawn only when chosen. */
 const BASIC_TYPES = ["tp", "cp", "dp", "pp", "exp"];
 const MOST_MEMBER_BARS = 256;
+/** The colours span at least this fraction of the lowest value, so that noise does not look like a fault. */
+const SMALLEST_RANGE = 0.1;
 
 function groupsOf(elements, about, picked) {
   if (picked === undefined) return [];
@@ -92,7 +94,8 @@ export async function drawLayout(node, payload, view) {
   const label = node.closest(".page").querySelector('[data-key="metric"]')?.selectedOptions[0]?.text;
   const metric = label && { column: view.metric, label };
   const known = [...values.values()].map((row) => row[view.metric]).filter((value) => value != null);
-  const [low, high] = [Math.min(...known), Math.max(...known)];
+  const low = Math.min(...known);
+  const high = Math.max(...known, low * (1 + SMALLEST_RANGE));
 
   const picked = /^\d+$/.test(view.rank) ? about.elementOf[view.rank] : undefined;
   const groups = groupsOf(elements, about, picked);
