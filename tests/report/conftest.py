@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import sync_playwright
 
+from reportgen import pipeline
 from tests.report.reader import Reader
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -30,3 +31,14 @@ def read(browser, tmp_path):
 
         yield open_report
     assert [problem for reader in readers for problem in reader.problems] == []
+
+
+@pytest.fixture(scope="session")
+def demo_run(tmp_path_factory):
+    out = tmp_path_factory.mktemp("demo")
+    return pipeline.demo(out, lambda outcomes, _: outcomes), out
+
+
+@pytest.fixture
+def demo(demo_run):
+    return demo_run[1]

@@ -10,17 +10,6 @@ from tests.captures import analysed, capture, span
 NARROW = {"viewport": {"width": 390, "height": 800}, "color_scheme": "dark"}
 
 
-@pytest.fixture(scope="module")
-def demo_run(tmp_path_factory):
-    out = tmp_path_factory.mktemp("demo")
-    return pipeline.demo(out, lambda outcomes, _: outcomes), out
-
-
-@pytest.fixture
-def demo(demo_run):
-    return demo_run[1]
-
-
 def rendered(run, folder):
     (folder / "index.html").write_text(report.render(run), encoding="utf-8")
     return folder
