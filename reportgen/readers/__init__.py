@@ -5,10 +5,11 @@ from pathlib import Path
 
 from reportgen.readers.ascend.finder import find_ascend
 from reportgen.readers.discovery import Discovery, Finder, search
+from reportgen.readers.kineto.finder import find_kineto
 
 __all__ = ["Discovery", "discover"]
 
-FINDERS: tuple[Finder, ...] = (find_ascend,)
+FINDERS: tuple[Finder, ...] = (find_ascend, find_kineto)
 
 
 def discover(paths: Sequence[Path]) -> Discovery:

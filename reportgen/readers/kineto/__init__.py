@@ -1,0 +1,1 @@
+"""Traces of the PyTorch profiler (Kineto), from NVIDIA and AMD GPUs and from CPU jobs."""

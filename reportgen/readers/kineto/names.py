@@ -1,0 +1,81 @@
+"""What the names of kernels, collectives and types mean."""
+
+import math
+import re
+from functools import lru_cache
+
+import msgspec
+
+COMMUNICATION_KERNEL = re.compile(
+    r"^(void )?(nccl|rccl|msccl)\w*Kernel|^(void )?nccl(Dev|Sym)"
+    r"|(multimem|one_shot|two_shot)_all_(reduce|gather)|two_shot_reduce_scatter|cross_device_reduce"
+    r"|allreduce_fusion_kernel|(one|two)_?[sS]hot_?[aA]ll[rR]educe|quickreduce::|userbuffers_\w+_(rs|ag)"
+    r"|(internode|internode_ll|intranode)::(cached_)?(dispatch|combine|notify|barrier)"
+)
+MATRIX_KERNEL = re.compile(
+    r"gemm|conv(?!ert)|cutlass|wgrad|dgrad|fprop|gemvx|nvjet|xmma|fmha|flash(?!infer|_kernel)|^cijk_|^bmm_",
+    re.IGNORECASE,
+)
+COMMUNICATION_OP = re.compile(r"_?c10d(_functional\w*)?::|record_param_comms")
+STEP_MARK = re.compile(r"ProfilerStep ?#(\d{1,18})$")
+PEER = re.compile(r"\d+ ?(?:->|<-) ?(\d{1,9})$")
+
+KINDS = {
+    "barrier": "barrier",
+    "reducescatter": "reduce_scatter",
+    "allreduce|crossdevicereduce|quickreduce": "all_reduce",
+    "allgather": "all_gather",
+    "alltoallv|::dispatch|::combine": "all_to_all_v",
+    "alltoall": "all_to_all",
+    "broadcast": "broadcast",
+    "sendrecv": "send_recv",
+    "send": "send",
+    "recv": "recv",
+    "reduce": "reduce",
+    "gather": "gather",
+    "scatter": "scatter",
+}
+"""The first pattern that matches decides, once case and underscores are gone."""
+
+ELEMENT_BYTES = {
+    "complexdouble|complex<double>": 16,
+    "double|long|int64|complexfloat|complex<float>": 8,
+    "float8|float4|byte|char|bool|int8": 1,
+    "half|float16|short|int16": 2,
+    "float|int": 4,
+}
+
+
+@lru_cache(maxsize=1024)
+def kind_of(name: str) -> str | None:
+    """The kind of collective that a kernel, an annotation or a `Collective name` stands for."""
+    function = re.split(r"[<(]", name.replace("(anonymous namespace)", ""))[0]
+    plain = function.replace("_", "").lower()
+    return next((kind for pattern, kind in KINDS.items() if re.search(pattern, plain)), None)
+
+
+@lru_cache(maxsize=256)
+def element_bytes(dtype: str) -> int | None:
+    return next((size for pattern, size in ELEMENT_BYTES.items() if re.search(pattern, dtype.lower())), None)
+
+
+def core_of(kernel: str) -> str:
+    return "cube" if MATRIX_KERNEL.search(kernel.partition("<")[0]) or "gemm" in kernel.lower() else "vector"
+
+
+def tensors(dims: bytes, types: bytes) -> list[tuple[list[int], str]]:
+    """The shape and type of each input that has a shape, from `Input Dims` and `Input type`."""
+    shapes, names = msgspec.json.decode(dims or b"[]"), msgspec.json.decode(types or b"[]")
+    if not isinstance(shapes, list) or not isinstance(names, list):
+        return []
+    return [
+        (shape, str(name))
+        for shape, name in zip(shapes, names or [""] * len(shapes), strict=False)
+        if shape and isinstance(shape, list) and all(isinstance(extent, int) for extent in shape)
+    ]
+
+
+def tensor_bytes(dims: bytes, types: bytes) -> int | None:
+    """The size of the largest input."""
+    sizes = [math.prod(shape) * (element_bytes(dtype) or 0) for shape, dtype in tensors(dims, types)]
+    return max(sizes, default=0) or None

@@ -1,0 +1,117 @@
+"""One trace file, which holds one rank or, if it was merged, several."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reportgen.errors import ReportgenError
+from reportgen.model.capture import STEP_MARKS, Capture, Notice, Origin
+from reportgen.readers.journal import counted
+from reportgen.readers.kineto import tables, work
+from reportgen.readers.kineto.events import UNKNOWN, Spans, Trace, read_trace, whole
+from reportgen.readers.kineto.groups import process_groups
+
+VERSIONS = {
+    "nccl_version": "NCCL",
+    "cuda_runtime_version": "CUDA runtime",
+    "cuda_driver_version": "CUDA driver",
+    "cupti_version": "CUPTI",
+    "hip_runtime_version": "HIP runtime",
+    "hip_driver_version": "HIP driver",
+    "roctracer_version": "ROCtracer",
+}
+EARLIEST_DATE_NS = 10**18  # in 2001; a smaller time has lost its base
+
+
+@dataclass(frozen=True)
+class TraceSource:
+    label: str
+    path: Path
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return (self.path,)
+
+    def read(self) -> Iterator[Capture]:
+        losses: list[str] = []
+        try:
+            trace = read_trace(self.path, losses.append)
+        except ReportgenError as error:
+            raise ReportgenError(f"cannot be read: {error}") from error
+        ranks = trace.spans.rank
+        unranked = int((ranks == UNKNOWN).sum())
+        if unranked * 2 >= len(ranks):
+            yield self._capture(trace, trace.spans, UNKNOWN, losses)
+            return
+        if unranked:
+            losses.append(f"lost {counted(unranked, 'event')} with no rank")
+        for rank in np.unique(ranks[ranks != UNKNOWN]).tolist():
+            yield self._capture(trace, trace.spans.take(ranks == rank), rank, losses)
+            losses = []
+
+    def _capture(self, trace: Trace, spans: Spans, merged_rank: int, losses: list[str]) -> Capture:
+        device = work.busiest_device(spans, losses.append)
+        done = (
+            work.host_work(spans, trace.names)
+            if device is None
+            else work.device_work(spans, trace.names, device)
+        )
+        done, steps = work.without_stub(done, work.step_marks(spans, trace.names), losses.append)
+        origin = self._origin(trace.properties, spans, merged_rank, device)
+        # An idle trace with no rank may be a server's front end, which only the other traces can tell.
+        if not done.spans.size and merged_rank == UNKNOWN and (origin.rank is not None or losses):
+            raise ReportgenError("; ".join([*losses, "holds no kernels, operators or communication"]))
+        collectives = [trace.collectives[row] for row in spans.collective[spans.collective != UNKNOWN]]
+        groups = process_groups(_distributed(trace.properties), collectives)
+        memory = tables.memory(trace.allocations, merged_rank, device, losses.append)
+        return Capture(
+            origin=origin,
+            groups=tuple(groups.values()),
+            warnings=tuple(Notice(self.label, message) for message in losses),
+            kernels=tables.kernels(trace, spans, done.take(~done.communicates)),
+            comm_ops=tables.comm_ops(trace, spans, done.take(done.communicates), groups),
+            host_ops=tables.host_ops(trace, spans),
+            autograd_links=tables.autograd_links(spans),
+            step_marks=STEP_MARKS.table(steps._asdict()),
+            memory=memory,
+        )
+
+    def _origin(
+        self, properties: dict[str, Any], spans: Spans, merged_rank: int, device: int | None
+    ) -> Origin:
+        distributed = _distributed(properties)
+        stated = properties | distributed
+        first_ns = int(spans.start_ns.min()) if spans.size else 0
+        return Origin(
+            path=self.label,
+            format="PyTorch Kineto" if merged_rank == UNKNOWN else "PyTorch Kineto, merged",
+            platform="cpu" if device is None else "gpu",
+            rank=_known(whole(distributed.get("rank")) if merged_rank == UNKNOWN else merged_rank),
+            world_size=_known(whole(distributed.get("world_size"))) or None,
+            host=str(properties.get("host_name") or "") or None,
+            device=_known(device),
+            device_name=_device_name(properties, device),
+            captured_at_ns=first_ns if first_ns > EARLIEST_DATE_NS else None,
+            versions={name: str(stated[key]) for key, name in VERSIONS.items() if stated.get(key)},
+            files=(self.path.name,),
+        )
+
+
+def _distributed(properties: dict[str, Any]) -> dict[str, Any]:
+    block = properties.get("distributedInfo")
+    return block if isinstance(block, dict) else {}
+
+
+def _device_name(properties: dict[str, Any], device: int | None) -> str | None:
+    devices = properties.get("deviceProperties")
+    for each in devices if isinstance(devices, list) else ():
+        if isinstance(each, dict) and each.get("id") == device:
+            return str(each.get("name") or "").strip() or None
+    return None
+
+
+def _known(number: int | None) -> int | None:
+    return None if number == UNKNOWN else number

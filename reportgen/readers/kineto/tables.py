@@ -1,0 +1,163 @@
+"""The model's tables, from one rank's events."""
+
+import re
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from reportgen.model import capture as model
+from reportgen.model.capture import Group
+from reportgen.readers.columns import from_rows, to_frame
+from reportgen.readers.journal import Warn
+from reportgen.readers.kineto import names
+from reportgen.readers.kineto.events import UNKNOWN, Allocations, Args, Integers, Role, Spans, Trace, whole
+from reportgen.readers.kineto.groups import group_name
+from reportgen.readers.kineto.nesting import innermost
+from reportgen.readers.kineto.work import Work, around_launches, first_match, named, pick
+
+HOST_KINDS = {Role.OP: "op", Role.ANNOTATION: "annotation", Role.RUNTIME: "runtime"}
+NCCL_ANNOTATION = re.compile(r"^nccl:")
+LARGEST_BYTES = 1 << 62
+
+
+def kernels(trace: Trace, spans: Spans, work: Work) -> pd.DataFrame:
+    """A kernel's type and shapes are those of the operator that launched it."""
+    own = work.spans
+    op_names, inputs, cores = own.name, own.inputs, pa.nulls(own.size, pa.string())
+    if (own.role == Role.KERNEL).all():
+        ops = spans.having(Role.OP)
+        ops = ops.take(~named(ops, trace.names, names.STEP_MARK))
+        rows = around_launches(ops, work)
+        op_names, inputs = pick(ops.name, rows), pick(ops.inputs, rows)
+        cores = _texts(own.name, lambda code: names.core_of(trace.names[code]))
+    tensors = {code: names.tensors(*trace.inputs[code]) for code in np.unique(inputs[inputs >= 0]).tolist()}
+    columns = {
+        "name": _texts(own.name, trace.names.__getitem__),
+        "type": _texts(op_names, trace.names.__getitem__),
+        "core": cores,
+        "input_shapes": _texts(
+            inputs, lambda c: ";".join(",".join(map(str, dims)) for dims, _ in tensors[c])
+        ),
+        "input_dtypes": _texts(inputs, lambda c: ";".join(dtype for _, dtype in tensors[c])),
+        "start_ns": own.start_ns,
+        "end_ns": own.end_ns,
+        "launch_ns": pa.array(work.launch_ns, mask=work.launch_ns == UNKNOWN),
+        "launch_thread": pa.array(work.launch_thread, mask=work.launch_ns == UNKNOWN),
+    }
+    return to_frame(model.KERNELS, pa.table(columns))
+
+
+def comm_ops(trace: Trace, spans: Spans, work: Work, groups: Mapping[str, Group]) -> pd.DataFrame:
+    """Each op as its own arguments describe it, else the operator or the annotation around its launch."""
+    work = work.take(np.argsort(work.spans.start_ns, kind="stable"))
+    own, host = work.spans, spans.having(Role.OP, Role.ANNOTATION)
+    described = host.take(host.collective != UNKNOWN)
+    inherited = pick(described.collective, around_launches(described, work))
+    annotations = host.take(named(host, trace.names, NCCL_ANNOTATION))
+    around = around_launches(annotations, work)
+    columns = (
+        own.name,
+        np.where(own.collective != UNKNOWN, own.collective, inherited),
+        np.where(around != UNKNOWN, pick(annotations.name, around), own.name),
+        np.where(around != UNKNOWN, pick(annotations.inputs, around), own.inputs),
+        own.start_ns,
+        own.end_ns,
+        work.launch_ns,
+        work.launch_thread,
+    )
+    input_bytes = {c: names.tensor_bytes(*trace.inputs[c]) for c in np.unique(columns[3]).tolist() if c >= 0}
+    rows, undescribed = [], Args()
+    for name, collective, label, inputs, start_ns, end_ns, *launch in np.stack(columns, axis=1).tolist():
+        args = trace.collectives[collective] if collective != UNKNOWN else undescribed
+        texts = (str(args.collective or ""), trace.names[label], trace.names[name])
+        kind = next(filter(None, map(names.kind_of, texts)), "other")
+        group = group_name(args) or None
+        size = _message_bytes(args) or input_bytes.get(inputs)
+        rows.append(
+            (
+                *(trace.names[name], kind, group, _key(args, kind), start_ns, end_ns, None),
+                *(launch if launch[0] != UNKNOWN else (None, None)),
+                _peer(args, kind, trace.names[label], groups.get(group or "")),
+                size if size and size < LARGEST_BYTES else None,
+                *(None, None, None, None),
+            )
+        )
+    return from_rows(model.COMM_OPS, rows)
+
+
+def host_ops(trace: Trace, spans: Spans) -> pd.DataFrame:
+    host = spans.having(*HOST_KINDS)
+    host = host.take(~named(host, trace.names, names.STEP_MARK))
+    columns = {
+        "name": _texts(host.name, trace.names.__getitem__),
+        "kind": _texts(host.role, lambda role: HOST_KINDS[Role(role)]),
+        "thread": host.place,
+        "start_ns": host.start_ns,
+        "end_ns": host.end_ns,
+    }
+    return to_frame(model.HOST_OPS, pa.table(columns))
+
+
+def autograd_links(spans: Spans) -> pd.DataFrame:
+    ops, forward, backward = (spans.having(role) for role in (Role.OP, Role.FORWARD_FLOW, Role.BACKWARD_FLOW))
+    rows = {
+        "forward": pick(
+            innermost(ops, forward.place, forward.start_ns), first_match(backward.link, forward.link)
+        ),
+        "backward": innermost(ops, backward.place, backward.start_ns),
+    }
+    paired = (rows["forward"] != UNKNOWN) & (rows["backward"] != UNKNOWN)
+    parts = {"start_ns": ops.start_ns, "end_ns": ops.end_ns, "thread": ops.place}
+    return model.AUTOGRAD_LINKS.table(
+        {f"{side}_{part}": values[rows[side][paired]] for side in rows for part, values in parts.items()}
+    )
+
+
+def memory(allocations: Allocations, rank: int, device: int | None, warn: Warn) -> pd.DataFrame:
+    """The allocator's totals on the device, or on the host in a job with no device."""
+    wanted = UNKNOWN if device is None else device
+    rows = np.flatnonzero((allocations.device == wanted) & ((allocations.rank == rank) | (rank == UNKNOWN)))
+    rows = rows[np.argsort(allocations.time_ns[rows], kind="stable")]
+    allocated, reserved = allocations.allocated[rows], allocations.reserved[rows]
+    if len(rows) and (allocated == UNKNOWN).all():
+        warn("records changes of memory but no totals, so memory held before the capture is not counted")
+        allocated = np.cumsum(allocations.change[rows])
+        allocated -= min(allocated.min(), 0)
+    return model.MEMORY.table(
+        {
+            "component": "PyTorch",
+            "time_ns": allocations.time_ns[rows],
+            "allocated_bytes": np.where(allocated >= 0, allocated, np.nan),
+            "reserved_bytes": np.where(reserved > 0, reserved, np.nan),
+        }
+    )
+
+
+def _texts(codes: Integers, text_of: Callable[[int], str]) -> pa.Array:
+    """A dictionary column, null where the code is unknown or its text is empty."""
+    distinct, positions = np.unique(codes, return_inverse=True)
+    texts = [(text_of(code) or None) if code != UNKNOWN else None for code in distinct.tolist()]
+    return pa.array(texts, pa.string()).dictionary_encode().take(positions)
+
+
+def _message_bytes(args: Args) -> int | None:
+    elements = max(whole(args.elements_in), whole(args.elements_out), 0)
+    return elements * (names.element_bytes(str(args.dtype)) or 0) or None
+
+
+def _key(args: Args, kind: str) -> str | None:
+    # Each rank counts its own sends and receives, so their numbers mean nothing to the peer.
+    sequence = whole(args.sequence)
+    return str(sequence) if sequence != UNKNOWN and kind not in model.P2P_KINDS else None
+
+
+def _peer(args: Args, kind: str, annotation: str, group: Group | None) -> int | None:
+    """The arguments hold a global rank, and an annotation such as `nccl:send 0->1` a position."""
+    if kind not in ("send", "recv"):
+        return None
+    if match := names.PEER.search(annotation):
+        return int(match[1])
+    rank, members = whole(args.dst if kind == "send" else args.src), (group and group.ranks) or ()
+    return members.index(rank) if rank in members else None

@@ -1,0 +1,130 @@
+"""What a rank computed and communicated, and the host events that issued it."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reportgen.readers.journal import Warn, counted
+from reportgen.readers.kineto.events import DEVICE_ROLES, UNKNOWN, Integers, Role, Spans
+from reportgen.readers.kineto.names import COMMUNICATION_KERNEL, COMMUNICATION_OP, STEP_MARK
+from reportgen.readers.kineto.nesting import innermost, is_outermost
+
+GLOO_SPAN = re.compile(r"gloo:")
+SLIVER = 0.05
+"""A last step with less than this share of a usual step's work, by both count and time, is not a step."""
+
+
+class Work(NamedTuple):
+    spans: Spans
+    communicates: NDArray[np.bool_]
+    launch_ns: Integers  # UNKNOWN, like the thread, where no launch was recorded
+    launch_thread: Integers
+
+    def take(self, rows: NDArray[np.bool_] | Integers) -> "Work":
+        return Work(
+            self.spans.take(rows), self.communicates[rows], self.launch_ns[rows], self.launch_thread[rows]
+        )
+
+
+class Steps(NamedTuple):
+    step: Integers
+    start_ns: Integers
+    end_ns: Integers
+
+
+def named(spans: Spans, names: list[str], pattern: re.Pattern[str]) -> NDArray[np.bool_]:
+    """Which spans have a name that the pattern is found in."""
+    found = np.zeros(len(names), bool)
+    for code in np.unique(spans.name).tolist():
+        found[code] = bool(pattern.search(names[code]))
+    return found[spans.name]
+
+
+def busiest_device(spans: Spans, warn: Warn) -> int | None:
+    """The device that the process drove, or None if it used none."""
+    work = spans.having(*DEVICE_ROLES)
+    if not work.size:
+        return None
+    devices, codes = np.unique(work.place, return_inverse=True)
+    is_kernel = work.role == Role.KERNEL
+    device = int(devices[np.bincount(codes, (work.end_ns - work.start_ns + 1.0) * is_kernel).argmax()])
+    if others := int((is_kernel & (work.place != device) & (work.place != UNKNOWN)).sum()):
+        warn(
+            f"drives several devices; device {device} was read, and not {counted(others, 'kernel')} on others"
+        )
+    return device
+
+
+def device_work(spans: Spans, names: list[str], device: int) -> Work:
+    kernels = spans.having(Role.KERNEL)
+    kernels = kernels.take(np.isin(kernels.place, (device, UNKNOWN)))
+    launches = spans.having(Role.RUNTIME, Role.LAUNCH_FLOW)
+    # A flow only repeats its runtime call, so it counts where that call is missing.
+    launches = launches.take(np.lexsort((launches.start_ns, launches.role)))
+    rows = first_match(kernels.link, launches.link)
+    communicates = named(kernels, names, COMMUNICATION_KERNEL)
+    return Work(kernels, communicates, pick(launches.start_ns, rows), pick(launches.place, rows))
+
+
+def host_work(spans: Spans, names: list[str]) -> Work:
+    """In a job with no device, gloo's spans communicate and the outermost other operators compute."""
+    host = spans.having(Role.OP, Role.ANNOTATION)
+    communicates = named(host, names, GLOO_SPAN)
+    is_op = (host.role == Role.OP) & ~communicates & ~named(host, names, STEP_MARK)
+    calls = host.take(named(host, names, COMMUNICATION_OP))
+    # An operator that overlaps a call to communicate is part of that call, or a wrapper around it.
+    for thread in np.unique(calls.place):
+        mine, rows = calls.take(calls.place == thread), host.place == thread
+        begun = np.searchsorted(np.sort(mine.start_ns), host.end_ns[rows])
+        ended = np.searchsorted(np.sort(mine.end_ns), host.start_ns[rows], side="right")
+        is_op[rows] &= begun <= ended
+    is_op[is_op] = is_outermost(host.take(is_op))
+    return Work(host, communicates, host.start_ns, host.place).take(is_op | communicates)
+
+
+def step_marks(spans: Spans, names: list[str]) -> Steps:
+    host = spans.having(Role.OP, Role.ANNOTATION)
+    marks = host.take(named(host, names, STEP_MARK))
+    marks = marks.take(np.argsort(marks.start_ns))
+    numbers = np.array([int(names[code].rpartition("#")[2]) for code in marks.name], np.int64)
+    firsts = np.sort(np.unique(numbers, return_index=True)[1])
+    return Steps(numbers[firsts], marks.start_ns[firsts], marks.end_ns[firsts])
+
+
+def without_stub(work: Work, steps: Steps, warn: Warn) -> tuple[Work, Steps]:
+    """Leaves out the step that the profiler opens just before it stops, which would drag the mean down."""
+    if len(steps.step) < 2:
+        return work, steps
+    launched = work.launch_ns != UNKNOWN
+    issued_ns = np.where(launched, work.launch_ns, work.spans.start_ns)
+    positions = np.searchsorted(steps.start_ns[1:], issued_ns, side="right")
+    for weights in (None, work.spans.end_ns - work.spans.start_ns):
+        amounts = np.bincount(positions, weights, minlength=len(steps.step))
+        if amounts[-1] > SLIVER * np.median(amounts[:-1]):
+            return work, steps
+    # Kernels with no launch stay: they are the tail of the step before.
+    lost = launched & (positions == len(steps.step) - 1)
+    if lost.any():
+        held = counted(int(lost.sum()), "operation")
+        warn(f"ends just after step {steps.step[-1]} begins; that step and its {held} were left out")
+    return work.take(~lost), Steps(*(column[:-1] for column in steps))
+
+
+def around_launches(hosts: Spans, work: Work) -> Integers:
+    """For each piece of work, the row of the innermost of these host spans around its launch."""
+    return innermost(hosts, work.launch_thread, work.launch_ns)
+
+
+def first_match(keys: Integers, among: Integers) -> Integers:
+    """For each known key, the first row that holds it, else UNKNOWN."""
+    distinct, firsts = np.unique(among, return_index=True)
+    positions = np.searchsorted(distinct, keys)
+    found = (keys != UNKNOWN) & (pick(distinct, positions) == keys)
+    return np.where(found, pick(firsts, positions), UNKNOWN)
+
+
+def pick(values: Integers, rows: Integers) -> Integers:
+    """The values at these rows, and UNKNOWN for the row just outside either end."""
+    return np.append(values, UNKNOWN)[rows]
