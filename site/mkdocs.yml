@@ -15,5 +15,6 @@ nav:
   - report.md
   - commands.md
   - layouts.md
+  - matching.md
   - simulator.md
   - development.md

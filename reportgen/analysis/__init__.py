@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from reportgen.analysis import breakdown, memory, overall, traffic
+from reportgen.analysis import advisors, breakdown, communication, matching, memory, overall, timeline
 from reportgen.analysis.steps import assign_steps
 from reportgen.layout import rank_text
 from reportgen.model.capture import Capture, Notice
@@ -11,15 +11,21 @@ from reportgen.model.run import LayoutInfo, Result, Run, RunInfo
 
 REDUCERS: tuple[Callable[[Capture], Result], ...] = (
     breakdown.reduce,
+    matching.reduce,
     overall.reduce,
     memory.reduce,
-    traffic.reduce,
+    communication.reduce,
+    advisors.reduce,
+    timeline.reduce,
 )
 ANALYSES: tuple[Callable[[Cluster], Result], ...] = (
     breakdown.analyse,
+    matching.analyse,
     overall.analyse,
     memory.analyse,
-    traffic.analyse,
+    communication.analyse,
+    advisors.analyse,
+    timeline.analyse,
 )
 
 
@@ -36,6 +42,7 @@ def reduce(capture: Capture) -> Digest:
 
 
 def analyse(cluster: Cluster, name: str) -> Run:
+    cluster = matching.match(cluster)
     results = [analysis(cluster) for analysis in ANALYSES]
     return Run(
         info=_describe(cluster, name),

@@ -12,7 +12,7 @@ from reportgen.model.cluster import Cluster
 from reportgen.model.run import Result
 from reportgen.model.schema import Schema
 
-BREAKDOWN = Schema(**STEP_SUMMARY.dtypes, step_time_us="float64")
+BREAKDOWN = Schema(**STEP_SUMMARY.dtypes, step_time_us="float64", start_ns="Int64", end_ns="Int64")
 SPAN_PARTS = ("computing_us", "exposed_communication_us", "free_us")
 TOLERATED_MISMATCH = 0.01
 
@@ -21,15 +21,16 @@ Row = dict[Any, Any]
 
 def reduce(capture: Capture) -> Result:
     """The profiler's own summary where there is one, else the same figures from the raw events."""
-    derived, ends_ns = {}, {}
+    derived, starts_ns, ends_ns = {}, {}, {}
     for step, computing, communicating in busy_by_step(capture):
         if busy := computing | communicating:
             derived[step] = _derive(capture, step, computing, communicating)
-            ends_ns[step] = int(busy.ends[-1])
+            starts_ns[step], ends_ns[step] = int(busy.starts[0]), int(busy.ends[-1])
     recorded = {row["step"]: row for row in capture.step_summary.to_dict("records")}
     # Beside a summary, work that fits none of its steps is not a step of its own.
     rows = {step: row for step, row in derived.items() if step != UNMARKED_STEP or not recorded} | recorded
     for step, row in rows.items():
+        row |= {"start_ns": starts_ns.get(step), "end_ns": ends_ns.get(step)}
         if step in ends_ns and ends_ns.get(step - 1, ends_ns[step]) < ends_ns[step]:
             row["step_time_us"] = (ends_ns[step] - ends_ns[step - 1]) / 1e3
         else:
@@ -40,7 +41,7 @@ def reduce(capture: Capture) -> Result:
 
 
 def analyse(cluster: Cluster) -> Result:
-    table = cluster.tables["breakdown"]
+    table = cluster.tables["breakdown"].drop(columns=["start_ns", "end_ns"])
     counts = table.groupby("step")["rank"].size()
     partial = counts.index[counts < table["rank"].nunique()].tolist()
     message = (

@@ -7,6 +7,7 @@ import msgspec
 import pandas as pd
 from msgspec import Struct
 
+from reportgen import units
 from reportgen.layout import Layout, Resolution
 from reportgen.model.capture import Notice, Origin, Platform
 from reportgen.model.schema import Tables
@@ -27,6 +28,12 @@ class Finding(Struct, frozen=True, kw_only=True):
     evidence: tuple[str, ...] = ()
     remedy: str = ""
     link: str  # the view that shows it: "#timeline?rank=2"
+
+    def worth(self) -> str:
+        """What the finding is worth in each step, in a few words."""
+        if self.saving_us is not None:
+            return f"wins {units.duration(self.saving_us)}"
+        return f"{units.duration(self.at_stake_us)} at stake" if self.at_stake_us else ""
 
 
 class Check(Struct, frozen=True, kw_only=True):

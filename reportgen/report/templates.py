@@ -7,6 +7,7 @@ import jinja2
 
 from reportgen import units
 from reportgen.layout import rank_text
+from reportgen.model.run import Finding
 from reportgen.report import words
 
 
@@ -30,6 +31,7 @@ def environment() -> jinja2.Environment:
         size=units.size,
         percent=units.percent,
         counted=units.counted,
+        worth=Finding.worth,
         rank_text=rank_text,
         name_ranks=words.name_ranks,
         name_steps=words.name_steps,

@@ -1,0 +1,54 @@
+"""The matches found so far, which each way of matching adds to."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+UNMATCHED = -1
+SLACK_NS = 100_000
+"""How far apart two instants can be on aligned clocks and still be the same."""
+
+ROOTED_KINDS = ("broadcast", "reduce", "gather", "scatter", "send", "recv")
+"""One member of these can finish before another starts."""
+
+UNEVEN_KINDS = ("all_to_all", "all_to_all_v", "gather", "scatter")
+"""The members of these can record different sizes."""
+
+
+@dataclass(frozen=True)
+class Matches:
+    """Arrays with an entry for each op. The ops are sorted by rank, then start, and indexed from 0."""
+
+    collective: NDArray[np.int64]  # the row of one of its members
+    group: NDArray[np.object_]
+    is_pair: NDArray[np.bool_]
+    by_order: NDArray[np.bool_]  # matched by counting, which the times can still refute
+
+    @classmethod
+    def none(cls, ops: pd.DataFrame) -> Self:
+        flags = np.zeros((2, len(ops)), bool)
+        return cls(np.full(len(ops), UNMATCHED), ops["group"].to_numpy(object, copy=True), *flags)
+
+    @property
+    def open(self) -> NDArray[np.bool_]:
+        return np.equal(self.collective, UNMATCHED)
+
+    def join(
+        self, rows: ArrayLike, leaders: ArrayLike, *, pair: bool = False, by_order: bool = False
+    ) -> None:
+        """Ops with the same leader are one collective."""
+        rows = np.asarray(rows)
+        self.collective[rows], self.is_pair[rows], self.by_order[rows] = leaders, pair, by_order
+
+
+def leaders_of(ops: pd.DataFrame, keys: list[str]) -> NDArray[np.int64]:
+    """For each op, the row of the first op that has the same keys."""
+    rows = pd.Series(ops.index, ops.index)
+    return rows.groupby([ops[key] for key in keys], dropna=False, sort=False).transform("first").to_numpy()
+
+
+def comparable_bytes(ops: pd.DataFrame) -> "pd.Series[int]":
+    return ops["bytes"].mask(ops["kind"].isin(UNEVEN_KINDS))
