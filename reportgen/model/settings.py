@@ -1,15 +1,24 @@
 """Everything a user can set, shaped like the TOML file."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 Share = Annotated[float, Meta(ge=0, le=1)]
+Positive = Annotated[float, Meta(gt=0)]
 
 
 class Thresholds(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     high_share: Share = 0.05  # of the step
     medium_share: Share = 0.02
+    small_share: Share = 0.2  # of a transport's operators
+    small_sdma_bytes: Positive = 16e6
+    small_rdma_bytes: Positive = 1e6
+    alignment_bytes: Literal[32, 64, 128, 256, 512, 1024, 2048, 4096] = 512
+    contention_gbps: Positive = 14.4  # 80% of an HCCS link of the first Ascend 910
+    contention_min_bytes: Positive = 1e6  # below this, latency sets the bandwidth
+    retransmission_ms: Positive = 4000  # follows HCCL_RDMA_TIMEOUT
+    reference_gbps: dict[Literal["HCCS", "PCIE", "SIO", "RDMA"], Positive] = {}
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

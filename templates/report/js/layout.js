@@ -49,6 +49,12 @@ function groupButtons(groups, chosen, elements, about) {
   });
 }
 
+function communicationLink(group, view) {
+  if (!group || !document.getElementById("communication")) return [];
+  const href = `#communication?${new URLSearchParams({ role: group.type, rank: view.rank })}`;
+  return [el("a", { href }, `See this ${group.type} group's communication →`)];
+}
+
 async function drawMembers(node, payload, group, cells, view) {
   const { elements, values, about, metric } = cells;
   let rows = (group?.members ?? [])
@@ -150,6 +156,7 @@ export async function drawLayout(node, payload, view) {
         el("span", { class: "note" }, picked === undefined ? unpicked : hint),
       ),
       el("div", { class: "groups" }, groupButtons(groups, chosen, elements, about)),
+      ...communicationLink(chosen, view),
     );
   await drawMembers(
     node.querySelector(".members"),

@@ -1,9 +1,11 @@
 import { drawChart } from "./chart.js";
+import { drawMatrix, settleCollective, settleGroup } from "./communication.js";
 import { applyControls } from "./controls.js";
 import { ALL, payloadOf, valueFor } from "./data.js";
 import { drawLayout } from "./layout.js";
 import { followLink, parseFragment, setKeys } from "./state.js";
 import { drawSentences, drawTable } from "./table.js";
+import { drawTimeline } from "./timeline.js";
 import { drawTree } from "./tree.js";
 
 const WIDGETS = {
@@ -12,6 +14,10 @@ const WIDGETS = {
   sentences: drawSentences,
   tree: drawTree,
   layout: drawLayout,
+  group: settleGroup,
+  collective: settleCollective,
+  matrix: drawMatrix,
+  timeline: drawTimeline,
 };
 
 const pages = [...document.querySelectorAll(".page")];

@@ -1,0 +1,98 @@
+"""The three ways in which an advisor can end."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from reportgen import units
+from reportgen.layout import rank_text
+from reportgen.model.cluster import Cluster
+from reportgen.model.run import Check, Finding, grade
+from reportgen.model.schema import Schema
+
+FLAGGED_OPS = Schema(
+    kind="str",  # of the finding
+    rank="int64",
+    step="int64",
+    name="str",
+    transport="str",
+    bytes="int64",
+    transit_us="float64",
+    at_stake_us="float64",
+)
+EVIDENCE_OPS = 5
+NAMED_RANKS = 16
+
+
+@dataclass(frozen=True)
+class Advice:
+    check: Check
+    finding: Finding | None = None
+    flagged: pd.DataFrame = field(default_factory=FLAGGED_OPS.empty)
+
+
+@dataclass(frozen=True)
+class Question:
+    kind: str
+    subject: str
+    needs: str  # the input, as it reads after "no"
+    remedy: str
+
+    def not_checkable(self, cluster: Cluster, missing: str | None = None) -> Advice:
+        note = f"no {missing or self.needs}"
+        if cluster.platform != "ascend":
+            note = "PyTorch traces do not record what each transport carried"
+        return Advice(Check(kind=self.kind, subject=self.subject, outcome="not-checkable", note=note))
+
+    def clean(self, cluster: Cluster, covered: Iterable[int], note: str = "") -> Advice:
+        note = "; ".join(filter(None, (note, self._gaps(cluster, covered))))
+        return Advice(Check(kind=self.kind, subject=self.subject, outcome="clean", note=note))
+
+    def found(
+        self,
+        cluster: Cluster,
+        covered: Iterable[int],
+        ops: pd.DataFrame,
+        *,
+        title: str,
+        detail: str,
+        evidence: Iterable[str] = (),
+    ) -> Advice:
+        """A finding on these operators. Ranks run side by side, so the worst one sets the time at stake."""
+        ops = ops.sort_values("at_stake_ns", ascending=False, kind="stable")
+        times = {"transit_us": ops["transit_ns"] / 1e3, "at_stake_us": ops["at_stake_ns"] / 1e3}
+        flagged = FLAGGED_OPS.table(ops.assign(kind=self.kind, **times))
+        by_rank = flagged.groupby("rank")["at_stake_us"].sum()
+        at_stake_us = float(by_rank.max()) / max(len(cluster.steps), 1)
+        finding = Finding(
+            kind=self.kind,
+            severity=grade(at_stake_us, cluster.step_time_us, cluster.settings.thresholds),
+            ranks=tuple(by_rank.index.tolist()),
+            at_stake_us=at_stake_us,
+            title=title,
+            detail=f"{detail} Rank {by_rank.idxmax()} loses up to {units.duration(at_stake_us)} a step.",
+            evidence=(*evidence, *_describe(flagged.head(EVIDENCE_OPS))),
+            remedy=self.remedy,
+            link=f"#communication?kind={self.kind}",
+        )
+        note = self._gaps(cluster, covered)
+        return Advice(
+            Check(kind=self.kind, subject=self.subject, outcome="finding", note=note), finding, flagged
+        )
+
+    def _gaps(self, cluster: Cluster, covered: Iterable[int]) -> str:
+        left = sorted(set(cluster.tables["comm_ops"]["rank"].unique().tolist()) - set(covered))
+        named = f"{'rank' if len(left) == 1 else 'ranks'} {rank_text(left)}"
+        who = named if len(left) <= NAMED_RANKS else units.counted(len(left), "rank")
+        return f"not checked on {who}: no {self.needs}" if left else ""
+
+
+def _describe(ops: pd.DataFrame) -> list[str]:
+    ops = ops.fillna({"name": "tasks outside any operator"})
+    return [
+        f"Rank {op['rank']}, {op['name']}: {op['bytes']:,} B over {op['transport']} in "
+        f"{units.duration(op['transit_us'])}"
+        + (f", {op['bytes'] / op['transit_us'] / 1e3:.3g} GB/s." if op["transit_us"] else ".")
+        for op in ops.to_dict("records")
+    ]

@@ -1,0 +1,69 @@
+"""How fast the bytes move. A bandwidth is always a sum of bytes over a sum of times."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from reportgen.model.cluster import Cluster
+
+KEYS = ["rank", "step", "group", "transport"]
+FIRST_910_GBPS = {"HCCS": 18.0, "PCIE": 20.0, "RDMA": 12.5}
+LATER_CHIPS_GBPS = {"910B": {"HCCS": 28.0, "RDMA": 25.0}, "910_9": {}, "910C": {}, "950": {}, "310": {}}
+LARGE_PACKET_BYTES = {"HCCS": 32e6, "PCIE": 32e6, "SIO": 32e6, "RDMA": 0.5e6}
+RING_PASSES = {"all_reduce": 2, "all_gather": 1, "reduce_scatter": 1, "all_to_all": 1, "all_to_all_v": 1}
+"""How many times a collective of n members sends (n - 1) / n of its message. The rest send it once, whole."""
+
+
+def with_ops(cluster: Cluster, table: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    """The rows of a digest table, with these columns of the operators that they belong to."""
+    keys = ["rank", "step", "op"]
+    ops = cluster.tables["comm_ops"][[*keys, *columns]].astype({"step": "int64"})
+    return table.merge(ops, on=keys, how="left")
+
+
+def by_transport(cluster: Cluster) -> pd.DataFrame:
+    moved = with_ops(cluster, cluster.tables["transfers"], "group").assign(count=1)
+    sums = moved.groupby(KEYS, as_index=False, dropna=False)[["count", "bytes", "transit_ns"]].sum()
+    transit_ns = sums.pop("transit_ns")
+    return sums.assign(
+        transit_us=transit_ns / 1e3,
+        bandwidth_gbps=sums["bytes"] / transit_ns.where(transit_ns > 0),
+        reference_gbps=sums["transport"].map(_references(cluster)).astype(float),
+    )
+
+
+def packets(cluster: Cluster) -> pd.DataFrame:
+    sized = with_ops(cluster, cluster.tables["packets"], "group")
+    sums = sized.groupby([*KEYS, "size_bytes"], as_index=False, dropna=False)[["count", "transit_ns"]].sum()
+    transit_ns = sums.pop("transit_ns")
+    is_large = sums["size_bytes"] > sums["transport"].map(LARGE_PACKET_BYTES).astype(float)
+    return sums.assign(transit_us=transit_ns / 1e3, is_large=is_large)
+
+
+def bus_bandwidth(cluster: Cluster) -> pd.DataFrame:
+    """Algorithm and bus bandwidth as NCCL defines them. Where not `complete` they are lower bounds."""
+    ops = cluster.tables["comm_ops"]
+    ops = ops[(ops["bytes"].fillna(0) > 0) & (cluster.platform != "ascend")]
+    is_shared = ops["transfer_ns"].notna()
+    ops = ops.assign(
+        count=1,
+        transfer_us=ops["transfer_ns"].fillna(ops["end_ns"] - ops["start_ns"]).astype(float) / 1e3,
+        complete=ops["complete"] & is_shared,
+    )[~(is_shared & ops["collective"].duplicated())]
+    keys = ["step", "group", "kind", "bytes", "complete"]
+    sums = ops.groupby(keys, as_index=False, dropna=False)[["count", "transfer_us"]].sum()
+    sums = sums.astype({"step": "int64", "bytes": "int64"})
+    sizes = {group.id: group.size for group in cluster.groups.values() if group.complete}
+    members = sums["group"].map(sizes).astype(float)
+    passes = sums["kind"].map(RING_PASSES).astype(float)
+    rate = sums["bytes"] * sums["count"] / sums["transfer_us"].where(sums["transfer_us"] > 0) / 1e3
+    factor = (passes * (members - 1) / members).where(passes.notna(), 1)
+    return sums.assign(algorithm_gbps=rate, bus_gbps=rate * factor)
+
+
+def _references(cluster: Cluster) -> Mapping[str, float]:
+    """What a link should reach: as set, else the chip's figures, else those of the first Ascend 910."""
+    chip = next((origin.device_name for origin in cluster.origins.values() if origin.device_name), "")
+    known = next((gbps for name, gbps in LATER_CHIPS_GBPS.items() if name in chip.upper()), FIRST_910_GBPS)
+    given = cluster.settings.thresholds.reference_gbps
+    return {**known, **{str(transport): gbps for transport, gbps in given.items()}}

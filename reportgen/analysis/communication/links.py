@@ -1,0 +1,64 @@
+"""Traffic between pairs of devices, with positions in a group translated to global ranks."""
+
+import pandas as pd
+
+from reportgen import units
+from reportgen.model.capture import Notice
+from reportgen.model.cluster import Cluster
+from reportgen.model.schema import Schema
+
+SEATS = Schema(group="str", position="int64", rank="int64")
+SEAT = ["group", "position"]
+
+
+def between_ranks(cluster: Cluster) -> tuple[pd.DataFrame, tuple[Notice, ...]]:
+    """The `links` table. An end whose rank is unknown is null, and has its position instead."""
+    links = cluster.tables["links"]
+    positional = links[links["positional"]]
+    listed, observed = _listed_seats(cluster, set(positional["group"].unique())), _observed_seats(positional)
+    seats = pd.concat([listed, observed]).drop_duplicates(SEAT)
+    ends = {}
+    for end in ("src", "dst"):
+        seated = links[["group", end]].set_axis(SEAT, axis=1).merge(seats, on=SEAT, how="left")
+        ends[end] = (
+            seated["rank"].set_axis(links.index).where(links["positional"], links[end]).astype("Int64")
+        )
+        ends[f"{end}_position"] = links[end].astype("Int64").where(ends[end].isna())
+    keys = ["step", "group", "src", "dst", "transport", "src_position", "dst_position"]
+    sums = links.assign(**ends).groupby(keys, as_index=False, dropna=False)[["bytes", "transit_ns"]].sum()
+    sums["transit_us"] = sums["transit_ns"] / 1e3
+    return sums[[*keys[:5], "bytes", "transit_us", *keys[5:]]], _conflicts(cluster, listed, observed)
+
+
+def _listed_seats(cluster: Cluster, wanted: set[str]) -> pd.DataFrame:
+    """Members sit in order of rank, where all are known. A group as large as the job holds every rank."""
+    stated_world = max(origin.world_size or 0 for origin in cluster.origins.values())
+    rows = [
+        (group.id, position, rank)
+        for group in cluster.groups.values()
+        if group.id in wanted
+        and (group.size == stated_world or (group.complete and group.size == len(group.ranks)))
+        for position, rank in enumerate(range(stated_world) if group.size == stated_world else group.ranks)
+    ]
+    return SEATS.table(pd.DataFrame(rows, columns=list(SEATS.dtypes)))
+
+
+def _observed_seats(links: pd.DataFrame) -> pd.DataFrame:
+    """A rank records the copies that it ran, so their source is its position. One to itself is surest."""
+    surest_first = links.sort_values("src", key=lambda src: src != links["dst"], kind="stable")
+    own = surest_first.drop_duplicates(["group", "rank"])
+    return SEATS.table({"group": own["group"], "position": own["src"], "rank": own["rank"]})
+
+
+def _conflicts(cluster: Cluster, listed: pd.DataFrame, observed: pd.DataFrame) -> tuple[Notice, ...]:
+    both = observed.merge(listed, on=SEAT, suffixes=("", "_listed"))
+    wrong = both[both["rank"] != both["rank_listed"]]
+    if wrong.empty:
+        return ()
+    first = wrong.iloc[0]
+    message = (
+        f"its link matrix puts rank {first['rank']} at position {first['position']} of group "
+        f"{first['group']}, but the list of members, which was followed, has rank {first['rank_listed']} "
+        f"({units.counted(len(wrong), 'such conflict')})"
+    )
+    return (Notice(cluster.origins[first["rank"]].path, message),)

@@ -1,0 +1,46 @@
+"""The time each rank spends in each group: as matching divides it, and as the profiler recorded it."""
+
+import pandas as pd
+
+from reportgen.layout import rank_text
+from reportgen.model.cluster import Cluster
+from reportgen.model.schema import Schema
+
+GROUPS = Schema(group="str", role="str", ranks="str", size="int64", complete="bool")
+RECORDED = ("transit", "wait", "sync", "idle")
+
+
+def groups(cluster: Cluster) -> pd.DataFrame:
+    return GROUPS.from_rows(
+        [
+            {
+                "group": g.id,
+                "role": g.role,
+                "ranks": rank_text(g.ranks),
+                "size": g.size,
+                "complete": g.complete,
+            }
+            for g in cluster.groups.values()
+        ]
+    )
+
+
+def group_times(cluster: Cluster) -> pd.DataFrame:
+    """Sums by rank, step and group. `delay_us` charges a collective's longest wait to its last member."""
+    ops = cluster.tables["comm_ops"]
+    waited_us = ops["waited_ns"].astype(float) / 1e3
+    delay_us = waited_us.groupby(ops["collective"]).transform("max").where(ops["complete"])
+    is_late = ops["is_last"] & (delay_us > 0)
+    parts = ops[["rank", "step", "group"]].assign(
+        count=1,
+        elapsed_us=(ops["end_ns"] - ops["start_ns"]) / 1e3,
+        transfer_us=ops["transfer_ns"].astype(float) / 1e3,
+        waited_us=waited_us,
+        last_count=is_late.astype(float).where(delay_us.notna()),
+        delay_us=delay_us * is_late,
+        **{f"recorded_{name}_us": ops[f"{name}_ns"].astype(float) / 1e3 for name in RECORDED},
+    )
+    sums = parts.groupby(["rank", "step", "group"], as_index=False, dropna=False).sum(min_count=1)
+    roles = {group.id: group.role for group in cluster.groups.values()}
+    sums.insert(3, "role", sums["group"].map(roles).astype("str"))
+    return sums.astype({"step": "int64", "last_count": "Int64"})

@@ -1,0 +1,57 @@
+"""What communication costs and why: roles and groups, the longest collectives, bandwidth, and links."""
+
+from reportgen.model.run import Run
+from reportgen.report.page import Absent, Page
+from reportgen.report.pages.communication import bandwidth, collectives, groups, matrix
+from reportgen.report.pages.communication.section import PARTS, TRANSPORTS
+from reportgen.report.scope import Steps, steps_within
+
+ROW_BUDGET = 12_000
+MOST_STEPS = 20
+FLAGGED_PER_KIND = 50
+ADVISOR_KINDS = ("small-packets", "byte-alignment", "bandwidth-contention", "retransmission")
+
+
+def page(run: Run) -> Page | Absent:
+    if not {"group_times", "links"} & run.tables.keys():
+        return Absent("Communication", "communication operators: profile a job of several ranks")
+    steps = _steps(run)
+    times = groups.section(run, steps)
+    held = set(times.data["groups"]["group"]) if times.data else set()
+    sections = [
+        times,
+        collectives.section(run, steps),
+        bandwidth.transports(run, steps),
+        bandwidth.packets(run, steps),
+        bandwidth.bus(run, steps),
+        matrix.section(run, steps, held),
+    ]
+    data = {name: table for section in sections for name, table in section.data.items()}
+    if "flagged_ops" in run.tables:
+        data["flagged"] = run.tables["flagged_ops"].groupby("kind").head(FLAGGED_PER_KIND)
+    context = {
+        "steps": steps,
+        "has": set(data),
+        "parts": list(PARTS.values()),
+        "transports": TRANSPORTS,
+        "checks": [check for check in run.checks if check.kind in ADVISOR_KINDS],
+        "flagged_per_kind": FLAGGED_PER_KIND,
+    }
+    return Page(
+        "communication",
+        "Communication",
+        context=context | {name: value for section in sections for name, value in section.context.items()},
+        data=data,
+        charts={name: chart for section in sections for name, chart in section.charts.items()},
+        # Without context parallelism the two roles have the same members, and the layout draws only dp.
+        extra={"alias": {"dp": "dp_cp"} if run.layout.cp == 1 else {}},
+    )
+
+
+def _steps(run: Run) -> Steps:
+    if not run.info.steps:
+        table = run.tables["group_times" if "group_times" in run.tables else "links"]
+        recorded = tuple(sorted(table["step"].unique().tolist()))
+        return Steps(recorded, recorded[:MOST_STEPS])
+    rows = len(run.tables.get("group_times", ())) // len(run.info.steps)
+    return steps_within(run, max(rows, ROW_BUDGET // (MOST_STEPS + 1)), ROW_BUDGET)

@@ -1,0 +1,137 @@
+"""Bandwidth by transport against its reference, packet sizes, and bus bandwidth."""
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from reportgen.model.run import Run
+from reportgen.report import charts
+from reportgen.report.pages.communication.section import Section, gbps, named, per_step, transport_colour
+from reportgen.report.scope import Steps
+
+WITHIN_HOST = ("HCCS", "PCIE", "SIO")
+BUS_ROWS = 200
+
+
+def transports(run: Run, steps: Steps) -> Section:
+    if "bandwidth" not in run.tables:
+        return Section()
+    table = _each_byte_once(named(run, run.tables["bandwidth"]))
+    keys = ["role", "transport"]
+    ranks = per_step(steps, table, [*keys, "rank"], ["bytes", "transit_us"])
+    ranks["slowest_gbps"] = gbps(ranks)
+    slowest = ranks.sort_values("slowest_gbps").drop_duplicates(["step", *keys])
+    rows = per_step(steps, table, keys, ["bytes", "transit_us"]).merge(
+        slowest[["step", *keys, "rank", "slowest_gbps"]].rename(columns={"rank": "slowest"})
+    )
+    rows["bandwidth_gbps"] = gbps(rows)
+    rows["reference_gbps"] = rows["transport"].map(table.groupby("transport")["reference_gbps"].first())
+    rows["reference_share"] = rows["bandwidth_gbps"] / rows["reference_gbps"]
+    return Section(
+        {"used_transports": set(rows["transport"])},
+        {"bandwidth": rows.sort_values("transit_us", ascending=False)},
+        {"bandwidth": _against_reference()},
+    )
+
+
+def packets(run: Run, steps: Steps) -> Section:
+    if "packets" not in run.tables:
+        return Section()
+    table = named(run, run.tables["packets"])
+    table["ceiling_bytes"] = 4 ** np.ceil(np.log2(table["size_bytes"].clip(lower=1)) / 2)
+    table["large"] = table["count"] * table["is_large"]
+    totals = per_step(steps, table, ["role", "transport"], ["count", "large", "transit_us"])
+    totals["large_share"] = totals.pop("large") / totals["count"]
+    sizes = per_step(steps, table, ["role", "transport", "ceiling_bytes"], ["count", "transit_us"])
+    return Section(
+        data={"packets": totals.sort_values("transit_us", ascending=False), "sizes": sizes},
+        charts={"counts": _histogram("count", "Packets"), "times": _histogram("transit_us", "Transit time")},
+    )
+
+
+def bus(run: Run, steps: Steps) -> Section:
+    if "bus_bandwidth" not in run.tables:
+        return Section()
+    table = named(run, run.tables["bus_bandwidth"])
+    rates = ["algorithm_gbps", "bus_gbps"]
+    table[rates] = table[rates].mul(table["transfer_us"], axis=0)
+    rows = per_step(steps, table, ["role", "kind", "bytes", "complete"], ["count", "transfer_us", *rates])
+    rows[rates] = rows[rates].div(rows["transfer_us"], axis=0)
+    rows["basis"] = rows.pop("complete").map({True: "all members", False: "lower bound"})
+    rows = rows.sort_values("transfer_us", ascending=False).groupby("step").head(BUS_ROWS)
+    return Section({"bus_rows": BUS_ROWS}, {"bus": rows}, {"bus": _rate_by_size()})
+
+
+def _each_byte_once(table: pd.DataFrame) -> pd.DataFrame:
+    """SDMA is the sum of the transports within a host: only what they leave unexplained stays under it."""
+    keys, sums = ["rank", "step", "group"], ["bytes", "transit_us"]
+    explained = table[table["transport"].isin(WITHIN_HOST)].groupby(keys)[sums].sum()
+    sdma = table[table["transport"] == "SDMA"].set_index(keys)
+    rest = sdma[sums] - explained.reindex(sdma.index, fill_value=0)
+    # Sizes are recorded rounded, so a trace of a difference is none.
+    sdma = sdma.assign(**rest)[rest["bytes"] > 0.001 * sdma["bytes"]]
+    return pd.concat([table[table["transport"] != "SDMA"], sdma.reset_index()], ignore_index=True)
+
+
+def _against_reference() -> alt.LayerChart:
+    base = (
+        charts.chart()
+        .transform_calculate(label="datum.role + ' · ' + datum.transport")
+        .encode(
+            y=alt.Y("label:N", sort=None, axis=alt.Axis(title=None, ticks=False)),
+            tooltip=charts.tooltips(
+                label="Traffic", bandwidth_gbps="Bandwidth", reference_gbps="Reference", bytes="Moved"
+            ),
+        )
+    )
+    axis = alt.Axis(title="Bandwidth per link (GB/s)", tickCount=5)
+    bars = base.mark_bar().encode(x=alt.X("bandwidth_gbps:Q", axis=axis), color=transport_colour())
+    ticks = base.mark_tick(color="var(--text)", thickness=2, size=24, opacity=1).encode(x="reference_gbps:Q")
+    return alt.LayerChart(layer=[bars, ticks], height=alt.Step(24))
+
+
+def _histogram(measure: str, title: str) -> alt.Chart:
+    return (
+        charts.chart()
+        .transform_aggregate(
+            count="sum(count)", transit_us="sum(transit_us)", groupby=["transport", "ceiling_bytes"]
+        )
+        .mark_bar()
+        .encode(
+            x=alt.X(
+                "ceiling_bytes:O",
+                axis=charts.axis(
+                    "bytes", "Packet size, up to", labelAngle=0, labelOverlap="greedy", ticks=False
+                ),
+            ),
+            y=alt.Y(f"{measure}:Q", axis=charts.axis(measure, f"{title} per step, all ranks")),
+            color=transport_colour(),
+            tooltip=charts.tooltips(
+                transport="Transport", ceiling_bytes="Up to", count="Packets", transit_us="Transit"
+            ),
+        )
+        .properties(height=180)
+    )
+
+
+def _rate_by_size() -> alt.Chart:
+    return (
+        charts.chart()
+        .mark_point(filled=True, size=90, color="var(--communication)", opacity=0.9)
+        .encode(
+            x=alt.X(
+                "bytes:Q", scale=alt.Scale(type="log", base=2), axis=charts.axis("bytes", "Message size")
+            ),
+            y=alt.Y("algorithm_gbps:Q", axis=alt.Axis(title="Algorithm bandwidth (GB/s)", tickCount=5)),
+            shape=alt.Shape("kind:N", legend=alt.Legend(title=None, orient="bottom", columns=3)),
+            tooltip=charts.tooltips(
+                kind="Kind",
+                role="Role",
+                bytes="Size",
+                algorithm_gbps="Algorithm",
+                bus_gbps="Bus",
+                basis="Basis",
+            ),
+        )
+        .properties(height=220)
+    )

@@ -1,0 +1,84 @@
+"""The longest collectives, each with its members lined up on one clock."""
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from reportgen.model.run import Run
+from reportgen.report import charts
+from reportgen.report.pages.communication.section import PARTS, Section, named
+from reportgen.report.scope import Steps
+
+PER_ROLE = 10
+MOST_MEMBERS = 24
+
+
+def section(run: Run, steps: Steps) -> Section:
+    if "comm_ops" not in run.tables:
+        return Section()
+    ops = named(run, run.tables["comm_ops"])
+    is_matched = ops["collective"].notna()
+    context = {
+        "operators": len(ops),
+        "matched": int(is_matched.sum()),
+        "incomplete": int((is_matched & ~ops["complete"]).sum()),
+        "per_role": PER_ROLE,
+        "most_members": MOST_MEMBERS,
+    }
+    # An operator that matched nothing stands alone, under a number that no collective has.
+    ops["collective"] = np.where(is_matched, ops["collective"].fillna(0), -1 - np.arange(len(ops)))
+    ops["longest_us"] = ops["end_us"] - ops["start_us"]
+    each = ops.sort_values("longest_us", ascending=False, kind="stable").drop_duplicates("collective")
+    each = each.assign(in_step=each["step"])
+    longest = steps.with_mean(
+        each.groupby(["step", "role"]).head(PER_ROLE), each.groupby("role").head(PER_ROLE)
+    )
+    members = ops[ops["collective"].isin(longest["collective"])]
+    blamed = members[members["is_last"] & members["complete"]].set_index("collective")["rank"]
+    longest = longest[
+        ["step", "in_step", "role", "collective", "name", "bytes", "longest_us", "transfer_us"]
+    ].assign(
+        waited_us=longest["waited_us"],
+        members=longest["collective"].map(members["collective"].value_counts()),
+        last=longest["collective"].map(blamed).astype("Int64"),
+    )
+    return Section(context, {"collectives": longest, "lined_up": _lined_up(members)}, {"lined_up": _lanes()})
+
+
+def _lined_up(members: pd.DataFrame) -> pd.DataFrame:
+    """The first and last members to arrive, each as a bar of waiting and a bar of transfer."""
+    starts = members.groupby("collective")["start_us"]
+    origin_us = starts.transform("min")
+    members = members.assign(start_us=members["start_us"] - origin_us, end_us=members["end_us"] - origin_us)
+    half = MOST_MEMBERS // 2
+    members = members[(starts.rank("first") <= half) | (starts.rank("first", ascending=False) <= half)]
+    joined_us = members["start_us"] + members["waited_us"]
+    bars = pd.concat(
+        [
+            members.assign(column="waited_us", end_us=joined_us)[members["waited_us"] > 0],
+            members.assign(column="transfer_us", start_us=joined_us)[joined_us.notna()],
+            members.assign(column="unmatched_us")[joined_us.isna()],
+        ]
+    )
+    return bars[["collective", "rank", "column", "start_us", "end_us"]].assign(
+        part=bars["column"].map({column: label for column, (label, _, _) in PARTS.items()}),
+        time_us=bars["end_us"] - bars["start_us"],
+    )
+
+
+def _lanes() -> alt.Chart:
+    colours = {column: colour for column, (_, colour, _) in PARTS.items()}
+    colour = charts.colour_by("column", colours)
+    return (
+        charts.chart()
+        .mark_bar(strokeWidth=1.5)  # the outline keeps a brief transfer visible
+        .encode(
+            y=alt.Y("rank:O", axis=charts.rank_axis(), scale=alt.Scale(paddingInner=0.3)),
+            x=alt.X("start_us:Q", axis=charts.axis("_us", "Time since the first member arrived")),
+            x2="end_us:Q",
+            color=colour,
+            stroke=alt.Stroke("column:N", scale=colour["scale"], legend=None),
+            tooltip=charts.tooltips(rank="Rank", part="Part", start_us="From", time_us="Time"),
+        )
+        .properties(height=alt.Step(20))
+    )

@@ -1,0 +1,147 @@
+"""Time by role, by group and by member: wait against transfer, and who arrives last."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+from reportgen import units
+from reportgen.model.run import Run
+from reportgen.report import charts
+from reportgen.report.pages.communication.section import PARTS, Section, named, per_step, stacked_times
+from reportgen.report.scope import CHART_RANKS, Steps
+
+MEMBER_BUDGET = 12_000
+TIMES = ["elapsed_us", *PARTS]
+RECORDED = ["recorded_transit_us", "recorded_wait_us", "recorded_sync_us", "recorded_idle_us"]
+CLEAR_SHARE = 0.5
+"""A rank is named in the summary only if it causes more than this share of a role's delay."""
+
+
+def section(run: Run, steps: Steps) -> Section:
+    if "group_times" not in run.tables:
+        return Section()
+    times = named(run, run.tables["group_times"])
+    divided_us = times["transfer_us"].fillna(0) + times["waited_us"].fillna(0)
+    undivided_us = (times["elapsed_us"] - divided_us).round(3)
+    times["unmatched_us"] = undivided_us.where(undivided_us > 0)
+    members = per_step(
+        steps, times, ["role", "group", "rank"], ["count", *TIMES, "last_count", "delay_us", *RECORDED]
+    )
+    roles, groups = _summed(members, ["role"]), _summed(members, ["role", "group"])
+    held = _costliest_groups(groups)
+    return Section(
+        context={
+            "held_groups": len(held),
+            "all_groups": groups["group"].nunique(),
+            "chart_ranks": CHART_RANKS,
+        },
+        data={
+            "summary": _summary(roles),
+            "roles": roles,
+            "groups": _described(run, groups[groups["group"].isin(held)]),
+            "members": _with_ratios(members[members["group"].isin(held)]),
+        },
+        charts={"roles": _role_bars(), "members": _member_bars()},
+    )
+
+
+def _summed(members: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """The average member's times and the member who delays the others most, costliest first."""
+    keys = ["step", *keys]
+    ranks = members.groupby([*keys, "rank"], as_index=False)[["count", *TIMES, "delay_us"]].sum(min_count=1)
+    grouped = ranks.groupby(keys)
+    rows = grouped[["count", *TIMES]].sum(min_count=1).div(grouped.size(), axis=0)
+    last = (
+        ranks[ranks["delay_us"] > 0]
+        .sort_values("delay_us")
+        .drop_duplicates(keys, keep="last")
+        .set_index(keys)
+    )
+    rows = rows.assign(
+        captured=grouped.size(),
+        longest_us=grouped["elapsed_us"].max(),
+        waited_share=rows["waited_us"] / rows["elapsed_us"],
+        last=last["rank"].astype("Int64"),
+        delay_us=last["delay_us"],
+        delay_share=last["delay_us"] / grouped["delay_us"].sum(),
+    )
+    return rows.reset_index().sort_values("elapsed_us", ascending=False, kind="stable")
+
+
+def _costliest_groups(groups: pd.DataFrame) -> list[str]:
+    """As many groups as the budget holds, with an equal share of it for each role."""
+    groups = groups.sort_values("longest_us", ascending=False, kind="stable").drop_duplicates("group")
+    before = groups.groupby("role")["captured"].cumsum() - groups["captured"]
+    groups = groups.loc[before.sort_values(kind="stable").index]
+    fits = groups["captured"].cumsum() <= MEMBER_BUDGET
+    return list(groups["group"][fits | ~groups["role"].duplicated()].tolist())
+
+
+def _described(run: Run, groups: pd.DataFrame) -> pd.DataFrame:
+    known = run.tables.get("groups", pd.DataFrame(columns=["group", "ranks", "size", "complete"]))
+    known = known.set_index("group")
+    ranks = (
+        known["ranks"]
+        .astype("str")
+        .str.replace(",", ", ")
+        .str.replace(r"^(.{18,}?), .+", r"\1, …", regex=True)
+    )
+    ranks = ranks.where(known["complete"].astype(bool), ranks + " and perhaps others")
+    return groups.assign(
+        ranks=groups["group"].map(ranks).fillna("unknown"), size=groups["group"].map(known["size"])
+    )
+
+
+def _with_ratios(members: pd.DataFrame) -> pd.DataFrame:
+    transit, wait, sync = (members[column] for column in RECORDED[:3])
+    elapsed = members.groupby(["step", "group"])["elapsed_us"]
+    from_an_end = pd.concat([elapsed.rank("first"), elapsed.rank("first", ascending=False)], axis=1).min(
+        axis=1
+    )
+    return members.assign(
+        recorded_wait_share=wait / (wait + transit),
+        recorded_sync_share=sync / (sync + transit),
+        charted=from_an_end <= CHART_RANKS // 2,
+    )
+
+
+def _summary(roles: pd.DataFrame) -> pd.DataFrame:
+    costliest = roles.groupby("step").head(3).to_dict("records")
+    return pd.DataFrame([{"step": role["step"], "text": _sentence(role)} for role in costliest])
+
+
+def _sentence(role: Mapping[Hashable, Any]) -> str:
+    text = f"{role['role']} groups take {units.duration(role['elapsed_us'])} on their average member"
+    if pd.isna(role["waited_share"]):
+        return f"{text}; wait and transfer cannot be told apart."
+    text += f", {units.percent(role['waited_share'])} of it waiting for other captured members."
+    if pd.notna(role["last"]) and role["delay_share"] > CLEAR_SHARE:
+        text += f" Rank {role['last']} keeps them waiting longest: {units.duration(role['delay_us'])}."
+    return text
+
+
+def _role_bars() -> alt.Chart:
+    return (
+        stacked_times()
+        .encode(
+            y=alt.Y("role:N", sort=None, axis=alt.Axis(title=None, ticks=False)),
+            x=alt.X("time_us:Q", axis=charts.axis("time_us", "Time per step, on the average member")),
+            tooltip=charts.tooltips(role="Role", part="Part", time_us="Time", elapsed_us="In all"),
+        )
+        .properties(height=alt.Step(26))
+    )
+
+
+def _member_bars() -> alt.Chart:
+    return (
+        stacked_times()
+        .transform_filter("datum.charted")
+        .encode(
+            x=alt.X("rank:O", axis=charts.rank_axis(), scale=alt.Scale(paddingOuter=0.5, paddingInner=0.3)),
+            y=alt.Y("time_us:Q", axis=charts.axis("time_us", "Time per step")),
+            tooltip=charts.tooltips(rank="Rank", part="Part", time_us="Time", delay_us="Kept others waiting"),
+        )
+        .properties(height=180)
+    )

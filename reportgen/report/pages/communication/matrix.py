@@ -1,0 +1,138 @@
+"""The source × destination matrix, for the job and for each group. A folded cell shows its slowest link."""
+
+import math
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from reportgen.model.run import Run
+from reportgen.report import charts
+from reportgen.report.pages.communication.section import Section, gbps, named, per_step, transport_colour
+from reportgen.report.scope import Steps
+
+JOB = "job"
+MOST_SIDE = 64
+CELL_BUDGET = 16_000
+RANKS_PER_HOST = 8
+SLOWEST_ROWS = 30
+TELLING_BYTES = 1e6
+"""Below this, latency sets a link's bandwidth, and a low one says nothing about the link."""
+METRICS = {
+    "bandwidth_gbps": "Bandwidth",
+    "bytes": "Size",
+    "transit_us": "Transit time",
+    "transport": "Transport",
+}
+ENDS = ("src", "dst")
+
+
+def section(run: Run, steps: Steps, groups: set[str]) -> Section:
+    if "links" not in run.tables:
+        return Section()
+    table = named(run, run.tables["links"])
+    table = table[(table["transport"] != "LOCAL") & (table["bytes"] > 0)].fillna({"transport": "unknown"})
+    if table.empty:
+        return Section()
+    # An end of unknown rank is numbered by its position, after all ranks.
+    world = int(np.nanmax([run.info.world_size - 1, *table[list(ENDS)].astype(float).max()])) + 1
+    table = table.assign(
+        **{end: table[end].fillna(table[f"{end}_position"] + world).astype("int64") for end in ENDS}
+    )
+    links = per_step(steps, table, ["role", "group", *ENDS, "transport"], ["bytes", "transit_us"])
+    links = _against_peers(links)
+    placed = links[(links["src"] < world) & (links["dst"] < world)]
+    folds = _folds(run, world)
+    in_groups = _cells(links[links["group"].isin(groups)].assign(scope=links["group"]), folds, world)
+    kept = _within_budget(in_groups)
+    slowest = links.sort_values(["peer_share", "bandwidth_gbps"]).groupby("step").head(SLOWEST_ROWS)
+    return Section(
+        context={
+            "metrics": METRICS,
+            "most_side": MOST_SIDE,
+            "is_folded": world > MOST_SIDE,
+            "has_positions": len(placed) < len(links),
+            "link_transports": set(links["transport"]),
+        },
+        data={
+            "cells": pd.concat([_cells(placed.assign(scope=JOB), folds, world), kept]).drop(
+                columns="peer_share"
+            ),
+            "slowest": slowest.assign(link_name=_link_names(slowest, world)).drop(columns=[*ENDS, "group"]),
+        },
+        charts={f"matrix {metric}": _matrix(metric) for metric in METRICS},
+    )
+
+
+def _against_peers(links: pd.DataFrame) -> pd.DataFrame:
+    """Each link's bandwidth, and its share of the median of links that do like work."""
+    links = links.assign(bandwidth_gbps=gbps(links))
+    telling = links["bandwidth_gbps"].where(links["bytes"] >= TELLING_BYTES)
+    like = [links["step"], links["role"], links["transport"], (np.log2(links["bytes"]) / 2).round()]
+    return links.assign(peer_share=telling / telling.groupby(like).transform("median"))
+
+
+def _folds(run: Run, world: int) -> pd.DataFrame:
+    """By rank, the first rank and the name of its host, or of its run of hosts where those are too many."""
+    ranks = pd.Series(np.arange(world))
+    hosts = ranks.map({origin.rank: origin.host for origin in run.inputs if origin.host})
+    is_known = hosts.nunique() > 1
+    hosts = hosts.ffill().bfill() if is_known else ranks // RANKS_PER_HOST
+    per_fold = math.ceil(hosts.nunique() / MOST_SIDE)
+    members = ranks.groupby(pd.factorize(hosts)[0] // per_fold)
+    first, last = members.transform("min"), members.transform("max")
+    names = hosts if is_known and per_fold == 1 else first.astype("str") + "-" + last.astype("str")
+    return pd.DataFrame({"first": first, "name": names})
+
+
+def _cells(links: pd.DataFrame, folds: pd.DataFrame, world: int) -> pd.DataFrame:
+    links = links.dropna(subset="scope")
+    sides = links.groupby("scope")[list(ENDS)].transform("nunique").max(axis=1)
+    is_folded = sides > MOST_SIDE
+    at = {}
+    for end in ENDS:
+        # Positions have no host, so they fold into one.
+        at[f"{end}_at"] = (
+            links[end].mask(is_folded, links[end].map(folds["first"]).fillna(world)).astype("int64")
+        )
+    links = links.assign(**at, is_folded=is_folded, is_idle=links["peer_share"].isna())
+    grouped = links.sort_values(["is_idle", "bandwidth_gbps"]).groupby(["step", "scope", *at], as_index=False)
+    slowest = {name: (name, "first") for name in (*ENDS, "bandwidth_gbps", "transport", "is_folded")}
+    cells = grouped.agg(
+        bytes=("bytes", "sum"), transit_us=("transit_us", "sum"), peer_share=("peer_share", "min"), **slowest
+    )
+    cells["link_name"] = _link_names(cells, world)
+    for end in ENDS:
+        fold_names = cells[f"{end}_at"].map(folds["name"]).fillna("unknown")
+        cells[end] = _end_names(cells[end], world).mask(cells["is_folded"], fold_names)
+    return cells.drop(columns="is_folded")
+
+
+def _within_budget(cells: pd.DataFrame) -> pd.DataFrame:
+    """The groups whose cells fit, those with the slowest links first."""
+    groups = cells.groupby("scope")["peer_share"].agg(["min", "size"]).sort_values("min", kind="stable")
+    fits = groups["size"].cumsum() - groups["size"] < CELL_BUDGET
+    return cells[cells["scope"].isin(groups.index[fits])]
+
+
+def _end_names(ends: "pd.Series[int]", world: int) -> "pd.Series[str]":
+    return ends.astype("str").where(ends < world, "#" + (ends - world).astype("str"))
+
+
+def _link_names(links: pd.DataFrame, world: int) -> "pd.Series[str]":
+    return _end_names(links["src"], world) + " → " + _end_names(links["dst"], world)
+
+
+def _matrix(metric: str) -> alt.Chart:
+    return (
+        charts.chart()
+        .mark_rect(stroke="var(--surface)", strokeWidth=0.5)
+        .encode(
+            x=alt.X(
+                "dst:N", sort=alt.EncodingSortField("dst_at", "min"), axis=charts.rank_axis("Destination")
+            ),
+            y=alt.Y("src:N", sort=alt.EncodingSortField("src_at", "min"), axis=charts.rank_axis("Source")),
+            color=transport_colour() if metric == "transport" else charts.heat(metric, METRICS[metric]),
+            tooltip=charts.tooltips(src="Source", dst="Destination", link_name="Slowest link", **METRICS),
+        )
+    )
