@@ -62,6 +62,7 @@ def draw_layout(layout: Layout, out: Path) -> None:
 def _nothing_readable(paths: Sequence[Path], losses: Sequence[Notice]) -> ReportgenError:
     causes = [f"{loss.path}: {loss.message}" for loss in losses[:5]]
     causes = causes or [
-        "Expected rank folders of the Ascend profiler, msprof output or cluster_analysis_output."
+        "Expected PyTorch profiler traces (JSON, plain or gzip), rank folders of the Ascend profiler, "
+        "msprof output or cluster_analysis_output."
     ]
     return ReportgenError("\n".join([f"{', '.join(map(str, paths))}: no readable profile found.", *causes]))

@@ -1,7 +1,6 @@
 """From digests in any order to one cluster: a capture per rank, the chosen steps, groups and a layout."""
 
 import re
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen import layout, units
-from reportgen.analysis import groups
+from reportgen.analysis import groups, one_job
 from reportgen.errors import ReportgenError
 from reportgen.model.capture import Notice
 from reportgen.model.cluster import Cluster, Digest
@@ -19,8 +18,10 @@ from reportgen.model.settings import Settings
 
 
 def assemble(digests: Sequence[Digest], settings: Settings) -> Cluster:
+    digests, deviceless = one_job.without_bystanders(digests)
+    one_job.refuse_several_jobs(digests)
     numbered, numbering = _number(digests)
-    by_rank, passed_over = _one_per_rank(numbered)
+    by_rank, passed_over = one_job.one_per_rank(numbered)
     tables = _stack(by_rank)
     merged = groups.merge_groups(by_rank, tables)
     resolution = layout.resolve(settings.layout, groups.layout_evidence(by_rank, merged, tables))
@@ -33,6 +34,7 @@ def assemble(digests: Sequence[Digest], settings: Settings) -> Cluster:
         tables=_keep_steps(tables, settings.steps) if settings.steps else tables,
         warnings=(
             *(warning for digest in by_rank.values() for warning in digest.warnings),
+            *deviceless,
             *numbering,
             *passed_over,
             *(Notice(".", message) for message in resolution.warnings),
@@ -66,19 +68,6 @@ def _number(digests: Sequence[Digest]) -> tuple[list[Digest], list[Notice]]:
         known.append(replace(digest, origin=msgspec.structs.replace(origin, rank=rank)))
         notices.append(Notice(origin.path, f"records no rank; numbered {rank} by its host and device"))
     return known, notices
-
-
-def _one_per_rank(digests: Sequence[Digest]) -> tuple[dict[int, Digest], list[Notice]]:
-    captures = defaultdict(list)
-    for digest in digests:
-        captures[digest.origin.rank or 0].append(digest)
-    chosen, notices = {}, []
-    for rank in sorted(captures):
-        *older, newest = sorted(captures[rank], key=lambda d: (d.origin.captured_at_ns or 0, d.origin.path))
-        chosen[rank] = newest
-        message = f"skipped: rank {rank} has several captures, and {newest.origin.path} is the newest"
-        notices += [Notice(digest.origin.path, message) for digest in older]
-    return chosen, notices
 
 
 def _stack(digests: Mapping[int, Digest]) -> dict[str, pd.DataFrame]:

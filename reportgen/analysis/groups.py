@@ -1,7 +1,7 @@
 """Communication groups and the parallel layout, from all that the ranks say of them."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -72,12 +72,13 @@ def layout_evidence(
     # Groups known only by sight are evidence when nobody is missing from any of them.
     by_sight = unlisted if all(group.size == len(group.ranks) for group in unlisted) else []
     by_sight = [group for group in by_sight if group.complete]
+    named = tuple((group.role or "", group.ranks or ()) for group in described.values())
     return Evidence(
         ranks=tuple(digests),
         world=max((digest.origin.world_size or 0 for digest in digests.values()), default=0) or None,
         sizes=next((each.sizes for each in hints if each.sizes), {}),
         indices={rank: digest.hints.indices for rank, digest in digests.items() if digest.hints.indices},
-        named=tuple((group.role or "", group.ranks or ()) for group in described.values()),
+        named=() if _hides_its_axis(named) else named,
         unnamed=(
             *(group.ranks for group in by_sight if group.id not in pairwise),
             *(ranks for each in hints for ranks in each.collectives),
@@ -86,6 +87,18 @@ def layout_evidence(
             *(group.ranks for group in by_sight if group.id in pairwise and len(group.ranks) == 2),
             *(ranks for each in hints for ranks in each.p2p),
         ),
+    )
+
+
+def _hides_its_axis(named: Sequence[tuple[str, tuple[int, ...]]]) -> bool:
+    """Whether a framework made nameless groups of everyone and of one, as it would for any single axis."""
+    sizes = {len(ranks) for _, ranks in named}
+    nameless = {len(ranks) for role, ranks in named if not role}
+    return (
+        len(sizes) == 2
+        and 1 in sizes
+        and nameless == sizes
+        and not any(layouts.group_type(r) for r, _ in named)
     )
 
 

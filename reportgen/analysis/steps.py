@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from reportgen.intervals import Intervals, Times
 from reportgen.model.capture import UNMARKED_STEP, Capture
 
+NO_LAUNCH = np.iinfo(np.int64).max
+
 
 def assign_steps(capture: Capture) -> Capture:
     """The capture with a step on every kernel and op: the recorded one, else that of its launch or start."""
@@ -17,11 +19,21 @@ def assign_steps(capture: Capture) -> Capture:
     if not any(unassigned):
         return capture
     numbers, starts = _step_starts(capture)
-    return replace(
-        capture,
-        kernels=_with_steps(capture.kernels, numbers, starts),
-        comm_ops=_with_steps(capture.comm_ops, numbers, starts),
+    tables = (capture.kernels, capture.comm_ops)
+    began, launches = (
+        np.concatenate([table[column].to_numpy(np.int64, na_value=NO_LAUNCH) for table in tables])
+        for column in ("start_ns", "launch_ns")
     )
+    issued = np.where(launches == NO_LAUNCH, began, launches)
+    if capture.origin.platform == "gpu":
+        issued = np.where(launches == NO_LAUNCH, np.minimum(began, _next_launches(began, launches)), issued)
+    # The device runs behind the host, so work after a step's mark stays in that step until the next begins.
+    found = numbers[np.maximum(np.searchsorted(starts, issued, side="right") - 1, 0)]
+    kernels, comm_ops = (
+        table.assign(step=table["step"].fillna(pd.Series(steps, table.index)))
+        for table, steps in zip(tables, np.split(found, [len(capture.kernels)]), strict=True)
+    )
+    return replace(capture, kernels=kernels, comm_ops=comm_ops)
 
 
 def steps_of(table: pd.DataFrame) -> NDArray[np.int64]:
@@ -44,7 +56,11 @@ def busy_by_step(capture: Capture) -> Iterator[tuple[int, Intervals, Intervals]]
     computing, communicating = _unions(capture.kernels), _unions(capture.comm_ops)
     never = Intervals.union_of([], [])
     for step in sorted(computing.keys() | communicating.keys()):
-        yield step, computing.get(step, never), communicating.get(step, never)
+        own = computing.get(step, never)
+        if capture.origin.platform == "gpu":
+            # One stream can start on a step while another finishes the last. That time counts once.
+            own -= computing.get(step - 1, never)
+        yield step, own, communicating.get(step, never)
 
 
 def _unions(table: pd.DataFrame) -> dict[int, Intervals]:
@@ -66,8 +82,9 @@ def _step_starts(capture: Capture) -> tuple[NDArray[np.int64], Times]:
     return steps_of(marks), marks["start_ns"].to_numpy(np.int64)
 
 
-def _with_steps(table: pd.DataFrame, numbers: NDArray[np.int64], starts: Times) -> pd.DataFrame:
-    # The device runs behind the host, so work after a step's mark stays in that step until the next begins.
-    issued = table["launch_ns"].fillna(table["start_ns"]).to_numpy(np.int64)
-    found = numbers[np.maximum(np.searchsorted(starts, issued, side="right") - 1, 0)]
-    return table.assign(step=table["step"].fillna(pd.Series(found, table.index)))
+def _next_launches(began: Times, launches: Times) -> Times:
+    """When the next work with a known launch was issued. What the device ran before it was issued before."""
+    order = np.argsort(began, kind="stable")
+    known = np.flatnonzero(launches[order] != NO_LAUNCH)
+    following = np.searchsorted(began[order][known], began)
+    return np.append(launches[order][known], NO_LAUNCH)[following]

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reportgen.analysis.steps import rows_by, spans_of, steps_of
+from reportgen.intervals import Intervals, Times
 from reportgen.model.capture import Capture
 from reportgen.model.schema import Schema
 
@@ -99,6 +100,17 @@ def _texts(labels: pd.Categorical, rows: NDArray[np.intp]) -> NDArray[np.object_
     return np.array([*labels.categories.tolist(), None], dtype=object).take(labels.codes[rows])
 
 
+def _within_wrapped_ops(kernels: pd.DataFrame, starts: Times, ends: Times, otherwise: Times) -> Times:
+    """On a CPU a kernel wraps its host ops: an instant within those that fill most of it, if they do."""
+    first, last = spans_of(kernels)
+    covered = Intervals.union_of(starts, ends)
+    if not covered:
+        return otherwise
+    following = np.minimum(np.searchsorted(covered.ends, first, side="right"), len(covered) - 1)
+    filled = 2 * covered.length_within(first, last) > last - first
+    return np.where(filled, np.maximum(covered.starts[following], first), otherwise)
+
+
 def _owners(capture: Capture) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """For each kernel, the family of the outermost host op around its launch, and if that is backward."""
     kernels, ops = capture.kernels, capture.host_ops
@@ -117,6 +129,8 @@ def _owners(capture: Capture) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     candidates = np.flatnonzero(op_families != NO_FAMILY)
     candidates = candidates[np.lexsort((-ends[candidates], starts[candidates]))]
     launches = kernels["launch_ns"].to_numpy(np.int64, na_value=-1)
+    if capture.origin.platform == "cpu":
+        launches = _within_wrapped_ops(kernels, starts[candidates], ends[candidates], launches)
     launched_by = rows_by(kernels["launch_thread"].to_numpy(np.int64, na_value=-1))
     for thread, among in rows_by(ops["thread"].to_numpy()[candidates]).items():
         if (rows := launched_by.get(thread)) is None:

@@ -5,10 +5,14 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
+import msgspec
+import pandas as pd
+
 from reportgen.model.capture import Group
 from reportgen.readers.kineto.events import UNKNOWN, Args, whole
 
 LARGEST_GROUP = 1 << 22
+SERVING_ENGINE = re.compile(r"vllm::|sglang::|sgl_kernel::")
 
 
 class _EvenlySpaced(tuple[int, ...]):
@@ -35,6 +39,16 @@ def process_groups(distributed: dict[str, Any], collectives: Iterable[Args]) -> 
             ranks = _members(args.group_ranks, whole(args.group_size), *spacing)
             groups[name] = _group(name, args.group_role, ranks)
     return groups
+
+
+def with_serving_roles(groups: dict[str, Group], ops: pd.DataFrame, names: Iterable[str]) -> dict[str, Group]:
+    """Serving engines describe no group. If one alone reduces and gathers, it is tensor parallel."""
+    used = ops["group"].dropna().unique().tolist()
+    if len(used) != 1 or groups[used[0]].role or set(ops["kind"]) != {"all_reduce", "all_gather"}:
+        return groups
+    if not any(map(SERVING_ENGINE.search, names)):
+        return groups
+    return groups | {used[0]: msgspec.structs.replace(groups[used[0]], role="tp")}
 
 
 def group_name(args: Args) -> str:

@@ -12,7 +12,7 @@ from reportgen.model.capture import STEP_MARKS, Capture, Notice, Origin
 from reportgen.readers.journal import counted
 from reportgen.readers.kineto import tables, work
 from reportgen.readers.kineto.events import UNKNOWN, Spans, Trace, read_trace, whole
-from reportgen.readers.kineto.groups import process_groups
+from reportgen.readers.kineto.groups import process_groups, with_serving_roles
 
 VERSIONS = {
     "nccl_version": "NCCL",
@@ -67,12 +67,14 @@ class TraceSource:
         collectives = [trace.collectives[row] for row in spans.collective[spans.collective != UNKNOWN]]
         groups = process_groups(_distributed(trace.properties), collectives)
         memory = tables.memory(trace.allocations, merged_rank, device, losses.append)
+        ops = tables.comm_ops(trace, spans, done.take(done.communicates), groups)
+        work.warn_of_backlog(done, steps, losses.append)
         return Capture(
             origin=origin,
-            groups=tuple(groups.values()),
+            groups=tuple(with_serving_roles(groups, ops, trace.names).values()),
             warnings=tuple(Notice(self.label, message) for message in losses),
             kernels=tables.kernels(trace, spans, done.take(~done.communicates)),
-            comm_ops=tables.comm_ops(trace, spans, done.take(done.communicates), groups),
+            comm_ops=ops,
             host_ops=tables.host_ops(trace, spans),
             autograd_links=tables.autograd_links(spans),
             step_marks=STEP_MARKS.table(steps._asdict()),

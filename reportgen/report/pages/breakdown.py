@@ -17,7 +17,7 @@ RATIOS = {"computing_share": "var(--computing)", "communication_share": "var(--c
 
 def page(run: Run) -> Page | Absent:
     if "breakdown" not in run.tables:
-        return Absent("Breakdown", "a step summary (step_trace_time.csv), or kernels to derive one from")
+        return Absent("Breakdown", "kernels, or on Ascend a step summary (step_trace_time.csv)")
     steps = steps_within(run, len(run.info.ranks), ROW_BUDGET)
     charted = ranks_within(run, CHART_RANKS)
     figures = rank_figures(run, steps)

@@ -23,7 +23,7 @@ BRANCH_COLOURS = {
 def page(run: Run) -> Page | Absent:
     if "overall" not in run.tables:
         return Absent(
-            "Overall", "a step summary, and kernel_details.csv or a profiler database for categories"
+            "Overall", "kernels: profile with the device's activity switched on"
         )
     ranks = ranks_within(run, TREE_RANKS)
     rows = categories.rows(run)

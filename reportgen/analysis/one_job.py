@@ -1,0 +1,167 @@
+"""Makes one job of the digests found: what belongs to it, and one digest for each rank."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from reportgen import units
+from reportgen.errors import ReportgenError
+from reportgen.model.capture import UNMARKED_STEP, Notice
+from reportgen.model.cluster import Digest
+
+PLATFORMS = {"ascend": "Ascend NPUs", "gpu": "GPUs", "cpu": "CPUs alone"}
+SAME_RUN_WITHIN_US = 3600e6
+"""How far two captures of one run may lie from where their step numbers put them, at the least."""
+
+
+def without_bystanders(digests: Sequence[Digest]) -> tuple[list[Digest], list[Notice]]:
+    """Leaves out processes with no device, steps or communication, such as a server's front end."""
+    has_devices = any(digest.origin.platform != "cpu" for digest in digests)
+    ranks, idle, warnings = [], [], []
+    for digest in digests:
+        origin = digest.origin
+        if origin.platform != "cpu" or len(digest.tables["comm_ops"]):
+            ranks.append(digest)
+        elif origin.rank is None and _steps(digest) <= {UNMARKED_STEP}:
+            idle.append(digest)
+        elif has_devices:
+            warnings.append(
+                Notice(origin.path, "skipped: it recorded no device work, unlike the other ranks")
+            )
+        else:
+            ranks.append(digest)
+    if not ranks:
+        if working := [digest for digest in idle if _steps(digest)]:
+            ranks, idle = working, [digest for digest in idle if not _steps(digest)]
+        else:
+            raise ReportgenError(f"{idle[0].origin.path}: holds no kernels, operators or communication")
+    if idle:
+        reason = "has no rank, steps or device work, like the front end of a server"
+        first = ranks[0].origin
+        unused = (*first.unused, *(Notice(digest.origin.path, reason) for digest in idle))
+        ranks[0] = replace(ranks[0], origin=msgspec.structs.replace(first, unused=unused))
+    return ranks, warnings
+
+
+def refuse_several_jobs(digests: Sequence[Digest]) -> None:
+    platforms = {f"ran on {PLATFORMS[d.origin.platform]}": d.origin.path for d in digests}
+    worlds = {
+        f"is of a job of {units.counted(n, 'rank')}": d.origin.path
+        for d in digests
+        if (n := d.origin.world_size)
+    }
+    for facts in (platforms, worlds):
+        if len(facts) > 1:
+            first, second, *_ = (f"{path} {fact}" for fact, path in facts.items())
+            raise ReportgenError(
+                f"the input holds different jobs: {first}, but {second}. Build each on its own"
+            )
+
+
+def one_per_rank(digests: Sequence[Digest]) -> tuple[dict[int, Digest], list[Notice]]:
+    """The best capture of each rank, joined with those that hold other steps of the same run."""
+    captures = defaultdict(list)
+    for digest in digests:
+        captures[digest.origin.rank or 0].append(digest)
+    chosen, notices = {}, []
+    for rank in sorted(captures):
+        chosen[rank], passed_over = _choose(rank, captures[rank])
+        notices += passed_over
+    return chosen, [*notices, *_far_apart(list(chosen.values()))]
+
+
+def _choose(rank: int, captures: list[Digest]) -> tuple[Digest, list[Notice]]:
+    if len(captures) == 1:
+        return captures[0], []
+    captures = sorted(captures, key=lambda d: (d.origin.captured_at_ns or 0, _fullness(d), d.origin.path))
+    exports = [digest for digest in captures if _same_recording(digest, captures[-1])]
+    best = max(reversed(exports), key=_fullness)
+    kept, taken, notices = [best], _steps(best), []
+    for digest in reversed(captures):
+        if digest is best:
+            continue
+        if taken.isdisjoint(_steps(digest)) and _same_run(digest, best):
+            kept.append(digest)
+            taken |= _steps(digest)
+            continue
+        why = "the fullest export" if _same_recording(digest, best) else "the newest"
+        message = f"skipped: rank {rank} has several captures, and {best.origin.path} is {why}"
+        notices.append(Notice(digest.origin.path, message))
+    return _join(sorted(kept, key=lambda digest: min(_steps(digest), default=0))), notices[::-1]
+
+
+def _steps(digest: Digest) -> set[int]:
+    return set(digest.tables["breakdown"]["step"].tolist())
+
+
+def _fullness(digest: Digest) -> int:
+    if digest.origin.platform == "ascend":
+        return 0
+    return int(digest.tables["operators"]["count"].sum()) + len(digest.tables["comm_ops"])
+
+
+def _same_recording(one: Digest, other: Digest) -> bool:
+    """Two exports of one recording have ops that start in the same nanosecond."""
+    if one is other or one.origin.platform == "ascend":
+        return one is other
+    return bool(np.isin(one.tables["comm_ops"]["start_ns"], other.tables["comm_ops"]["start_ns"]).any())
+
+
+def _same_run(one: Digest, other: Digest) -> bool:
+    """Whether two traces can be windows on one process, with their steps in the order of their times."""
+    ours, theirs = one.origin, other.origin
+    steps = [min(_steps(digest), default=UNMARKED_STEP) for digest in (one, other)]
+    if ours.platform == "ascend" or UNMARKED_STEP in steps:
+        return False
+    if (ours.host, ours.device, ours.device_name) != (theirs.host, theirs.device, theirs.device_name):
+        return False
+    if not (ours.captured_at_ns and theirs.captured_at_ns):
+        return True
+    later_us = (theirs.captured_at_ns - ours.captured_at_ns) / 1e3 * np.sign(steps[1] - steps[0])
+    expected_us = abs(steps[1] - steps[0]) * np.fmax(one.tables["breakdown"]["step_time_us"].max(), 0)
+    return bool(0 <= later_us <= SAME_RUN_WITHIN_US + 10 * expected_us)
+
+
+def _join(digests: Sequence[Digest]) -> Digest:
+    first = digests[0]
+    if len(digests) == 1:
+        return first
+    offsets = np.cumsum([0, *(len(digest.tables["comm_ops"]) for digest in digests[:-1])]).tolist()
+    tables = {}
+    for name, empty in first.tables.items():
+        parts = [(digest.tables[name], offset) for digest, offset in zip(digests, offsets, strict=True)]
+        moved = [t.assign(op=t["op"] + offset) if "op" in t else t for t, offset in parts if len(t)]
+        if name == "memory" and moved:
+            # Each curve has its own time axis, so the one that holds the peak stands for all.
+            moved = [max(moved, key=lambda curve: curve["allocated_bytes"].max())]
+        tables[name] = pd.concat(moved or [empty], ignore_index=True)
+    files = tuple(digest.origin.path for digest in digests)
+    unused = tuple(notice for digest in digests for notice in digest.origin.unused)
+    return replace(
+        first,
+        origin=msgspec.structs.replace(first.origin, files=files, unused=unused),
+        groups=tuple({group.id: group for digest in digests for group in digest.groups}.values()),
+        warnings=tuple(warning for digest in digests for warning in digest.warnings),
+        tables=tables,
+    )
+
+
+def _far_apart(digests: Sequence[Digest]) -> list[Notice]:
+    dated = sorted(
+        (origin.captured_at_ns, origin.path)
+        for origin in (digest.origin for digest in digests)
+        if origin.captured_at_ns and origin.platform != "ascend"
+    )
+    for (earlier_ns, earlier), (later_ns, later) in pairwise(dated):
+        if (gap_us := (later_ns - earlier_ns) / 1e3) > SAME_RUN_WITHIN_US:
+            message = (
+                f"starts {gap_us / 3600e6:,.1f} hours after {earlier}. Either a clock is wrong, "
+                "or these are different jobs and each should be built on its own"
+            )
+            return [Notice(later, message)]
+    return []
