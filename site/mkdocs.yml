@@ -13,6 +13,7 @@ nav:
   - index.md
   - inputs.md
   - report.md
+  - timeline.md
   - commands.md
   - layouts.md
   - matching.md

@@ -102,6 +102,9 @@ AUTOGRAD_LINKS = Schema(
 )
 """Each forward host op with the backward op that autograd ran for it."""
 
+PASSES = Schema(name="str", direction="str", start_ns="int64", end_ns="int64")
+"""Pipeline passes on the device, where a tool recorded them: "forward", "backward" or "both" at once."""
+
 STEP_MARKS = Schema(step="int64", start_ns="int64", end_ns="int64")
 """Steps as the host saw them. The device can run far behind."""
 
@@ -181,6 +184,7 @@ class Capture:
     links: pd.DataFrame = field(default_factory=LINKS.empty)
     host_ops: pd.DataFrame = field(default_factory=HOST_OPS.empty)
     autograd_links: pd.DataFrame = field(default_factory=AUTOGRAD_LINKS.empty)
+    passes: pd.DataFrame = field(default_factory=PASSES.empty)
     step_marks: pd.DataFrame = field(default_factory=STEP_MARKS.empty)
     step_summary: pd.DataFrame = field(default_factory=STEP_SUMMARY.empty)
     memory: pd.DataFrame = field(default_factory=MEMORY.empty)

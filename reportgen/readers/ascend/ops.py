@@ -31,6 +31,7 @@ class Op(Struct, gc=False):
     launch_ns: int | None = None
     launch_thread: int | None = None
     peer: int | None = None
+    pair: str | None = None  # what both ends call a send and its receive, where a tool paired them
     bytes: int | None = None
     transit_ns: int | None = None
     wait_ns: int | None = None
@@ -137,7 +138,7 @@ def correct_kinds(links: Sequence[Link], named: Iterable[tuple[str | None, str]]
 def ops_table(ops: Sequence[Op]) -> pd.DataFrame:
     rows = [
         (
-            *(op.name, comm_kind(op.name), op.group, op.name, op.start_ns, op.end_ns, op.step),
+            *(op.name, comm_kind(op.name), op.group, op.pair or op.name, op.start_ns, op.end_ns, op.step),
             *(op.launch_ns, op.launch_thread, op.peer, op.bytes),
             *(op.transit_ns, op.wait_ns, op.sync_ns, op.idle_ns),
         )

@@ -40,6 +40,7 @@ def read_timeline(path: Path, warn: Warn) -> Timeline:
             tasks=tasks,
             host_ops=section("host operators", tables.host_ops),
             autograd_links=section("autograd links", tables.autograd_links),
+            passes=section("pipeline passes", tables.passes),
             step_marks=section("step marks", tables.step_marks),
         )
 
@@ -92,6 +93,8 @@ class _Tables:
             **self._launches(rows["connection"]),
         )
         data_types = self._enum("ENUM_HCCL_DATA_TYPE")
+        pairs = self._database.rows("COMMUNICATION_OP", "opId", "startNs", "opConnectionId")
+        pair_names = {(op, start_ns): str(pair) for op, start_ns, pair in pairs if pair not in (None, "")}
         ops = [
             Op(
                 row["name"] or "unnamed",
@@ -103,6 +106,7 @@ class _Tables:
                 launch_ns=row["launch_ns"],
                 launch_thread=row["launch_thread"],
                 bytes=names.message_bytes(row["count"], data_types(row["data_type"])),
+                pair=pair_names.get((row["id"], row["start_ns"])),
             )
             for row in rows.to_pylist()
         ]
@@ -173,6 +177,15 @@ class _Tables:
             {f"{end}_{name}": ops[name] for end, ops in ends.items() for name in (*SPAN, "thread")}
         )
 
+    def passes(self) -> pa.Table:
+        """What msprof-analyze's `pp_chart` adds to the database."""
+        rows = self._database.integers("StepTaskInfo", **SPAN)
+        labels = pa.array(
+            [str(name or "") for (name,) in self._database.rows("StepTaskInfo", "name")], pa.string()
+        )
+        directions = translate(labels, _pass_direction, pa.string())
+        return self._valid(with_columns(rows, name=labels, direction=directions), "StepTaskInfo")
+
     def step_marks(self) -> pa.Table:
         """STEP_TIME, and the framework's own mark for each step that is not in it."""
         listed = self._database.integers("STEP_TIME", step="id", **SPAN).drop_null()
@@ -206,7 +219,9 @@ class _Tables:
         )
 
     def _spans(self, table: str, where: str = "1", /, **columns: str) -> pa.Table:
-        rows = self._database.integers(table, where, **SPAN, **columns)
+        return self._valid(self._database.integers(table, where, **SPAN, **columns), table)
+
+    def _valid(self, rows: pa.Table, table: str) -> pa.Table:
         valid = rows.filter(
             pc.and_(pc.greater(rows["end_ns"], 0), pc.less_equal(rows["start_ns"], rows["end_ns"]))
         )
@@ -300,6 +315,11 @@ class _Tables:
         """Older databases have no table for an enumeration, and keep its names with the other strings."""
         members: dict[int, str] = dict(self._database.rows(table, "id", "name"))
         return lambda key: members.get(key) or self._string(key)
+
+
+def _pass_direction(name: str) -> str:
+    """Passes are named "FP" and "BP", or by micro-batch: "3", "3B", "7F+13B"."""
+    return "both" if "+" in name else "backward" if "B" in name else "forward"
 
 
 def _thread(global_ids: pa.Array) -> pa.Array:

@@ -151,6 +151,7 @@ class _Sections:
             links=communication.links_table(self.links if device == busiest else []),
             host_ops=to_frame(model.HOST_OPS, timeline.host_ops),
             autograd_links=to_frame(model.AUTOGRAD_LINKS, timeline.autograd_links),
+            passes=to_frame(model.PASSES, timeline.passes if device == busiest else None),
             step_marks=to_frame(model.STEP_MARKS, _in_order(timeline.step_marks, "start_ns")),
             step_summary=to_frame(model.STEP_SUMMARY, _in_order(steps, "step")),
             memory=to_frame(model.MEMORY, _in_order(memory, "time_ns")),

@@ -18,6 +18,7 @@ class Timeline:
     tasks: pa.Table | None = None  # `op` counts within `ops`, and so does `sibling`, any op of the group
     host_ops: pa.Table | None = None
     autograd_links: pa.Table | None = None
+    passes: pa.Table | None = None
     step_marks: pa.Table | None = None
     launches: pa.Table | None = None  # start_ns, device, stream, launch_ns, launch_thread
     overlap: pa.Table | None = None  # the profiler's lanes of computing and free time: name, start_ns, end_ns

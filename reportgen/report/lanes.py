@@ -1,0 +1,53 @@
+"""Which ranks the timeline holds, and which of them it opens with."""
+
+import numpy as np
+import pandas as pd
+
+from reportgen.layout import coordinates, groups
+from reportgen.model.run import Run
+from reportgen.report.scope import ranks_within
+
+OPENING_LANES = 16
+HELD_LANES = 96
+GROUP_LANES = 16
+GROUP_TYPES = ("pp", "tp", "dp")
+
+
+def lanes_of(run: Run, ranks: list[int]) -> pd.DataFrame:
+    """A row for each rank held, the most telling first, with its stage and the number of each group."""
+    layout = run.layout.layout()
+    members = {kind: groups(layout)[kind] for kind in GROUP_TYPES} if layout else {}
+    numbers = {kind: np.argsort(rows, axis=None) // rows.shape[1] for kind, rows in members.items()}
+
+    def peers(rank: int, kind: str) -> list[int]:
+        return ranks_within(run, GROUP_LANES, members[kind][numbers[kind][rank]].tolist()) if layout else []
+
+    def first(limit: int, wanted: list[int]) -> list[int]:
+        present = set(ranks)
+        return [rank for rank in dict.fromkeys(wanted) if rank in present][:limit]
+
+    blamed = first(4, [rank for finding in run.findings for rank in finding.ranks[:2]])
+    leading = first(OPENING_LANES, [*blamed, *_critical_ranks(run)])
+    sample = ranks_within(run, OPENING_LANES, ranks)
+    anchors = blamed or [*leading, *ranks_within(run, 4, ranks)][:1]
+    opening = first(OPENING_LANES, [*leading, *anchors, *peers(anchors[0], "pp"), *sample])
+    related = [peer for rank in anchors for kind in GROUP_TYPES for peer in peers(rank, kind)]
+    wanted = [*opening, *related, *_critical_ranks(run), *ranks_within(run, HELD_LANES, ranks)]
+    held = first(HELD_LANES, wanted)
+    return pd.DataFrame(
+        {
+            "rank": held,
+            "opening": np.isin(held, opening),
+            "stage": coordinates(layout)["pp"][held] if layout and layout.pp > 1 else None,
+            **{kind: number[held] for kind, number in numbers.items()},
+        }
+    )
+
+
+def _critical_ranks(run: Run) -> list[int]:
+    """The ranks on the critical path, those that hold most of it first."""
+    if "critical_path" not in run.tables:
+        return []
+    path = run.tables["critical_path"]
+    held_us = (path["end_us"] - path["start_us"]).groupby(path["rank"]).sum()
+    return list(held_us.sort_values(ascending=False, kind="stable").index.tolist())

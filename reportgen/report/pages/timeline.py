@@ -1,0 +1,167 @@
+"""Ranks as lanes on one axis: a bounded choice of ranks, steps and operators."""
+
+import numpy as np
+import pandas as pd
+
+from reportgen.intervals import Intervals
+from reportgen.model.capture import P2P_KINDS
+from reportgen.model.run import Run
+from reportgen.report.lanes import GROUP_TYPES, lanes_of
+from reportgen.report.page import Absent, Page
+from reportgen.report.words import name_steps
+
+MOST_STEPS = 24
+MOST_ROWS = 100_000  # of spans, passes and operators; the slowest step is held even if it has more
+MOST_OPS = 50_000
+MOST_PASSES = 30_000
+MOST_SLICES = 20_000
+LISTED_PER_STEP = 50
+
+OP_COLUMNS = ["name", "kind", "role", "collective", "bytes", "waited_us"]
+PASS_COLUMNS = ["name", "direction", "microbatch", "chunk", "on_host"]
+DRAWN_TABLES = ("compute_spans", "comm_ops", "passes", "critical_path")
+
+Drawn = dict[str, pd.DataFrame]
+
+
+def page(run: Run) -> Page | Absent:
+    whole = {name: run.tables[name] for name in DRAWN_TABLES if name in run.tables}
+    if not whole:
+        return Absent("Timeline", "timed kernels or communication: a trace, kernel_details.csv or a database")
+    ranks = sorted({rank for table in whole.values() for rank in table["rank"].unique().tolist()})
+    lanes = lanes_of(run, ranks)
+    held = _where(whole, "rank", lanes["rank"].tolist())
+    steps = _slowest_steps(run, held)
+    held = _where(held, "step", steps)
+
+    data = {"lanes": lanes.merge(run.tables["clocks"][["rank", "clock"]]), "extents": _extents(run, held)}
+    if "compute_spans" in held:
+        data["spans"] = _spans(held["compute_spans"])
+    if "comm_ops" in held:
+        data |= _communication(held["comm_ops"], whole["comm_ops"])
+    if "passes" in held:
+        data["passes"] = _timed(_longest(held["passes"], MOST_PASSES), PASS_COLUMNS)
+    if "critical_path" in held:
+        path = whole["critical_path"]
+        data["path"] = _timed(_longest(path[path["step"].isin(steps)], MOST_PASSES), [])
+
+    layout = run.layout.layout()
+    sizes = {kind: size for kind in GROUP_TYPES if layout and (size := getattr(layout, kind)) > 1}
+    context = {
+        "ranks": sorted(lanes["rank"]),
+        "opening": int(lanes["opening"].sum()),
+        "untimed": sorted(set(run.info.ranks) - set(ranks)),
+        "steps": [(step, name_steps([step]).capitalize()) for step in sorted(steps)],
+        "slowest_step": steps[0],
+        "sizes": sizes,
+        "clocks": [sorted(each) for _, each in data["lanes"].groupby("clock")["rank"]],
+        "drawn": set(data),
+        "folded_ops": len(held.get("comm_ops", ())) - len(data.get("ops", ())),
+        "omitted_passes": len(held.get("passes", ())) - len(data.get("passes", ())),
+        "omitted_hops": "path" in data and len(data["path"]) == MOST_PASSES,
+        "has_unknown": not data["extents"]["has_kernels"].all(),
+        "has_unsplit": "rest" in data or ("ops" in data and data["ops"]["waited_us"].hasnans),
+        "has_pairs": "ops" in data and data["ops"]["kind"].isin(P2P_KINDS).any(),
+    }
+    return Page("timeline", "Timeline", context=context, data=data, extra={"sizes": sizes})
+
+
+def _where(tables: Drawn, column: str, values: list[int]) -> Drawn:
+    chosen = {name: table[table[column].isin(values)] for name, table in tables.items()}
+    return {name: table for name, table in chosen.items() if len(table)}
+
+
+def _slowest_steps(run: Run, held: Drawn) -> list[int]:
+    """As many steps as fit, the slowest first."""
+    rows = pd.concat([table["step"] for table in held.values()]).value_counts().sort_index()
+    times = run.tables["breakdown"].groupby("step")["step_time_us"].max().reindex(rows.index)
+    slowest = times.sort_values(ascending=False, kind="stable").index[:MOST_STEPS]
+    fitting = int((rows.loc[slowest].cumsum() <= MOST_ROWS).sum())
+    return list(slowest[: max(fitting, 1)].tolist())
+
+
+def _longest(table: pd.DataFrame, limit: int) -> pd.DataFrame:
+    return table.loc[(table["end_us"] - table["start_us"]).nlargest(limit).index.sort_values()]
+
+
+def _timed(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """Rows as the script draws them. Lengths to a tenth of a microsecond pack far smaller than ends."""
+    length_us = (table["end_us"] - table["start_us"]).round(1)
+    return table[["rank", "step", *columns]].assign(start_us=table["start_us"].round(1), length_us=length_us)
+
+
+def _extents(run: Run, held: Drawn) -> pd.DataFrame:
+    """Each rank's step, from the end of the one before, so that a stall between steps shows as idle."""
+    work = pd.concat(
+        held[name][["rank", "step", "start_us", "end_us"]].assign(has_kernels=name == "compute_spans")
+        for name in ("compute_spans", "comm_ops")
+        if name in held
+    )
+    extents = work.groupby(["rank", "step"], as_index=False).agg(
+        start_us=("start_us", "min"), end_us=("end_us", "max"), has_kernels=("has_kernels", "any")
+    )
+    times = extents.merge(run.tables["breakdown"], how="left", on=["rank", "step"])["step_time_us"]
+    began = (extents["end_us"] - times).where(extents["has_kernels"])
+    return _timed(extents.assign(start_us=np.fmin(extents["start_us"], began)), ["has_kernels"])
+
+
+def _spans(spans: pd.DataFrame) -> pd.DataFrame:
+    """Each span with the percentage of it that computes, away from communication and beside it."""
+    quiet_us = spans["end_us"] - spans["start_us"] - spans["communication_us"]
+    shares = {
+        "alone": (spans["computing_us"] - spans["overlapped_us"]) / quiet_us,
+        "beside": spans["overlapped_us"] / spans["communication_us"],
+    }
+    percents = {name: (100 * each.fillna(0).clip(0, 1)).round().astype(int) for name, each in shares.items()}
+    return _timed(spans.assign(**percents), list(percents))
+
+
+def _communication(ops: pd.DataFrame, everyones: pd.DataFrame) -> Drawn:
+    """The longest operators, what is known of their collectives, and the others as slices of time."""
+    collectives = _collectives(everyones[everyones["collective"].isin(ops["collective"].dropna())])
+    # Members are kept together: the one that came last has the shortest operator, and matters most.
+    weights = ops["collective"].map(collectives["longest_us"]).fillna(ops["end_us"] - ops["start_us"])
+    is_kept = ops.index.isin(weights.astype(float).nlargest(MOST_OPS).index)
+    kept = ops[is_kept]
+    data = {"ops": _timed(kept.assign(waited_us=kept["waited_us"].round(1)), OP_COLUMNS)}
+    collectives = collectives[collectives.index.isin(kept["collective"])].reset_index()
+    if len(collectives):
+        data["collectives"] = collectives[["collective", "members", "complete", "last"]]
+        by_wait = collectives.sort_values(["waited_us", "longest_us"], ascending=False)
+        data["listed"] = by_wait.groupby("step").head(LISTED_PER_STEP)
+    if not is_kept.all():
+        data["rest"] = _slices(ops[~is_kept])
+    return data
+
+
+def _collectives(ops: pd.DataFrame) -> pd.DataFrame:
+    last = ops["rank"].astype("Int64").where(ops["is_last"].fillna(False).astype(bool))
+    return (
+        ops.assign(length_us=ops["end_us"] - ops["start_us"], last=last)
+        .groupby("collective")
+        .agg(
+            step=("step", "first"),
+            name=("name", "first"),
+            role=("role", "first"),
+            members=("rank", "size"),
+            complete=("complete", "all"),
+            last=("last", "first"),
+            waited_us=("waited_us", "max"),
+            longest_us=("length_us", "max"),
+        )
+    )
+
+
+def _slices(ops: pd.DataFrame) -> pd.DataFrame:
+    """The share of each slice of time that these operators fill, so that they are not drawn as idle."""
+    lanes = ops.groupby(["rank", "step"])
+    count = max(MOST_SLICES // lanes.ngroups, 1)
+    parts = []
+    for (rank, step), own in lanes:
+        starts, ends = own["start_us"].to_numpy() * 1e3, own["end_us"].to_numpy() * 1e3
+        edges = np.linspace(starts.min(), ends.max() + count, count + 1).astype(np.int64)
+        share = Intervals.union_of(starts, ends).length_within(edges[:-1], edges[1:]) / np.diff(edges)
+        times = {"start_us": edges[:-1] / 1e3, "end_us": edges[1:] / 1e3}
+        parts.append(pd.DataFrame({"rank": rank, "step": step, "share": share.round(2), **times}))
+    slices = pd.concat(parts)
+    return _timed(slices[slices["share"] > 0], ["share"])

@@ -1,0 +1,212 @@
+import { selectRows } from "./data.js";
+import { el } from "./dom.js";
+import { FORMATTERS } from "./format.js";
+import { parseFragment, pickRow, setKeys } from "./state.js";
+import { AXIS_HEIGHT, endOf, passLabel, stackLanes, timelinePlot } from "./timeline-plot.js";
+import { listenForZoom, TimeWindow, zoomButtons } from "./timeline-zoom.js";
+
+const MOST_PIPELINE_LANES = 8;
+const REACH_PIXELS = 2;
+const PAIR_ORDER = ["send", "send_recv", "recv"];
+const ZOOM_HELP = "Drag to zoom in, then to pan; Shift-drag or Ctrl-wheel zooms further.";
+
+/** The lanes that the view asks for, and a sentence on those it cannot have. */
+function chooseLanes({ data, extra }, view, members) {
+  const held = selectRows(data.lanes);
+  const chosen = held.find((lane) => String(lane.rank) === view.rank);
+  const size = extra.sizes[view.lanes];
+  if (!size) {
+    const isMember = (lane) => members.some((op) => op.rank === lane.rank);
+    const isWanted = (lane) => view.lanes === "all" || lane.opening || lane === chosen || isMember(lane);
+    return { lanes: held.filter(isWanted), caption: "" };
+  }
+  const anchor = chosen ?? held[0];
+  const lanes = held.filter((lane) => lane[view.lanes] === anchor[view.lanes]);
+  const part = lanes.length < size ? `: this page holds ${lanes.length} of its ${size} ranks` : "";
+  return { lanes, caption: `The ${view.lanes} group of rank ${anchor.rank}${part}. ` };
+}
+
+/** Matched sends and receives with both ends on show, the sender first. */
+function sendPairs(ops) {
+  const ends = ops.filter((op) => op.lane && op.collective != null && PAIR_ORDER.includes(op.kind));
+  return [...Map.groupBy(ends, (op) => op.collective).values()]
+    .filter((pair) => pair.length === 2)
+    .map((pair) => pair.sort((a, b) => PAIR_ORDER.indexOf(a.kind) - PAIR_ORDER.indexOf(b.kind)));
+}
+
+/** All that is drawn of one step, whatever the window. */
+function timelineScene(payload, view, isNarrow) {
+  const ofStep = (name) => (payload.data[name] ? selectRows(payload.data[name], ["step"], view) : []);
+  const [ops, extents] = [ofStep("ops"), ofStep("extents")];
+  const members = ops.filter((op) => op.collective != null && String(op.collective) === view.collective);
+  const { lanes, caption } = chooseLanes(payload, view, members);
+  const isPipeline = view.lanes === "pp" || lanes.length <= MOST_PIPELINE_LANES;
+  const tables = {
+    ops,
+    spans: ofStep("spans"),
+    rest: ofStep("rest"),
+    passes: isPipeline ? ofStep("passes") : [],
+  };
+  const path = view.path === "hidden" ? [] : ofStep("path");
+  const byRank = new Map(lanes.map((lane) => [lane.rank, lane]));
+  for (const lane of lanes.sort((a, b) => a.rank - b.rank)) {
+    const stage = lane.stage == null ? "" : ` · ${isNarrow ? "pp" : "stage "}${lane.stage}`;
+    lane.label = `${isNarrow ? "" : "Rank "}${lane.rank}${stage}`;
+    lane.extent = extents.find((extent) => extent.rank === lane.rank);
+    for (const name of Object.keys(tables)) lane[name] = [];
+  }
+  for (const [name, rows] of Object.entries(tables)) {
+    for (const row of rows) byRank.get(row.rank)?.[name].push(row);
+  }
+  for (const row of [...ops, ...path]) row.lane = byRank.get(row.rank);
+  const bounds = [...extents, ...lanes.flatMap((lane) => lane.passes)];
+  const start = Math.min(...bounds.map((row) => row.start_us));
+  const pairs = isPipeline ? sendPairs(ops) : [];
+  return {
+    lanes,
+    caption,
+    path,
+    pairs,
+    start,
+    end: Math.max(start + 1, ...bounds.map(endOf)),
+    height: stackLanes(lanes, pairs.length > 0),
+    rank: Number(view.rank),
+    picked: members,
+    members: members.filter((op) => op.lane),
+    collective: members.length ? selectRows(payload.data.collectives, ["collective"], view)[0] : undefined,
+  };
+}
+
+function pickSummary({ picked, members, collective }, view, shown) {
+  const clear = el("button", { "data-clear": "collective" }, "Clear");
+  if (!view.collective) return el("span", { class: "note" }, "Click communication to mark all its members.");
+  if (!collective) {
+    return [el("span", { class: "alert" }, "This page does not hold that collective in this step."), clear];
+  }
+  const longest = picked.reduce((a, b) => (b.waited_us > a.waited_us ? b : a));
+  const sentences = [
+    collective.last == null ? "Who came last is not known." : `Rank ${collective.last} came last.`,
+    longest.waited_us > 0 && `Rank ${longest.rank} waited ${FORMATTERS.duration(longest.waited_us)}.`,
+    members.length < collective.members && `${members.length} of ${collective.members} members are on show.`,
+    !collective.complete && "Some members were not captured, and may have come later.",
+  ];
+  const onclick = () => {
+    const [from, to] = [Math.min(...picked.map((op) => op.start_us)), Math.max(...picked.map(endOf))];
+    shown.show(from - (to - from) / 2, to + (to - from) / 2);
+    shown.save();
+  };
+  return [
+    el("span", {}, el("b", {}, picked[0].name), ": ", sentences.filter(Boolean).join(" ")),
+    el("button", { onclick, "data-focus": "collective" }, "Zoom to it"),
+    clear,
+  ];
+}
+
+/** The rows at an instant, the shortest first; failing any, those within reach of it. */
+function rowsAt(rows, time, reach) {
+  const within = (margin) =>
+    rows.filter((row) => row.start_us - margin <= time && time <= endOf(row) + margin);
+  return (within(0).length ? within(0) : within(reach)).sort((a, b) => a.length_us - b.length_us);
+}
+
+function describeOp(op) {
+  const { duration, size } = FORMATTERS;
+  const facts = [op.role && `${op.role} group`, op.bytes != null && size(op.bytes), duration(op.length_us)];
+  const split =
+    op.waited_us == null
+      ? "Its wait is not known"
+      : `Wait ${duration(op.waited_us)}, transfer ${duration(Math.max(op.length_us - op.waited_us, 0))}`;
+  return `${op.name}\n${facts.filter(Boolean).join(" · ")}\n${split}`;
+}
+
+function describePass(pass) {
+  const which = pass.name
+    ? pass.name
+    : `${passLabel(pass)}: ${pass.direction}, micro-batch ${pass.microbatch}`;
+  const chunk = pass.chunk ? `, model chunk ${pass.chunk}` : "";
+  return `${which}${chunk}, ${FORMATTERS.duration(pass.length_us)} on the ${pass.on_host ? "host" : "device"}`;
+}
+
+function describeInstant({ lane, time, ops }, start) {
+  const { duration } = FORMATTERS;
+  const [span] = rowsAt(lane.spans, time, 0);
+  const busy = span?.[rowsAt(ops, time, 0).length ? "beside" : "alone"];
+  const facts = [
+    ...rowsAt(lane.passes, time, 0).map(describePass),
+    busy && `Computing: a span of ${duration(span.length_us)}${busy < 100 ? `, ${busy}% busy` : ""}`,
+    ...ops.slice(0, 3).map(describeOp),
+    rowsAt(lane.rest, time, 0).length && "Short communication operators",
+  ].filter(Boolean);
+  const isIdle = lane.extent?.has_kernels && rowsAt([lane.extent], time, 0).length;
+  const otherwise = isIdle ? "Idle" : lane.extent?.has_kernels ? "Outside this step" : "Computing unknown";
+  return [`Rank ${lane.rank} at ${duration(time - start)}`, ...(facts.length ? facts : [otherwise])].join(
+    "\n",
+  );
+}
+
+/** A link that names a collective and no step means the collective's step. */
+function withStepOfCollective(node, { ops }, view) {
+  if (!view.collective || parseFragment(location.hash).keys.step) return view;
+  const step = ops?.step[ops.collective.indexOf(Number(view.collective))];
+  if (step === undefined) return view;
+  // The page's later widgets share this view.
+  view.step = node.closest(".page").querySelector("[data-key=step]").value = String(step);
+  return view;
+}
+
+export function drawTimeline(node, payload, asked) {
+  const view = withStepOfCollective(node, payload.data, asked);
+  const width = node.clientWidth;
+  const scene = timelineScene(payload, view, width < 600);
+  const shown = new TimeWindow(scene.start, scene.end, view);
+  const left = Math.round(Math.max(9, ...scene.lanes.map((lane) => lane.label.length)) * 6.6) + 8;
+  const plot = el("div", {
+    class: "timeline-plot",
+    tabindex: 0,
+    role: "application",
+    "aria-label": `Timeline of ${scene.lanes.length} ranks. ${ZOOM_HELP}`,
+    "data-focus": "timeline",
+  });
+  const tip = el("div", { class: "timeline-tip", role: "tooltip", hidden: "" });
+  const paint = (range) =>
+    plot.replaceChildren(timelinePlot(scene, shown, { left, width, height: scene.height }, range));
+  const yOf = (event) => event.clientY - plot.getBoundingClientRect().top;
+  const partAt = (event) => (event.clientX - plot.getBoundingClientRect().left - left) / (width - 2 - left);
+  const pointedAt = (event) => {
+    const lane = scene.lanes.find(({ head, bottom }) => head <= yOf(event) && yOf(event) <= bottom);
+    const time = shown.from + partAt(event) * shown.width;
+    return lane && { lane, time, ops: rowsAt(lane.ops, time, (REACH_PIXELS * shown.width) / width) };
+  };
+  const onPick = (event) => {
+    const pointed = pointedAt(event);
+    if (pointed && partAt(event) < 0) return pickRow(pointed.lane, ["rank"]);
+    const op = pointed?.ops.find((each) => each.collective != null);
+    setKeys({
+      collective: String(op?.collective) === view.collective ? null : op?.collective,
+      step: view.step,
+    });
+  };
+  listenForZoom(plot, shown, { partAt, paint, onPick, isOnAxis: (event) => yOf(event) < AXIS_HEIGHT });
+  plot.addEventListener("pointermove", (event) => {
+    const pointed = !event.buttons && partAt(event) >= 0 && pointedAt(event);
+    tip.hidden = !pointed;
+    if (!pointed) return;
+    tip.textContent = describeInstant(pointed, scene.start);
+    const corner = node.getBoundingClientRect();
+    tip.style.left = `${Math.max(Math.min(event.clientX - corner.left + 12, width - tip.offsetWidth), 0)}px`;
+    tip.style.top = `${event.clientY - corner.top + 18}px`;
+  });
+  plot.addEventListener("pointerleave", () => tip.toggleAttribute("hidden", true));
+  paint();
+  const about = `${scene.caption}${FORMATTERS.duration(shown.width)} on show, timed from the step's start. ${ZOOM_HELP}`;
+  node.replaceChildren(
+    el("div", { class: "timeline-bar" }, zoomButtons(shown), el("span", { class: "note" }, about)),
+    el(
+      "div",
+      { class: "timeline-bar timeline-pick", "data-reveal": "collective" },
+      pickSummary(scene, view, shown),
+    ),
+    plot,
+    tip,
+  );
+}
