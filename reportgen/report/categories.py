@@ -12,6 +12,7 @@ TOP_ROWS = {
     "E2E Time": "Total",
 }
 COMMUNICATION = "Exposed communication"
+NO_TRANS = "/No Trans"  # only Ascend tells casts apart, so elsewhere this row repeats its parent
 ROLL_UP = {"total_us": "sum", "count": "sum", "min_us": "min", "max_us": "max"}
 
 
@@ -20,6 +21,8 @@ def rename(paths: "pd.Series[str]", run: Run) -> "pd.Series[str]":
 
     def renamed(path: str) -> str:
         top, slash, rest = path.partition("/")
+        if run.info.platform != "ascend":
+            rest = rest.removesuffix(NO_TRANS)
         return TOP_ROWS[top] + slash + rest.replace("Cube", hardware.cube).replace("Vector", hardware.vector)
 
     return paths.map({path: renamed(path) for path in paths.unique()})
@@ -28,6 +31,8 @@ def rename(paths: "pd.Series[str]", run: Run) -> "pd.Series[str]":
 def rows(run: Run) -> pd.DataFrame:
     """Every rank's tree. Groups go by their role, so that the same row means the same on every rank."""
     overall = run.tables["overall"]
+    if run.info.platform != "ascend":
+        overall = overall[~overall["path"].str.endswith(NO_TRANS)]
     overall = overall.assign(category=rename(overall["path"], run), count=overall["count"].astype(float))
     parts = [overall[~overall["category"].str.startswith(f"{COMMUNICATION}/")].drop(columns="path")]
     if "exposed" in run.tables:

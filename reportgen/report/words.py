@@ -32,7 +32,7 @@ TERMS = {
         "Exposed communication", "Communication, waiting for peers included, that no computing hides."
     ),
     "communication_us": Term("Communication", "Communication runs, hidden by computing or not."),
-    "free_us": Term("Idle", "The device neither computes nor communicates. The profiler calls this Free."),
+    "free_us": Term("Idle", "The device neither computes nor communicates. Ascend calls this Free."),
     "preparing_us": Term("Preparing", "From the step's start on the host to its first work on the device."),
     "device_us": Term("Device time", "Computing, exposed communication, idle and preparing together."),
     "bubble_us": Term(

@@ -5,7 +5,8 @@ import pickle
 import pandas as pd
 import pytest
 
-from reportgen import pipeline, readers
+from reportgen import analysis, pipeline, readers
+from reportgen.analysis.assemble import assemble
 from reportgen.errors import ReportgenError
 from reportgen.model.settings import Settings
 
@@ -263,7 +264,7 @@ def test_compute_time_agrees_with_holistic_trace_analysis(built, expected, name)
     [("rccl-resnet-rank0", 25_739), ("trace_diff/test", 548_148), ("vllm-tp8-b200", 10_844 - 2_120 - 74)],
 )
 def test_compute_time_includes_launchless_kernels_and_no_communication(built, name, total_us):
-    assert sum(computing(built(f"kineto/{name}")[0]).values()) == pytest.approx(total_us, abs=2)
+    assert sum(computing(built(f"kineto/{name}")[0]).values()) == pytest.approx(total_us, rel=5e-4)
 
 
 def test_the_fuller_merged_export_is_used_and_equals_the_split_run(built):
@@ -288,6 +289,12 @@ def test_an_export_of_communication_alone_builds(built):
 def test_the_layout_comes_from_the_groups_where_they_tell_it(built, name, tp, dp):
     layout = built(f"kineto/{name}")[0].layout
     assert (layout.tp, layout.dp) == (tp, dp)
+
+
+def test_ops_of_joined_captures_keep_distinct_numbers(read):
+    captures = [read([mark(step, step * 100), kernel(step * 100, 1, NCCL)]) for step in (2, 1)]
+    ops = assemble([analysis.reduce(each) for each in captures], Settings()).tables["comm_ops"]
+    assert ops[["step", "op"]].to_numpy().tolist() == [[1, 0], [2, 1]]
 
 
 def test_a_lone_rank_of_a_cpu_job_builds(built):

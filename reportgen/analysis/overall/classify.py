@@ -33,7 +33,7 @@ NO_FAMILY = -1
 HOST_OP_PATTERNS = (
     "flash_attention|fusion_attention|flashattn|xformers_flash|efficient_attention|flash2attn",
     "aten::(addmm|bmm|mm|matmul)",
-    "^aten::conv",
+    "^aten::(cudnn_|miopen_)?conv",
 )
 TYPE_PATTERNS = ("flashattention|fusedinferattention", "matmul", "^conv(?!ert)")
 TYPE_PRECEDENCE = (ATTENTION, CONV, MATMUL)
