@@ -16,6 +16,7 @@ nav:
   - timeline.md
   - commands.md
   - layouts.md
+  - communication.md
   - matching.md
   - simulator.md
   - development.md

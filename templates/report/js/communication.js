@@ -27,7 +27,7 @@ export function settleGroup(node, payload, view) {
     .closest(".page")
     .querySelectorAll(".group-name")
     .forEach((name) => {
-      name.textContent = chosen ? `${chosen.role}, ranks ${chosen.ranks}` : "no group";
+      name.textContent = chosen ? `the ${chosen.role} group of ranks ${chosen.ranks}` : "no group";
     });
 
   const lacksRank = view.role && /^\d+$/.test(view.rank) && !own.some(inRole);

@@ -51,7 +51,7 @@ function groupButtons(groups, chosen, elements, about) {
 
 function communicationLink(group, view) {
   if (!group || !document.getElementById("communication")) return [];
-  const href = `#communication?${new URLSearchParams({ role: group.type, rank: view.rank })}`;
+  const href = `#communication?${new URLSearchParams({ role: group.type, rank: view.rank, members: 1 })}`;
   return [el("a", { href }, `See this ${group.type} group's communication →`)];
 }
 

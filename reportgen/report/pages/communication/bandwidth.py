@@ -43,9 +43,14 @@ def packets(run: Run, steps: Steps) -> Section:
     totals = per_step(steps, table, ["role", "transport"], ["count", "large", "transit_us"])
     totals["large_share"] = totals.pop("large") / totals["count"]
     sizes = per_step(steps, table, ["role", "transport", "ceiling_bytes"], ["count", "transit_us"])
+    # Empty bins stay on the axis, so that a gap between sizes shows as one.
+    bins = [4**power for power in range(max(round(np.log2(sizes["ceiling_bytes"].max()) / 2), 13) + 1)]
     return Section(
         data={"packets": totals.sort_values("transit_us", ascending=False), "sizes": sizes},
-        charts={"counts": _histogram("count", "Packets"), "times": _histogram("transit_us", "Transit time")},
+        charts={
+            "counts": _histogram("count", "Packets", bins),
+            "times": _histogram("transit_us", "Transit", bins),
+        },
     )
 
 
@@ -90,7 +95,7 @@ def _against_reference() -> alt.LayerChart:
     return alt.LayerChart(layer=[bars, ticks], height=alt.Step(24))
 
 
-def _histogram(measure: str, title: str) -> alt.Chart:
+def _histogram(measure: str, title: str, bins: list[int]) -> alt.Chart:
     return (
         charts.chart()
         .transform_aggregate(
@@ -100,11 +105,17 @@ def _histogram(measure: str, title: str) -> alt.Chart:
         .encode(
             x=alt.X(
                 "ceiling_bytes:O",
+                scale=alt.Scale(domain=bins),
                 axis=charts.axis(
-                    "bytes", "Packet size, up to", labelAngle=0, labelOverlap="greedy", ticks=False
+                    "bytes",
+                    "Packet size, up to",
+                    labelAngle=0,
+                    labelOverlap="greedy",
+                    labelSeparation=8,
+                    ticks=False,
                 ),
             ),
-            y=alt.Y(f"{measure}:Q", axis=charts.axis(measure, f"{title} per step, all ranks")),
+            y=alt.Y(f"{measure}:Q", axis=charts.axis(measure, f"{title} per step")),
             color=transport_colour(),
             tooltip=charts.tooltips(
                 transport="Transport", ceiling_bytes="Up to", count="Packets", transit_us="Transit"

@@ -36,7 +36,7 @@ def section(run: Run, steps: Steps) -> Section:
     members = ops[ops["collective"].isin(longest["collective"])]
     blamed = members[members["is_last"] & members["complete"]].set_index("collective")["rank"]
     longest = longest[
-        ["step", "in_step", "role", "collective", "name", "bytes", "longest_us", "transfer_us"]
+        ["step", "in_step", "role", "collective", "name", "kind", "bytes", "longest_us", "transfer_us"]
     ].assign(
         waited_us=longest["waited_us"],
         members=longest["collective"].map(members["collective"].value_counts()),

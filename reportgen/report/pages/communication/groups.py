@@ -10,13 +10,14 @@ from reportgen import units
 from reportgen.model.run import Run
 from reportgen.report import charts
 from reportgen.report.pages.communication.section import PARTS, Section, named, per_step, stacked_times
-from reportgen.report.scope import CHART_RANKS, Steps
+from reportgen.report.scope import ALL, CHART_RANKS, Steps
 
 MEMBER_BUDGET = 12_000
 TIMES = ["elapsed_us", *PARTS]
 RECORDED = ["recorded_transit_us", "recorded_wait_us", "recorded_sync_us", "recorded_idle_us"]
-CLEAR_SHARE = 0.5
-"""A rank is named in the summary only if it causes more than this share of a role's delay."""
+ACROSS_STAGES = ("pp", "embd", "mp")
+TELLING_SHARE = 0.1
+"""The summary names a rank only if it delays the others by more than this share of the role's time."""
 
 
 def section(run: Run, steps: Steps) -> Section:
@@ -26,9 +27,7 @@ def section(run: Run, steps: Steps) -> Section:
     divided_us = times["transfer_us"].fillna(0) + times["waited_us"].fillna(0)
     undivided_us = (times["elapsed_us"] - divided_us).round(3)
     times["unmatched_us"] = undivided_us.where(undivided_us > 0)
-    members = per_step(
-        steps, times, ["role", "group", "rank"], ["count", *TIMES, "last_count", "delay_us", *RECORDED]
-    )
+    members = _members(run, steps, times)
     roles, groups = _summed(members, ["role"]), _summed(members, ["role", "group"])
     held = _costliest_groups(groups)
     return Section(
@@ -47,12 +46,22 @@ def section(run: Run, steps: Steps) -> Section:
     )
 
 
+def _members(run: Run, steps: Steps, times: pd.DataFrame) -> pd.DataFrame:
+    """Each rank's sums by group. Its mean is over its own steps, which can be fewer than the job's."""
+    sums = ["count", *TIMES, "last_count", "delay_us", *RECORDED]
+    members = per_step(steps, times, ["role", "group", "rank"], sums)
+    own_steps = run.tables.get("breakdown", times).groupby("rank")["step"].nunique()
+    scale = (len(steps.captured) / members["rank"].map(own_steps)).where(members["step"] == ALL).fillna(1)
+    return members.assign(**members[sums].mul(scale, axis=0))
+
+
 def _summed(members: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """The average member's times and the member who delays the others most, costliest first."""
     keys = ["step", *keys]
-    ranks = members.groupby([*keys, "rank"], as_index=False)[["count", *TIMES, "delay_us"]].sum(min_count=1)
+    sums = ["count", "last_count", *TIMES]
+    ranks = members.groupby([*keys, "rank"], as_index=False)[[*sums, "delay_us"]].sum(min_count=1)
     grouped = ranks.groupby(keys)
-    rows = grouped[["count", *TIMES]].sum(min_count=1).div(grouped.size(), axis=0)
+    rows = grouped[sums].sum(min_count=1).div(grouped.size(), axis=0)
     last = (
         ranks[ranks["delay_us"] > 0]
         .sort_values("delay_us")
@@ -65,7 +74,6 @@ def _summed(members: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
         waited_share=rows["waited_us"] / rows["elapsed_us"],
         last=last["rank"].astype("Int64"),
         delay_us=last["delay_us"],
-        delay_share=last["delay_us"] / grouped["delay_us"].sum(),
     )
     return rows.reset_index().sort_values("elapsed_us", ascending=False, kind="stable")
 
@@ -90,7 +98,8 @@ def _described(run: Run, groups: pd.DataFrame) -> pd.DataFrame:
     )
     ranks = ranks.where(known["complete"].astype(bool), ranks + " and perhaps others")
     return groups.assign(
-        ranks=groups["group"].map(ranks).fillna("unknown"), size=groups["group"].map(known["size"])
+        ranks=groups["group"].map(ranks).astype("str").fillna("unknown"),
+        size=groups["group"].map(known["size"]),
     )
 
 
@@ -113,12 +122,16 @@ def _summary(roles: pd.DataFrame) -> pd.DataFrame:
 
 
 def _sentence(role: Mapping[Hashable, Any]) -> str:
-    text = f"{role['role']} groups take {units.duration(role['elapsed_us'])} on their average member"
+    text = f"In {role['role']} groups the average member spends {units.duration(role['elapsed_us'])}"
     if pd.isna(role["waited_share"]):
         return f"{text}; wait and transfer cannot be told apart."
-    text += f", {units.percent(role['waited_share'])} of it waiting for other captured members."
-    if pd.notna(role["last"]) and role["delay_share"] > CLEAR_SHARE:
-        text += f" Rank {role['last']} keeps them waiting longest: {units.duration(role['delay_us'])}."
+    text += f", {units.percent(role['waited_share'])} of it waiting."
+    if pd.isna(role["last_count"]):
+        text += " Members are missing, so what is drawn as transfer may be more waiting."
+    if pd.notna(role["last"]) and role["delay_us"] > TELLING_SHARE * role["elapsed_us"]:
+        text += f" Rank {role['last']} keeps others waiting longest: {units.duration(role['delay_us'])}."
+        if role["role"] in ACROSS_STAGES:
+            text += " Such waits cross stages, so the pipeline's bubble and imbalance are in them."
     return text
 
 

@@ -1,6 +1,7 @@
 """The source × destination matrix, for the job and for each group. A folded cell shows its slowest link."""
 
 import math
+from typing import Any
 
 import altair as alt
 import numpy as np
@@ -120,19 +121,31 @@ def _end_names(ends: "pd.Series[int]", world: int) -> "pd.Series[str]":
 
 
 def _link_names(links: pd.DataFrame, world: int) -> "pd.Series[str]":
-    return _end_names(links["src"], world) + " → " + _end_names(links["dst"], world)
+    return _end_names(links["src"], world) + "\u00a0→\u00a0" + _end_names(links["dst"], world)
 
 
-def _matrix(metric: str) -> alt.Chart:
-    return (
-        charts.chart()
-        .mark_rect(stroke="var(--surface)", strokeWidth=0.5)
-        .encode(
-            x=alt.X(
-                "dst:N", sort=alt.EncodingSortField("dst_at", "min"), axis=charts.rank_axis("Destination")
-            ),
-            y=alt.Y("src:N", sort=alt.EncodingSortField("src_at", "min"), axis=charts.rank_axis("Source")),
-            color=transport_colour() if metric == "transport" else charts.heat(metric, METRICS[metric]),
-            tooltip=charts.tooltips(src="Source", dst="Destination", link_name="Slowest link", **METRICS),
-        )
+def _matrix(metric: str) -> alt.LayerChart:
+    cells = charts.chart().encode(
+        x=alt.X("dst:N", sort=alt.EncodingSortField("dst_at", "min"), axis=charts.rank_axis("Destination")),
+        y=alt.Y("src:N", sort=alt.EncodingSortField("src_at", "min"), axis=charts.rank_axis("Source")),
+        tooltip=charts.tooltips(src="Source", dst="Destination", link_name="Slowest link", **METRICS),
+    )
+    unrated = "datum.bytes < " + str(TELLING_BYTES if metric == "bandwidth_gbps" else 0)
+    outline: dict[str, Any] = {"stroke": "var(--rule-strong)", "strokeWidth": 0.5}
+    rated = cells.transform_filter(f"!({unrated})").mark_rect(**outline).encode(color=_colour(metric))
+    return alt.LayerChart(
+        layer=[cells.transform_filter(unrated).mark_rect(color="var(--idle)", **outline), rated]
+    )
+
+
+def _colour(metric: str) -> alt.Color:
+    if metric == "transport":
+        return transport_colour()
+    if metric != "bandwidth_gbps":
+        return charts.heat(metric, METRICS[metric])
+    # The strongest colour goes to what needs attention, which here is the lowest value.
+    return alt.Color(
+        "bandwidth_gbps:Q",
+        scale=alt.Scale(type="quantize", range=charts.HEAT[::-1], zero=True),
+        legend=alt.Legend(title="Bandwidth (GB/s)", orient="bottom", gradientLength=240, format=".3~r"),
     )
