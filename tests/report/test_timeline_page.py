@@ -133,6 +133,13 @@ def test_the_critical_path_is_outlined_until_hidden(read, tmp_path):
     assert reader.choose("path", "hidden").locator(".timeline-path").count() == 0
 
 
+def test_unmatched_communication_is_neither_wait_nor_transfer(read, tmp_path):
+    lone = capture(0, [span(0, 5)], [span(5, 10.5, group=None)], origin={"world_size": 2})
+    reader = read(rendered(analysed(lone), tmp_path))
+    reader.open("#timeline")
+    assert painted(reader, 0, 0.75) == "unsplit"
+
+
 def test_unaligned_clocks_are_named():
     run = analysed(capture(0, [span(0, 9)]), capture(1, [span(5e6, 5e6 + 9)]))
     assert "2 sets: rank 0; rank 1" in report.render(run)

@@ -120,8 +120,8 @@ def _communication(ops: pd.DataFrame, everyones: pd.DataFrame) -> Drawn:
     """The longest operators, what is known of their collectives, and the others as slices of time."""
     collectives = _collectives(everyones[everyones["collective"].isin(ops["collective"].dropna())])
     # Members are kept together: the one that came last has the shortest operator, and matters most.
-    weights = ops["collective"].map(collectives["longest_us"]).fillna(ops["end_us"] - ops["start_us"])
-    is_kept = ops.index.isin(weights.astype(float).nlargest(MOST_OPS).index)
+    longest_us = ops["collective"].map(collectives["longest_us"]).astype(float)
+    is_kept = ops.index.isin(longest_us.fillna(ops["end_us"] - ops["start_us"]).nlargest(MOST_OPS).index)
     kept = ops[is_kept]
     data = {"ops": _timed(kept.assign(waited_us=kept["waited_us"].round(1)), OP_COLUMNS)}
     collectives = collectives[collectives.index.isin(kept["collective"])].reset_index()
