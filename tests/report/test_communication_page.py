@@ -92,3 +92,14 @@ def test_a_large_job_is_bounded_and_its_slowest_link_survives():
         [SLOW_LINK, 2]
     ]
     assert data["slowest"]["link_name"].iloc[0] == SLOW_LINK
+
+
+@pytest.mark.parametrize(("late_us", "is_named"), [(80, True), (41, False)])
+def test_the_summary_names_only_a_rank_that_stands_out(late_us, is_named):
+    starts = [(0, "a"), (40, "a"), (0, "b"), (late_us, "b")]
+    ranks = [
+        capture(r, ops=[span(start, 100, group=group, key="k")], origin={"world_size": 4})
+        for r, (start, group) in enumerate(starts)
+    ]
+    [text] = communication.page(analysed(*ranks)).data["summary"]["text"]
+    assert ("Rank 3" in text) == is_named

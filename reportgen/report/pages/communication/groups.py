@@ -17,7 +17,7 @@ TIMES = ["elapsed_us", *PARTS]
 RECORDED = ["recorded_transit_us", "recorded_wait_us", "recorded_sync_us", "recorded_idle_us"]
 ACROSS_STAGES = ("pp", "embd", "mp")
 TELLING_SHARE = 0.1
-"""The summary names a rank only if it delays the others by more than this share of the role's time."""
+"""The summary names a rank only if its delay exceeds any other's by this share of the role's time."""
 
 
 def section(run: Run, steps: Steps) -> Section:
@@ -62,18 +62,16 @@ def _summed(members: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     ranks = members.groupby([*keys, "rank"], as_index=False)[[*sums, "delay_us"]].sum(min_count=1)
     grouped = ranks.groupby(keys)
     rows = grouped[sums].sum(min_count=1).div(grouped.size(), axis=0)
-    last = (
-        ranks[ranks["delay_us"] > 0]
-        .sort_values("delay_us")
-        .drop_duplicates(keys, keep="last")
-        .set_index(keys)
-    )
+    late = ranks[ranks["delay_us"] > 0].sort_values("delay_us", kind="stable")
+    late["lead_us"] = late.groupby(keys)["delay_us"].diff().fillna(late["delay_us"])
+    last = late.drop_duplicates(keys, keep="last").set_index(keys)
     rows = rows.assign(
         captured=grouped.size(),
         longest_us=grouped["elapsed_us"].max(),
         waited_share=rows["waited_us"] / rows["elapsed_us"],
         last=last["rank"].astype("Int64"),
         delay_us=last["delay_us"],
+        lead_us=last["lead_us"],
     )
     return rows.reset_index().sort_values("elapsed_us", ascending=False, kind="stable")
 
@@ -126,12 +124,14 @@ def _sentence(role: Mapping[Hashable, Any]) -> str:
     if pd.isna(role["waited_share"]):
         return f"{text}; wait and transfer cannot be told apart."
     text += f", {units.percent(role['waited_share'])} of it waiting."
+    if role["unmatched_us"] > TELLING_SHARE * role["elapsed_us"]:
+        text += f" {units.duration(role['unmatched_us'])} cannot be divided into wait and transfer."
     if pd.isna(role["last_count"]):
         text += " Members are missing, so what is drawn as transfer may be more waiting."
-    if pd.notna(role["last"]) and role["delay_us"] > TELLING_SHARE * role["elapsed_us"]:
+    if role["lead_us"] > TELLING_SHARE * role["elapsed_us"]:
         text += f" Rank {role['last']} keeps others waiting longest: {units.duration(role['delay_us'])}."
-        if role["role"] in ACROSS_STAGES:
-            text += " Such waits cross stages, so the pipeline's bubble and imbalance are in them."
+    if role["role"] in ACROSS_STAGES:
+        text += " Such waits cross stages, so the pipeline's bubble and imbalance are in them."
     return text
 
 
