@@ -23,6 +23,6 @@ def counted(count: int, noun: str) -> str:
 
 
 def _scaled(value: float, units: Sequence[tuple[float, str]]) -> str:
-    rounded = abs(float(f"{value:.3g}"))
-    factor, unit = next((each for each in units if rounded >= each[0]), units[-1])
+    # From 999.5 up, three digits round to the next unit.
+    factor, unit = next((each for each in units if abs(value) >= 0.9995 * each[0]), units[-1])
     return f"{float(f'{value / factor:.3g}'):,g} {unit}"

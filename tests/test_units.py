@@ -13,3 +13,4 @@ def test_durations_have_three_digits_in_a_fitting_unit(microseconds, text):
 
 def test_sizes_are_binary():
     assert units.size(1.5 * 2**30) == "1.5 GiB"
+    assert units.size(1024) == "1 KiB"

@@ -7,7 +7,16 @@ from altair.utils.schemapi import debug_mode
 from reportgen.model.run import Run
 from reportgen.report.bundle import bundle
 from reportgen.report.page import Absent, Page
-from reportgen.report.pages import breakdown, communication, inputs, layout, memory, overall, timeline, verdict
+from reportgen.report.pages import (
+    breakdown,
+    communication,
+    inputs,
+    layout,
+    memory,
+    overall,
+    timeline,
+    verdict,
+)
 
 PAGES: tuple[Callable[[Run], Page | Absent], ...] = (
     verdict.page,

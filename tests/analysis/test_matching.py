@@ -80,6 +80,12 @@ def test_ops_with_no_group_join_the_largest_group_in_which_they_overlap(skew_us)
     }
 
 
+def test_a_send_and_a_receive_with_one_connection_id_are_a_pair():
+    trio = (Group("g", "pp", (0, 1, 2)),)
+    ends = {0: span(0, 9, kind="send", key="7"), 2: span(5000, 9000, kind="recv", key="7")}
+    assert ops_of(*(capture(rank, ops=[op], groups=trio) for rank, op in ends.items()))["complete"].all()
+
+
 def read_all(folder):
     return [each for source in discover([folder]).sources for each in source.read()]
 

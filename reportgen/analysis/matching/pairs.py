@@ -19,11 +19,12 @@ TRIED_ENDS = 4
 
 
 def match_pairs(ops: pd.DataFrame, matches: Matches, cluster: Cluster, offsets: pd.DataFrame) -> None:
-    """By counting where the peer is known, else by the nearest end on the next stage."""
+    """By a shared id, by counting where the peer is known, or else by the nearest end on the next stage."""
     pairwise_ops = ops[ops["kind"].isin(P2P_KINDS) & matches.open]
     if pairwise_ops.empty:
         return
-    _match_with_peers(pairwise_ops, matches, cluster)
+    _match_with_keys(pairwise_ops, matches)
+    _match_with_peers(pairwise_ops[matches.open[pairwise_ops.index]], matches, cluster)
     ends = ops["end_ns"].to_numpy()
     direction = ops["kind"].map({"send": 1, "recv": -1}).fillna(0).to_numpy()
     clocks, offsets_ns = offsets["clock"].to_dict(), offsets["offset_ns"].to_dict()
@@ -44,6 +45,14 @@ def match_pairs(ops: pd.DataFrame, matches: Matches, cluster: Cluster, offsets: 
                 near = _mutually_nearest(ends[mine] + shift, ends[other])
                 for side in (mine[near[0]], other[near[1]]):
                     matches.join(side, mine[near[0]], pair=True)
+
+
+def _match_with_keys(ops: pd.DataFrame, matches: Matches) -> None:
+    """Some databases give both ends one id. An op's own name is no such id."""
+    keyed = ops[ops["key"].notna() & (ops["key"] != ops["name"])]
+    leaders = pd.Series(leaders_of(keyed, ["step", "key"]), keyed.index)
+    paired = leaders[leaders.groupby(leaders).transform("size") == 2]
+    matches.join(paired.index, paired, pair=True)
 
 
 def _match_with_peers(ops: pd.DataFrame, matches: Matches, cluster: Cluster) -> None:

@@ -89,7 +89,7 @@ def _shifts_if_skewed(loose: pd.DataFrame, spans: Spans, known: "pd.Series[int]"
         for _, rows_by_rank in _classes(loose, keys):
             if (lined := spans.lined_up(rows_by_rank, known.index.tolist())) is None:
                 continue
-            if spans.overlapping_share(lined, known.to_numpy(np.int64)) >= OVERLAPPING_SHARE:
+            if spans.overlapping_share(lined, np.asarray(known, np.int64)) >= OVERLAPPING_SHARE:
                 return known
             differences = spans.ends[lined] - spans.ends[lined[0]]
             shifts = np.median(differences, axis=1).astype(np.int64)

@@ -22,9 +22,7 @@ BRANCH_COLOURS = {
 
 def page(run: Run) -> Page | Absent:
     if "overall" not in run.tables:
-        return Absent(
-            "Overall", "kernels: profile with the device's activity switched on"
-        )
+        return Absent("Overall", "kernels: profile with the device's activity switched on")
     ranks = ranks_within(run, TREE_RANKS)
     rows = categories.rows(run)
     steps = steps_within(run, len(ranks) * rows["category"].nunique(), TREE_BUDGET)

@@ -4,10 +4,9 @@ const PLAIN_NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 2, use
 function scaled(base, names) {
   return (value) => {
     if (value === 0) return "0";
-    const rounded = Math.abs(Number(value.toPrecision(3)));
     const power = Math.max(
       0,
-      names.findLastIndex((_, index) => rounded >= base ** index),
+      names.findLastIndex((_, index) => Math.abs(value) >= 0.9995 * base ** index),
     );
     return `${THREE_DIGITS.format(value / base ** power)}\u00a0${names[power]}`;
   };
