@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 MOST_WARNINGS = 20
+MOST_FINDINGS = 5
 CONTROL_CHARACTERS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
@@ -52,6 +53,12 @@ def show_run(run: Run, out: Path) -> None:
         info.step_time_us and f"{units.duration(info.step_time_us)} a step",
     ]
     say(", ".join(fact for fact in facts if isinstance(fact, str)), "bold")
+    say(f"\n{run.verdict.title}", "bold")
+    say(run.verdict.detail)
+    listed = [finding for finding in run.findings if finding.severity != "note"][:MOST_FINDINGS]
+    for place, finding in enumerate(listed, 1):
+        say(f"  {place}. [{finding.severity}] {finding.title.removesuffix('.')}: {finding.worth()}")
+    say("")
     show_report(out)
 
 

@@ -2,7 +2,17 @@
 
 from collections.abc import Callable
 
-from reportgen.analysis import advisors, breakdown, communication, matching, memory, overall, timeline
+from reportgen.analysis import (
+    advisors,
+    breakdown,
+    communication,
+    diagnosis,
+    matching,
+    memory,
+    overall,
+    timeline,
+    verdict,
+)
 from reportgen.analysis.steps import assign_steps
 from reportgen.layout import rank_text
 from reportgen.model.capture import Capture, Notice
@@ -17,6 +27,7 @@ REDUCERS: tuple[Callable[[Capture], Result], ...] = (
     communication.reduce,
     advisors.reduce,
     timeline.reduce,
+    diagnosis.reduce,
 )
 ANALYSES: tuple[Callable[[Cluster], Result], ...] = (
     breakdown.analyse,
@@ -24,6 +35,7 @@ ANALYSES: tuple[Callable[[Cluster], Result], ...] = (
     overall.analyse,
     memory.analyse,
     communication.analyse,
+    diagnosis.analyse,
     advisors.analyse,
     timeline.analyse,
 )
@@ -44,11 +56,14 @@ def reduce(capture: Capture) -> Digest:
 def analyse(cluster: Cluster, name: str) -> Run:
     cluster = matching.match(cluster)
     results = [analysis(cluster) for analysis in ANALYSES]
+    findings = verdict.in_order(finding for result in results for finding in result.findings)
+    checks = tuple(check for result in results for check in result.checks)
     return Run(
         info=_describe(cluster, name),
         layout=LayoutInfo.of(cluster.resolution),
-        findings=tuple(finding for result in results for finding in result.findings),
-        checks=tuple(check for result in results for check in result.checks),
+        verdict=verdict.conclude(findings, checks, cluster),
+        findings=findings,
+        checks=checks,
         warnings=(
             *cluster.warnings,
             *_absences(cluster),
@@ -64,6 +79,7 @@ def _describe(cluster: Cluster, name: str) -> RunInfo:
         name=name,
         tags=cluster.settings.tags,
         ranks=tuple(cluster.origins),
+        world_size=cluster.world_size,
         missing_ranks=cluster.missing_ranks,
         steps=cluster.steps,
         step_time_us=cluster.step_time_us,

@@ -4,16 +4,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from reportgen import units
+from reportgen.analysis.peers import median_of_others, stages_of
 from reportgen.analysis.steps import rows_by
 from reportgen.model.capture import Capture
 from reportgen.model.cluster import Cluster
-from reportgen.model.run import Result
+from reportgen.model.run import Finding, Result
 from reportgen.model.schema import Schema
 
 CURVE = Schema(
     time_us="float64", allocated_bytes="float64", reserved_bytes="float64", process_bytes="float64"
 )
 POINTS = 200
+TELLING_EXCESS = 0.1
 
 
 def reduce(capture: Capture) -> Result:
@@ -47,4 +50,27 @@ def reduce(capture: Capture) -> Result:
 
 
 def analyse(cluster: Cluster) -> Result:
-    return Result(tables={"memory": cluster.tables["memory"]})
+    memory = cluster.tables["memory"]
+    return Result(tables={"memory": memory}, findings=_imbalance(memory, cluster))
+
+
+def _imbalance(memory: pd.DataFrame, cluster: Cluster) -> tuple[Finding, ...]:
+    """The rank that allocates most beyond its pipeline stage's other ranks, if that is a telling share."""
+    peaks = memory.groupby("rank")["allocated_bytes"].max().dropna()
+    if len(peaks) < 2:
+        return ()
+    usual = pd.Series(median_of_others(peaks, stages_of(cluster)[peaks.index]), peaks.index)
+    excess = (peaks - usual)[peaks > (1 + TELLING_EXCESS) * usual]
+    if excess.empty:
+        return ()
+    rank = int(excess.idxmax())
+    finding = Finding(
+        kind="memory-imbalance",
+        severity="note",
+        ranks=(rank,),
+        title=f"Rank {rank} needs more memory than its peers.",
+        detail=f"It peaks at {units.size(peaks[rank])}, against {units.size(usual[rank])}.",
+        remedy="Look for longer inputs on it, or for state that only it keeps. It limits the batch size of all.",
+        link=f"#memory?rank={rank}",
+    )
+    return (finding,)

@@ -149,6 +149,7 @@ class Origin(Struct, frozen=True, kw_only=True):
     platform: Platform
     rank: int | None = None
     world_size: int | None = None
+    stands_for: int = 1  # ranks, from this one up, where a format records one rank of each block
     host: str | None = None
     device: int | None = None
     device_name: str | None = None

@@ -57,4 +57,5 @@ class Cluster:
 
     @property
     def missing_ranks(self) -> tuple[int, ...]:
-        return tuple(rank for rank in range(self.world_size) if rank not in self.origins)
+        covered = {rank + more for rank, origin in self.origins.items() for more in range(origin.stands_for)}
+        return tuple(rank for rank in range(self.world_size) if rank not in covered)

@@ -15,6 +15,9 @@ from reportgen.model.settings import Thresholds
 
 Severity = Literal["high", "medium", "note"]
 
+LOCATED_KINDS = ("slow-rank", "stage-imbalance", "uneven-work", "slow-link")
+UPPER_BOUND_KINDS = ("host-bound", "exposed-communication", "pipeline-bubble")
+
 
 class Finding(Struct, frozen=True, kw_only=True):
     kind: str
@@ -32,8 +35,17 @@ class Finding(Struct, frozen=True, kw_only=True):
     def worth(self) -> str:
         """What the finding is worth in each step, in a few words."""
         if self.saving_us is not None:
-            return f"wins {units.duration(self.saving_us)}"
+            wins = "wins at most" if self.kind in UPPER_BOUND_KINDS else "wins"
+            return f"{wins} {units.duration(self.saving_us)}"
         return f"{units.duration(self.at_stake_us)} at stake" if self.at_stake_us else ""
+
+
+class Verdict(Struct, frozen=True):
+    """The answer in two or three sentences."""
+
+    title: str = ""
+    detail: str = ""
+    link: str = "#inputs"
 
 
 class Check(Struct, frozen=True, kw_only=True):
@@ -68,14 +80,11 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     tags: dict[str, str] = {}
     ranks: tuple[int, ...] = ()
     missing_ranks: tuple[int, ...] = ()
+    world_size: int = 0
     steps: tuple[int, ...] = ()
     step_time_us: float | None = None
     simulated: bool = False
     platform: Platform = "ascend"
-
-    @property
-    def world_size(self) -> int:
-        return len(self.ranks) + len(self.missing_ranks)
 
 
 class LayoutInfo(Struct, frozen=True, kw_only=True):
@@ -111,6 +120,7 @@ class LayoutInfo(Struct, frozen=True, kw_only=True):
 class Run(Struct, frozen=True, kw_only=True, eq=False):
     info: RunInfo = msgspec.field(name="run")
     layout: LayoutInfo = LayoutInfo()
+    verdict: Verdict = Verdict()
     findings: tuple[Finding, ...] = ()
     checks: tuple[Check, ...] = ()
     warnings: tuple[Notice, ...] = ()

@@ -5,9 +5,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reportgen import layout, units
+from reportgen.model.names import name_ranks
 from reportgen.model.run import Run
 from reportgen.report.scope import Steps
-from reportgen.report.words import TERMS, name_ranks
+from reportgen.report.words import TERMS
 
 COLUMNS = {
     "computing": "computing_us",

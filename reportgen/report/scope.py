@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from reportgen.layout import coordinates
+from reportgen.model.names import name_steps
 from reportgen.model.run import Run
-from reportgen.report.words import name_steps
 
 ALL = "all"
 """The key of rows that are a mean over steps or ranks."""

@@ -7,8 +7,8 @@ import jinja2
 
 from reportgen import units
 from reportgen.layout import rank_text
+from reportgen.model.names import name_ranks, name_steps
 from reportgen.model.run import Finding
-from reportgen.report import words
 
 
 def templates_folder() -> Path:
@@ -33,7 +33,7 @@ def environment() -> jinja2.Environment:
         counted=units.counted,
         worth=Finding.worth,
         rank_text=rank_text,
-        name_ranks=words.name_ranks,
-        name_steps=words.name_steps,
+        name_ranks=name_ranks,
+        name_steps=name_steps,
     )
     return jinja

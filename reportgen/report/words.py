@@ -1,10 +1,6 @@
 """The report's vocabulary: one name and one explanation for each term, on every page."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
-
-from reportgen.layout import rank_text
-from reportgen.model.capture import UNMARKED_STEP
 
 
 class Term(NamedTuple):
@@ -56,18 +52,3 @@ LEVELS = {
     "predicted": "The capture states no layout; this one is inferred from its recorded groups.",
     "undefined": "The capture does not reveal the layout. Give it with --tp, --pp and --dp.",
 }
-
-
-def name_ranks(ranks: Sequence[int], limit: int = 60) -> str:
-    """ "rank 3" or "ranks 0-3,8", cut short when it would fill a line."""
-    text = rank_text(sorted(ranks)).replace(",", ", ")
-    if len(text) > limit:
-        text = f"{text[:limit].rpartition(',')[0]}, … ({len(ranks):,} in all)"
-    return f"rank {text}" if len(ranks) == 1 else f"ranks {text}"
-
-
-def name_steps(steps: Sequence[int]) -> str:
-    if list(steps) == [UNMARKED_STEP]:
-        return "the whole capture"
-    numbered = [step for step in steps if step != UNMARKED_STEP]
-    return name_ranks(numbered).replace("rank", "step", 1)

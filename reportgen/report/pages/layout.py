@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from reportgen import layout as layouts
 from reportgen import units
 from reportgen.layout import FULL_VIEW, REPLICA_VIEW, STAGE_VIEW, TENSOR_VIEW, Layout, View
+from reportgen.model.names import name_ranks
 from reportgen.model.run import Run
 from reportgen.report import charts
 from reportgen.report.grid import flat_grid, grid_of
 from reportgen.report.indicators import COLUMNS, STACK, by_rank, imbalance_advice, rank_figures
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import Steps, steps_within
-from reportgen.report.words import LEVELS, TERMS, name_ranks
+from reportgen.report.words import LEVELS, TERMS
 
 MOST_ELEMENTS = 16_384
 COMFORTABLE_ELEMENTS = 1024

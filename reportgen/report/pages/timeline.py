@@ -5,10 +5,10 @@ import pandas as pd
 
 from reportgen.intervals import Intervals
 from reportgen.model.capture import P2P_KINDS
+from reportgen.model.names import name_steps
 from reportgen.model.run import Run
 from reportgen.report.lanes import GROUP_TYPES, lanes_of
 from reportgen.report.page import Absent, Page
-from reportgen.report.words import name_steps
 
 MOST_STEPS = 24
 MOST_ROWS = 100_000  # of spans, passes and operators; the slowest step is held even if it has more

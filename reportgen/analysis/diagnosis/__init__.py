@@ -1,0 +1,109 @@
+"""Why the step is slow: rebuild it as a dependency graph, change one thing, replay it, report the time won."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import pandas as pd
+
+from reportgen.analysis.diagnosis import balance, bounds, slow_links, slow_ranks
+from reportgen.analysis.diagnosis.barriers import hidden_barriers
+from reportgen.analysis.diagnosis.case import Answer, Case
+from reportgen.analysis.diagnosis.digest import reduce
+from reportgen.analysis.diagnosis.doubts import doubt
+from reportgen.analysis.diagnosis.program import program_of
+from reportgen.analysis.diagnosis.replay import Replay, Scenario
+from reportgen.analysis.diagnosis.summaries import compare_summaries
+from reportgen.analysis.peers import stages_of
+from reportgen.model.cluster import Cluster
+from reportgen.model.run import Check, Finding, Result
+
+__all__ = ["analyse", "reduce"]
+
+
+class Question(NamedTuple):
+    kind: str
+    subject: str
+    ask: Callable[[Case, Scenario], Answer]
+    of_pipelines: bool = False
+
+
+QUESTIONS = (
+    Question("slow-rank", "slow ranks", slow_ranks.ask),
+    Question("stage-imbalance", "stage balance", balance.ask_stages, of_pipelines=True),
+    Question("uneven-work", "uneven work", balance.ask_uneven),
+    Question("slow-link", "links", slow_links.ask),
+    Question("host-bound", "shared idle time", bounds.ask_host),
+    Question("exposed-communication", "exposed transfers", bounds.ask_communication),
+    Question("pipeline-bubble", "the pipeline bubble", bounds.ask_bubble, of_pipelines=True),
+)
+
+
+def analyse(cluster: Cluster) -> Result:
+    if not (step_us := cluster.step_time_us):
+        return Result()
+    stages, layout = stages_of(cluster), cluster.resolution.layout
+    is_pipelined = layout.pp > 1 if layout else stages.nunique() > 1
+    questions = [question for question in QUESTIONS if is_pipelined or not question.of_pipelines]
+    if not _can_replay(cluster):
+        return _from_summaries(cluster, stages, questions)
+
+    program = program_of(cluster, stages)
+    replay = Replay(program, hidden_barriers(program.rows, cluster, step_us))
+    reason = doubt(cluster, replay, step_us)
+    case = Case(cluster, replay, stages, step_us, trusted=reason is None)
+    findings, checks, alternatives = [reason] if reason else [], [], {}
+    scenario = replay.recorded
+    for question in questions:
+        answer = question.ask(case, scenario)
+        scenario = answer.repaired or scenario
+        findings += answer.findings
+        alternatives |= answer.alternatives
+        checks.append(_check(question, answer, cluster))
+    return Result(tables=_tables(case, alternatives), findings=tuple(findings), checks=tuple(checks))
+
+
+def _can_replay(cluster: Cluster) -> bool:
+    """Whether most ranks have ops, or a lone rank has any events."""
+    if len(cluster.origins) == 1:
+        return bool(cluster.tables["breakdown"]["start_ns"].count())
+    return bool(cluster.tables["comm_ops"]["rank"].nunique() > len(cluster.origins) / 2)
+
+
+def _check(question: Question, answer: Answer, cluster: Cluster) -> Check:
+    about = {"kind": question.kind, "subject": question.subject}
+    if answer.not_checkable:
+        return Check(outcome="not-checkable", note=answer.not_checkable, **about)
+    note = "among the captured ranks" if cluster.missing_ranks else ""
+    return Check(outcome="finding" if answer.findings else "clean", note=note, **about)
+
+
+def _tables(case: Case, alternatives: dict[str, float]) -> dict[str, pd.DataFrame]:
+    if not case.trusted or len(case.stages) < 2:
+        return {}
+    critical_rows = case.replay.critical_rows()
+    return {
+        "critical_path": case.replay.critical_path(critical_rows),
+        "rank_gains": slow_ranks.gains_by_rank(case, critical_rows),
+        "alternatives": pd.DataFrame({"fix": list(alternatives), "saving_us": list(alternatives.values())}),
+    }
+
+
+def _from_summaries(cluster: Cluster, stages: "pd.Series[int]", questions: list[Question]) -> Result:
+    findings = compare_summaries(cluster, stages)
+    findings.append(
+        Finding(
+            kind="no-replay",
+            severity="note",
+            title="The step cannot be replayed, so no saving is estimated.",
+            detail="Most ranks list no communication operators, so only their step summaries were compared.",
+            remedy="Give the rank folders, with communication.json, kernel_details.csv or a database.",
+            link="#breakdown",
+        )
+    )
+    comparable = {"slow-rank": stages.duplicated().any(), "stage-imbalance": stages.nunique() > 1}
+    checks = []
+    for question in questions:
+        found = tuple(finding for finding in findings if finding.kind == question.kind)
+        lack = "" if comparable.get(question.kind) else "needs the communication operators of most ranks"
+        checks.append(_check(question, Answer(found, not_checkable=lack), cluster))
+    return Result(findings=tuple(findings), checks=tuple(checks))

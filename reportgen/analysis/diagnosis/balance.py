@@ -1,0 +1,103 @@
+"""Work that is spread unevenly with no rank to blame: between pipeline stages, or between replicas."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from reportgen import units
+from reportgen.analysis.diagnosis import evidence
+from reportgen.analysis.diagnosis.case import NO_REPLAY, Answer, Case
+from reportgen.analysis.diagnosis.replay import Scenario
+from reportgen.model.names import name_ranks
+
+
+def stage_work(case: Case, base: Scenario) -> "pd.Series[float]":
+    """By stage, how long its average rank computes in a step, less what earlier answers have mended."""
+    rows = case.rows
+    mended = pd.Series((case.replay.recorded.work - base.work) * rows["spine"]).groupby(rows["rank"]).sum()
+    computing = case.cluster.tables["breakdown"].groupby("rank")["computing_us"].mean()
+    return (computing - mended / case.step_count).groupby(case.stages).mean().dropna()
+
+
+def with_stage_work(case: Case, base: Scenario, wanted: "pd.Series[float]") -> Scenario:
+    scales = wanted / stage_work(case, base).clip(lower=1)
+    return replace(base, work=base.work * case.rows["stage"].map(scales).fillna(1).to_numpy())
+
+
+def ask_stages(case: Case, base: Scenario) -> Answer:
+    work = stage_work(case, base)
+    if len(work) < 2:
+        return Answer(not_checkable="only one pipeline stage was captured")
+    stage = int(work.idxmax())
+    usual_us = float(work.drop(stage).median())
+    targets = [work.mask(work.index == stage, usual_us), work * 0 + work.mean()]
+    at_stake = [work[stage] - usual_us, work[stage] - work.mean()]
+    worth_us, rebalanced_us = case.worth(
+        base, (with_stage_work(case, base, each) for each in targets), at_stake
+    )
+    if not case.matters(worth_us):
+        return Answer()
+
+    ranks, others = (
+        case.stages.index[wanted].tolist() for wanted in (case.stages == stage, case.stages != stage)
+    )
+    layout = case.cluster.resolution.layout
+    names = {
+        0: "The first pipeline stage",
+        (layout.pp - 1 if layout else work.index.max()): "The last pipeline stage",
+    }
+    lines = evidence.slower_kernels(case.cluster, ranks, others, "the other stages")
+    if case.trusted:
+        lines.append(
+            f"Spreading the same work evenly over the stages would win {units.duration(rebalanced_us)}."
+        )
+    hosts = {case.cluster.origins[rank].host for rank in ranks}
+    if len(hosts) == 1 and hosts.isdisjoint([None, *(case.cluster.origins[rank].host for rank in others)]):
+        lines.append(f"The stage has host {hosts.pop()} to itself, so a slow host would look the same.")
+    finding = case.finding(
+        worth_us,
+        kind="stage-imbalance",
+        ranks=tuple(ranks),
+        title=f"{names.get(stage, f'Pipeline stage {stage}')} ({name_ranks(ranks)}) holds the job back.",
+        detail=f"It computes {units.duration(work[stage])} a step, against {units.duration(usual_us)} on the "
+        f"others. {case.outcome('Without that excess', worth_us)}",
+        evidence=tuple(lines),
+        remedy="Move layers from this stage to lighter ones. Count the embedding, and the output layer with its "
+        "loss, as layers of their own.",
+        link=f"#timeline?rank={ranks[0]}",
+    )
+    return Answer((finding,), alternatives={"Stages rebalanced": rebalanced_us} if case.trusted else {})
+
+
+def ask_uneven(case: Case, base: Scenario) -> Answer:
+    if case.stages.is_unique:
+        return Answer(not_checkable="no two captured ranks run the same pipeline stage")
+    if not case.trusted:
+        return Answer(not_checkable=NO_REPLAY)
+    rows = case.rows
+    means = pd.DataFrame({"work": base.work, "idle": base.idle}).groupby(rows["slot"]).transform("mean")
+    even = replace(base, work=means["work"].to_numpy(), idle=means["idle"].to_numpy())
+    worth_us = float(case.replay.savings(base, [even])[0])
+    if not case.matters(worth_us):
+        return Answer()
+
+    apart = (means - pd.DataFrame({"work": base.work, "idle": base.idle})).abs().sum()
+    in_work = apart["work"] >= apart["idle"]
+    longest = rows["rank"][pd.Series(base.gap)[rows["spine"]].groupby(rows["slot"]).idxmax()]
+    finding = case.finding(
+        worth_us,
+        kind="uneven-work",
+        cause="compute" if in_work else "host",
+        title="Work is uneven between ranks, and no one rank is to blame.",
+        detail="At each collective the ranks wait for whichever has most to do. "
+        + case.outcome("With the same work spread evenly", worth_us),
+        evidence=(
+            f"The differences lie mostly in {'computing' if in_work else 'idle time, so on the hosts'}.",
+            f"The longest gap before an operator falls on {units.counted(longest.nunique(), 'rank')} in turn.",
+        ),
+        remedy="Balance sequence lengths between data-parallel ranks and micro-batches, by packing or sorting."
+        if in_work
+        else "Look for host work that comes and goes: garbage collection, data loading, or too few CPU cores.",
+        link="#timeline",
+    )
+    return Answer((finding,))
