@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 BIOME := npx --yes @biomejs/biome@2.6.11
 
-.PHONY: demo test check format manual browser
+.PHONY: demo test accuracy check format manual browser
 
 demo: .venv/product
 	$(BIN)/reportgen demo -o demo
 
 test: .venv/tools browser
 	$(BIN)/pytest -n auto
+
+accuracy: .venv/product
+	$(BIN)/python -m benchmarks.accuracy
 
 check: .venv/tools
 	$(BIN)/ruff check .

@@ -207,7 +207,7 @@ def summarise(outcomes: list[Outcome]) -> None:
     print("Ranks:", dict(sorted(Counter(each.trial.job.world_size for each in outcomes).items())))
 
 
-def main(first_seed: int = 0, count: int = 220) -> None:
+def main(first_seed: int = 1000, count: int = 200) -> None:
     with ProcessPoolExecutor() as pool:
         summarise(list(pool.map(run_seed, range(first_seed, first_seed + count))))
 

@@ -14,6 +14,7 @@ nav:
   - inputs.md
   - report.md
   - timeline.md
+  - diagnosis.md
   - commands.md
   - layouts.md
   - communication.md

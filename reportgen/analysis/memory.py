@@ -63,7 +63,7 @@ def _imbalance(memory: pd.DataFrame, cluster: Cluster) -> tuple[Finding, ...]:
     excess = (peaks - usual)[peaks > (1 + TELLING_EXCESS) * usual]
     if excess.empty:
         return ()
-    rank = int(excess.idxmax())
+    rank = int(excess.nlargest(1).index[0])
     finding = Finding(
         kind="memory-imbalance",
         severity="note",

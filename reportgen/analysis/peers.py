@@ -42,4 +42,4 @@ def median_of_others(values: ArrayLike, sets: ArrayLike) -> Floats:
 
 def numbered(table: pd.DataFrame, keys: list[str]) -> NDArray[np.int64]:
     """One number for each distinct combination of the keys."""
-    return table.groupby(keys, dropna=False, sort=False).ngroup().to_numpy(np.int64)
+    return np.asarray(table.groupby(keys, dropna=False, sort=False).ngroup(), np.int64)

@@ -59,7 +59,7 @@ def conclude(findings: Sequence[Finding], checks: Sequence[Check], cluster: Clus
         who = "The captured ranks are"
     elif not cluster.resolution.layout and not any(origin.world_size for origin in cluster.origins.values()):
         who = f"The {len(cluster.origins)} captured ranks are"
-        cost += " The capture does not say how many ranks the job had. If it had more, a transfer may be a wait for them."
+        cost += " The job's size is not recorded: if it had more ranks, a transfer may be a wait for them."
     share = units.percent(cluster.settings.thresholds.medium_share)
     return Verdict(
         f"{who} balanced.", f"No rank, stage or link costs {share} of the step. {cost}".strip(), link

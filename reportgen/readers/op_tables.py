@@ -87,7 +87,7 @@ class OpTableSource:
         table["group"] = table["role"] + " " + owner.astype(str)
         table["key"] = table["optype"] + " " + table["seq_id"].astype(str) + " " + table["mc"].astype(str)
         table["peer"] = (table["stage"] + table["towards"]) % meta.pp_size
-        members = {group: tuple(sorted(set(ranks))) for group, ranks in table.groupby("group")["rank"]}
+        members = {str(group): tuple(sorted(set(ranks))) for group, ranks in table.groupby("group")["rank"]}
         for _, rows in table.groupby("rank"):
             yield self._capture(rows, meta, members, losses)
             losses = ()
@@ -96,7 +96,7 @@ class OpTableSource:
         self,
         rows: pd.DataFrame,
         meta: Meta,
-        members: dict[object, tuple[int, ...]],
+        members: dict[str, tuple[int, ...]],
         losses: tuple[Notice, ...],
     ) -> Capture:
         rows = rows.rename(columns={"optype": "name"})

@@ -39,6 +39,9 @@ TERMS = {
     "step_time_us": Term(
         "Step time", "From the end of the previous step's device work to the end of this one's."
     ),
+    "gain_us": Term(
+        "Gain if like its peers", "What a step would win if this rank alone were like its peers."
+    ),
     "computing_share": Term("Computing ratio", "Computing over device time."),
     "communication_share": Term(
         "Communication ratio", "Communication over device time. Overlap counts in both ratios."

@@ -125,7 +125,9 @@ DEMO = Job(
     pp=4,
     steps=3,
     microbatches=7,
-    faults=(SlowCompute(rank=37, factor=1.35),),
+    faults=(SlowCompute(rank=5, factor=1.3),),
+    # The later stages idle at this barrier, so they, and not the culprit, communicate least.
+    hidden_barrier=True,
     clock_skew_s=2.0,
     detail="trace",
 )

@@ -79,24 +79,38 @@ def test_the_chosen_rank_and_step_follow_to_other_pages(read, demo):
 
 def test_a_category_opens_its_kernels(read, demo):
     reader = read(demo)
-    reader.open("#overall?rank=37")
+    reader.open("#overall?rank=5")
     reader.click(".tree button[data-focus='Computing/Flash Attention']")
     kernels = list(csv.DictReader(reader.download_csv("Kernels").splitlines()))
     assert {kernel["type"] for kernel in kernels} == {"FlashAttentionScore", "FlashAttentionScoreGrad"}
-    assert {kernel["slowest"] for kernel in kernels} == {"37"}
+    assert {kernel["slowest"] for kernel in kernels} == {"5"}
 
 
 def test_tables_sort(read, demo):
     reader = read(demo)
     reader.open("#breakdown")
-    assert reader.click("th button[data-focus=computing_us]").locator("tbody td").first.inner_text() == "37"
+    assert reader.click("th button[data-focus=computing_us]").locator("tbody td").first.inner_text() == "5"
 
 
 def test_the_verdict_reads_without_scripts(read, built):
     reader = read(built("ascend/four-rank")[1], java_script_enabled=False)
     reader.page.goto(reader.url)
     text = reader.page.locator("body").inner_text()
-    assert all(fact in text for fact in ("810 ms", "PP2", "confirmed", "401 ms", "ranks 0-3"))
+    assert all(
+        fact in text
+        for fact in ("810 ms", "PP2", "confirmed", "last pipeline stage", "wins at most", "ranks 0-3")
+    )
+
+
+def test_the_demo_names_a_culprit_that_communication_time_would_miss(read, demo_run):
+    run, out = demo_run
+    assert run.findings[0].ranks == (5,)
+    assert run.tables["breakdown"].groupby("rank")["communication_us"].mean().nsmallest(8).index.min() >= 48
+    reader = read(out)
+    shown = reader.open()
+    assert shown.locator(".cell.culprit").get_attribute("data-rank") == "5"
+    assert "Rank 5 mended" in shown.locator("[data-chart=fixes]").text_content()
+    assert reader.click(".cell.culprit").locator(".heat-6").get_attribute("data-rank") == "5"
 
 
 def test_a_layout_draws_with_no_capture(read, tmp_path):

@@ -70,7 +70,7 @@ class Question:
             severity=grade(at_stake_us, cluster.step_time_us, cluster.settings.thresholds),
             ranks=tuple(by_rank.index.tolist()),
             at_stake_us=at_stake_us,
-            title=title,
+            title=f"{title}.",
             detail=f"{detail} Rank {by_rank.idxmax()} loses up to {units.duration(at_stake_us)} a step.",
             evidence=(*evidence, *_describe(flagged.head(EVIDENCE_OPS))),
             remedy=self.remedy,

@@ -51,7 +51,8 @@ def analyse(cluster: Cluster) -> Result:
     replay = Replay(program, hidden_barriers(program.rows, cluster, step_us))
     reason = doubt(cluster, replay, step_us)
     case = Case(cluster, replay, stages, step_us, trusted=reason is None)
-    findings, checks, alternatives = [reason] if reason else [], [], {}
+    findings, checks = [reason] if reason else [], []
+    alternatives: dict[str, float] = {}
     scenario = replay.recorded
     for question in questions:
         answer = question.ask(case, scenario)

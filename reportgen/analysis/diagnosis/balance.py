@@ -8,6 +8,7 @@ from reportgen import units
 from reportgen.analysis.diagnosis import evidence
 from reportgen.analysis.diagnosis.case import NO_REPLAY, Answer, Case
 from reportgen.analysis.diagnosis.replay import Scenario
+from reportgen.model.capture import P2P_KINDS
 from reportgen.model.names import name_ranks
 
 
@@ -20,15 +21,29 @@ def stage_work(case: Case, base: Scenario) -> "pd.Series[float]":
 
 
 def with_stage_work(case: Case, base: Scenario, wanted: "pd.Series[float]") -> Scenario:
-    scales = wanted / stage_work(case, base).clip(lower=1)
-    return replace(base, work=base.work * case.rows["stage"].map(scales).fillna(1).to_numpy())
+    """Stretches each stage's forward and backward passes until the stage computes for the wanted time."""
+    rows, is_update = case.rows, _is_update(case.rows)
+    update = pd.Series(base.work * is_update * rows["spine"]).groupby(rows["rank"]).sum() / case.step_count
+    update = update.groupby(case.stages).mean()
+    scales = (wanted - update).clip(lower=0) / (stage_work(case, base) - update).clip(lower=1)
+    return replace(base, work=base.work * rows["stage"].map(scales).mask(is_update).fillna(1).to_numpy())
+
+
+def _is_update(rows: pd.DataFrame) -> "pd.Series[bool]":
+    """The gaps that follow the gradient reduction after a step's last send, where the optimizer runs."""
+    steps = [rows["lane"], rows["step"]]
+    last_send_ns = rows["start_ns"].where(rows["kind"].isin(P2P_KINDS)).groupby(steps).transform("max")
+    data_parallel = rows["role"].isin(("dp", "dp_cp"))
+    reduced = (data_parallel & rows["spine"] & (rows["start_ns"] > last_send_ns)).groupby(steps).cummax()
+    same_step = rows["step"] == rows["step"].to_numpy()[rows["anchor"]]
+    return (same_step | data_parallel) & reduced.to_numpy()[rows["anchor"]]
 
 
 def ask_stages(case: Case, base: Scenario) -> Answer:
     work = stage_work(case, base)
     if len(work) < 2:
         return Answer(not_checkable="only one pipeline stage was captured")
-    stage = int(work.idxmax())
+    stage = int(work.nlargest(1).index[0])
     usual_us = float(work.drop(stage).median())
     targets = [work.mask(work.index == stage, usual_us), work * 0 + work.mean()]
     at_stake = [work[stage] - usual_us, work[stage] - work.mean()]

@@ -22,7 +22,8 @@ def hidden_barriers(rows: pd.DataFrame, cluster: Cluster, step_time_us: float) -
     if ops.empty:
         return barriers
     circles = [pd.Series(0, ops.index), ops["stage"]]
-    circles += [ops["rank"].map(circle) for circle in _groups_by_role(cluster)]
+    stage_count = rows["stage"].max() + 1
+    circles += [ops["rank"].map(circle) * stage_count + ops["stage"] for circle in _groups_by_role(cluster)]
     for circle in circles:
         free = ops.assign(circle=circle)[(barriers[ops.index] == NO_BARRIER) & circle.notna()]
         free = free.assign(set=numbered(free, ["label", "clock", "circle"]))

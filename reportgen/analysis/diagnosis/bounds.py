@@ -10,6 +10,7 @@ from reportgen.analysis.diagnosis.balance import stage_work, with_stage_work
 from reportgen.analysis.diagnosis.case import NO_REPLAY, Answer, Case
 from reportgen.analysis.diagnosis.program import OP
 from reportgen.analysis.diagnosis.replay import Scenario
+from reportgen.analysis.peers import Floats
 
 
 def ask_host(case: Case, base: Scenario) -> Answer:
@@ -35,11 +36,11 @@ def ask_communication(case: Case, base: Scenario) -> Answer:
     if not case.trusted:
         return Answer(not_checkable=NO_REPLAY)
     hidden_us = ((rows["work_at_end_ns"] - rows["work_at_start_ns"]).fillna(0) / 1e3).clip(lower=0)
-    hidden_us = hidden_us.groupby(rows["collective"]).transform("min").fillna(hidden_us).to_numpy()
-    kept = np.minimum(base.transfer, hidden_us)
+    hidden_us = hidden_us.groupby(rows["collective"]).transform("min").fillna(hidden_us)
+    kept = np.minimum(base.transfer, hidden_us.to_numpy())
     exposed = pd.Series(base.transfer - kept)
     by_role = exposed.groupby(rows["role"]).sum().nlargest(3) / rows["rank"].nunique() / case.step_count
-    exposed_us = _per_step(case, exposed.to_numpy())
+    exposed_us = _per_step(case, base.transfer - kept)
     (worth_us,) = case.worth(base, [replace(base, transfer=kept)], [exposed_us])
     return _bound(
         case,
@@ -80,7 +81,7 @@ def ask_bubble(case: Case, base: Scenario) -> Answer:
     )
 
 
-def _per_step(case: Case, times_us: np.typing.NDArray[np.float64]) -> float:
+def _per_step(case: Case, times_us: Floats) -> float:
     return float(times_us.sum() / case.rows["rank"].nunique() / case.step_count)
 
 

@@ -47,9 +47,9 @@ class Case:
         return f"{change}, the step would fall from {before} to about {after}."
 
     def finding(self, worth_us: float, **fields: Any) -> Finding:
-        worth = {"saving_us" if self.trusted else "at_stake_us": worth_us}
+        fields["saving_us" if self.trusted else "at_stake_us"] = float(worth_us)
         severity = grade(worth_us, self.step_us, self.cluster.settings.thresholds)
-        return Finding(severity=severity, **worth, **fields)
+        return Finding(severity=severity, **fields)
 
 
 @dataclass(frozen=True)

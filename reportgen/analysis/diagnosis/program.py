@@ -110,30 +110,42 @@ def _dependencies(rows: pd.DataFrame) -> tuple[Rows, Rows, NDArray[np.bool_], Ro
     is_start = rows["place"].to_numpy() == START
     done = np.where(is_start, starts, np.maximum(ends - ROUNDING_NS, starts + 1))
 
-    # An op that ends while the device computes has held nothing up but the next op of its own group.
-    background = rows["background"].to_numpy()
+    previous, queue_head = _queues(rows)
+    queued = queue_head != np.arange(len(rows))
+    # An op that ends while the device computes, or with another queued behind it, holds up only its own group.
+    background = rows["background"].to_numpy(copy=True)
+    background[previous[queued]] = True
     blocking = np.flatnonzero(~background)
     blocking = blocking[np.argsort(done[blocking], kind="stable")]
     ended = np.searchsorted(done[blocking], starts, side="right")
-    anchor = blocking[ended - 1]
-    # What had ended before the anchor began is waited for through the anchor.
-    counts = np.where(is_start, 0, ended - ended[anchor] + is_start[anchor])
+    anchor = np.where(queued, previous, blocking[ended - 1])
+    # What had ended before the anchor was issued is waited for through the anchor.
+    counts = np.where(is_start | queued, 0, ended - ended[queue_head[anchor]] + is_start[anchor])
     after = np.repeat(np.arange(len(rows)), counts)
     before = blocking[np.repeat(ended - np.cumsum(counts), counts) + np.arange(len(after))]
 
-    previous = (
-        pd.Series(rows.index).groupby([rows["lane"], rows["group"]]).shift().fillna(-1).to_numpy(np.intp)
-    )
     behind = np.flatnonzero((previous >= 0) & background[previous] & (done[previous] <= starts))
-    ahead = previous[behind]
-    queued = (starts[behind] - ends[ahead] < QUEUED_NS) & (ends[ahead] > ends[anchor[behind]])
-    anchor[behind[queued]] = ahead[queued]
-    return (
-        np.append(before, ahead),
-        np.append(after, behind),
-        np.append(np.ones(len(after), bool), queued),
-        anchor,
+    takes_gap = np.append(np.ones(len(after), bool), queued[behind])
+    return np.append(before, previous[behind]), np.append(after, behind), takes_gap, anchor
+
+
+def _queues(rows: pd.DataFrame) -> tuple[Rows, Rows]:
+    """For each op, the one before it in its group, and the overlapped op that heads the queue it stood in.
+
+    A queued op starts when the one before it ends, which says nothing of when it was issued.
+    """
+    numbers = pd.Series(rows.index)
+    streams = [rows["lane"], rows["group"]]
+    previous = numbers.groupby(streams).shift().fillna(-1).to_numpy(np.intp)
+    starts, ends = rows["start_ns"].to_numpy(), rows["end_ns"].to_numpy()
+    pause_ns = starts - ends[previous]
+    follows = (
+        (previous >= 0) & (pause_ns >= -ROUNDING_NS) & (pause_ns < QUEUED_NS) & (starts > starts[previous])
     )
+    overlapped = rows["work_at_end_ns"] - rows["work_at_start_ns"] > QUEUED_NS
+    runs = numbers.mask(follows).groupby(streams).ffill()
+    heads = numbers.where(overlapped).groupby(runs).transform("min")
+    return previous, np.fmin(heads.to_numpy(), rows.index).astype(np.intp)
 
 
 def _spine(rows: pd.DataFrame, anchor: Rows) -> NDArray[np.bool_]:

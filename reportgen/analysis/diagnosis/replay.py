@@ -79,7 +79,8 @@ class Replay:
 
     def savings(self, base: Scenario, changes: Iterable[Scenario]) -> Floats:
         times = self.step_times(each for group in ([base], changes) for each in group)
-        return np.maximum(times[0] - times[1:], 0)
+        won: Floats = np.maximum(times[0] - times[1:], 0)
+        return won
 
     def critical_rows(self) -> Indices:
         """The rows that everything else waited for, in order: of each collective, the member ready last."""

@@ -25,6 +25,9 @@ MOST_CULPRITS = 8
 CIRCLE = ["group", "low", "high"]
 """Those who communicate: a group, or within a pipeline group the two ends of a send."""
 
+Link = tuple[object, ...]
+"""A source and a destination rank; or -1, -1 and a circle, where the matrix shows no slow link."""
+
 
 def ask(case: Case, base: Scenario) -> Answer:
     collectives = _collectives(case, base)
@@ -106,7 +109,7 @@ def _slow_cells(cluster: Cluster) -> pd.DataFrame:
     return cells[cells["share"] < SLOW_BELOW].sort_values("share")
 
 
-def _culprits(collectives: pd.DataFrame, cells: pd.DataFrame) -> list[tuple[tuple[int, ...], pd.DataFrame]]:
+def _culprits(collectives: pd.DataFrame, cells: pd.DataFrame) -> list[tuple[Link, pd.DataFrame]]:
     """Slow collectives with their usual times, gathered by the slow link they use or else by circle."""
     crossed = collectives.reset_index().merge(cells[["group", "src", "dst", "share"]], on="group")
     inside = crossed[["src", "dst"]].ge(crossed["low"], axis=0) & crossed[["src", "dst"]].le(
@@ -122,7 +125,7 @@ def _culprits(collectives: pd.DataFrame, cells: pd.DataFrame) -> list[tuple[tupl
     )
     compared = collectives.dropna(subset="usual_us")
     sums = compared.groupby(CIRCLE)[["usual_us", "transfer_us"]].transform("sum")
-    found = defaultdict(list)
+    found: dict[Link, list[pd.DataFrame]] = defaultdict(list)
     for circle, slow in compared[sums["usual_us"] < SLOW_BELOW * sums["transfer_us"]].groupby(CIRCLE):
         link = slow[["src", "dst"]].dropna()
         found[tuple(link.iloc[0].astype(int)) if len(link) else (-1, -1, *circle)].append(slow)

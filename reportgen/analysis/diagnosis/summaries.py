@@ -57,7 +57,7 @@ def _heavy_stage(cluster: Cluster, steps: pd.DataFrame) -> list[Finding]:
     work = steps.groupby(["stage", "rank"])["computing_us"].mean().groupby("stage").min()
     if len(work) < 2:
         return []
-    stage = work.idxmax()
+    stage = int(work.nlargest(1).index[0])
     usual_us = work.drop(stage).median()
     ranks = tuple(sorted(set(steps["rank"][steps["stage"] == stage].tolist())))
     return [

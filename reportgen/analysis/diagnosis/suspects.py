@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from reportgen.analysis.diagnosis.case import Case
 from reportgen.analysis.diagnosis.replay import Scenario
@@ -32,7 +33,7 @@ def like_peers(case: Case, base: Scenario, suspects: Collection[int] = ()) -> Sc
     rows = case.rows
     slots, suspected = rows["slot"].to_numpy(), rows["rank"].isin(suspects).to_numpy()
 
-    def typical(values: Floats, sets: Floats, suspected: np.typing.NDArray[np.bool_]) -> Floats:
+    def typical(values: Floats, sets: NDArray[np.int64], suspected: NDArray[np.bool_]) -> Floats:
         medians = median_of_others(values, sets)
         if not suspected.any():
             return medians

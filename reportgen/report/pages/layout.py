@@ -86,7 +86,7 @@ def _figures(
         balanced = ["No part of the step differs between ranks by more than 5% of their device time."]
         advice += [(step, text) for text in imbalance_advice(figures) or balanced]
         for name, tables in values.items():
-            columns = _columns(layout, views.get(name), indicators, times)
+            columns = {**_columns(layout, views.get(name), indicators, times), **_gains(run, views.get(name))}
             table = pd.DataFrame(columns).dropna(how="all", subset=[c for c in columns if c != "present"])
             tables.append(
                 table.dropna(how="all", axis=1).rename_axis("element").reset_index().assign(step=step)
@@ -134,6 +134,16 @@ def _columns(layout: Layout | None, view: View | None, indicators: Arrays, times
             columns[f"{fold}_{COLUMNS[base]}"] = values
         times = layouts.fold_communication(view, times)
     return columns | {f"in_{role}_us": values for role, values in times.items()}
+
+
+def _gains(run: Run, view: View | None) -> Arrays:
+    """The largest gain among each element's ranks. It is a figure of the whole capture, not of one step."""
+    if "rank_gains" not in run.tables:
+        return {}
+    gains = (
+        run.tables["rank_gains"].set_index("rank")["gain_us"].reindex(range(run.info.world_size)).to_numpy()
+    )
+    return {"gain_us": np.fmax.reduce(gains[view.ranks], axis=1) if view else gains}
 
 
 def _metrics(values: pd.DataFrame) -> dict[str, str]:

@@ -1,22 +1,121 @@
-"""The first screen. All of it is plain HTML, so that it reads without scripts."""
+"""The first screen. All but its two pictures is plain HTML, so that it reads without scripts."""
 
-from reportgen.model.run import Run
-from reportgen.report.indicators import imbalance_advice, rank_figures
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+from reportgen import layout as layouts
+from reportgen import units
+from reportgen.model.names import name_ranks
+from reportgen.model.run import LOCATED_KINDS, UPPER_BOUND_KINDS, Finding, Run
+from reportgen.report import charts
+from reportgen.report.grid import Grid, flat_grid, grid_of
+from reportgen.report.indicators import rank_figures
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import Steps
 from reportgen.report.words import LEVELS
 
 PARTS = ["computing_us", "exposed_communication_us", "free_us", "preparing_us"]
+MOST_CELLS = 256
+MOST_FIXES = 8
+FIXES = {
+    "stage-imbalance": "Heavy stage lightened",
+    "uneven-work": "Work spread evenly",
+    "slow-link": "Link mended",
+    "host-bound": "No shared idle time",
+    "exposed-communication": "Transfers hidden",
+    "pipeline-bubble": "No pipeline bubble",
+}
+BAR_COLOURS = {"step": "var(--idle)", "estimate": "var(--good)", "bound": "var(--good-faint)"}
 
 
 def page(run: Run) -> Page | Absent:
     if not run.inputs:
         return Absent("Verdict", "any capture")
-    context = {"level": LEVELS[run.layout.level], "parts": {}, "advice": []}
-    if run.info.step_time_us is not None:
-        steps = run.info.steps
-        figures = rank_figures(run, Steps(steps, steps if len(steps) == 1 else ()))
-        means = figures[PARTS].mean().dropna()
-        context["parts"] = {str(part): (time, time / (means.sum() or 1)) for part, time in means.items()}
-        context["advice"] = imbalance_advice(figures)
-    return Page("verdict", "Verdict", context)
+    located = [each for each in run.findings if each.kind in LOCATED_KINDS and each.severity != "note"]
+    culprits = sorted({rank for finding in located for rank in finding.ranks})
+    fixes, grid = _what_if(run), _grid(run, culprits) if culprits else None
+    context = {"level": LEVELS[run.layout.level], "parts": _parts(run), "has_fixes": not fixes.empty}
+    return Page(
+        "verdict",
+        "Verdict",
+        context=context | {"culprits": culprits, "has_grid": grid is not None},
+        data={"fixes": fixes} | ({"elements": grid.elements} if grid else {}),
+        charts={"fixes": _what_if_bars()},
+        extra=grid and grid.about,
+    )
+
+
+def _parts(run: Run) -> dict[Any, tuple[float, float]]:
+    """The time and share of each part of the average rank's step."""
+    if run.info.step_time_us is None:
+        return {}
+    steps = run.info.steps
+    means = rank_figures(run, Steps(steps, steps if len(steps) == 1 else ()))[PARTS].mean().dropna()
+    return {part: (time, time / (means.sum() or 1)) for part, time in means.items()}
+
+
+def _grid(run: Run, culprits: list[int]) -> Grid | None:
+    """The finest fold level that fits beside the findings, with the cells that hold a culprit marked."""
+    if layout := run.layout.layout():
+        view = next((view for view in layouts.views(layout) if len(view.x) <= MOST_CELLS), None)
+        grid = view and grid_of(layout, view)
+    else:
+        grid = flat_grid(list(run.info.ranks)) if len(run.info.ranks) <= MOST_CELLS else None
+    if not grid:
+        return None
+    elements = grid.elements.loc[:, ~grid.elements.columns.str.startswith("group_")]
+    held = {grid.about["elementOf"][rank]: rank for rank in reversed(culprits) if rank in run.info.ranks}
+    return Grid(
+        elements.assign(culprit=elements.index.map(held).astype("Int64")), grid.about | {"elementOf": []}
+    )
+
+
+def _what_if(run: Run) -> pd.DataFrame:
+    """Two bars for each fix: the step after it, and what it wins."""
+    step_us = run.info.step_time_us or 0
+    fixes = []
+    for finding in [each for each in run.findings if each.saving_us][:MOST_FIXES]:
+        fixes.append(
+            (_fix_name(finding), finding.saving_us or 0, finding.kind in UPPER_BOUND_KINDS, finding.link)
+        )
+        if finding.kind == "stage-imbalance" and "alternatives" in run.tables:
+            others = run.tables["alternatives"]
+            fixes += [
+                (*other, False, finding.link)
+                for other in zip(others["fix"], others["saving_us"], strict=True)
+            ]
+    rows = []
+    for fix, saving_us, is_bound, link in [("Now", 0, False, None), *fixes] if fixes else []:
+        after_us = max(step_us - saving_us, 0)
+        label = ("≥ " if is_bound else "") + units.duration(after_us)
+        shared = {"fix": fix, "after_us": after_us, "saving_us": saving_us, "link": link}
+        rows.append(shared | {"part": "step", "from_us": 0, "to_us": after_us, "label": label})
+        rows.append(
+            shared | {"part": "bound" if is_bound else "estimate", "from_us": after_us, "to_us": step_us}
+        )
+    return pd.DataFrame(rows)
+
+
+def _fix_name(finding: Finding) -> str:
+    if finding.kind == "slow-rank":
+        return f"{name_ranks(finding.ranks, 12).capitalize()} mended"
+    return FIXES[finding.kind] + (
+        f" ({name_ranks(finding.ranks, 12)})" if finding.kind == "slow-link" else ""
+    )
+
+
+def _what_if_bars() -> alt.LayerChart:
+    base = charts.chart().encode(
+        x=alt.X("from_us:Q", axis=charts.axis("_us", "Step time"), scale=alt.Scale(nice=False)),
+        y=alt.Y("fix:N", sort=None, axis=alt.Axis(title=None, ticks=False, domain=False, labelLimit=150)),
+        tooltip=charts.tooltips(fix="Change", after_us="Step time", saving_us="Won"),
+    )
+    bars = base.mark_bar(cursor="pointer", height=20).encode(
+        x2="to_us:Q", color=charts.colour_by("part", BAR_COLOURS)
+    )
+    labels = base.transform_filter("datum.label").mark_text(
+        align="left", dx=6, color="var(--on-light)", fontWeight=600
+    )
+    return (bars + labels.encode(text="label:N")).properties(height=alt.Step(27))

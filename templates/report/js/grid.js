@@ -6,13 +6,16 @@ const HEAT_LEVELS = 7;
 const BAND_HEIGHT = 17;
 const LABEL_WIDTH = 7;
 
-function gridGeometry(about, count, available) {
+function gridGeometry(about, count, available, largest) {
   const columns = count / about.stages;
   const left = about.stages > 1 ? 40 : 0;
   const gap = about.block > 1 || about.stages > 1 ? 12 : 4;
   const roomy = count <= 16 ? 72 : count <= 128 ? 66 : count <= 512 ? 34 : count <= 2048 ? 22 : 11;
   const smallest = Math.min(roomy, count <= 512 ? 30 : 11);
-  const width = Math.max(smallest, Math.min(roomy, Math.floor((available - left) / about.block)));
+  const width = Math.max(
+    smallest,
+    Math.min(roomy, count > 16 ? largest : roomy, Math.floor((available - left) / about.block)),
+  );
   const height = Math.min(44, Math.round(width * 0.75));
   const blockWidth = about.block * width + gap;
   const fitting = Math.max(1, Math.floor((available - left + gap) / blockWidth));
@@ -94,8 +97,11 @@ export function heatLegend(title, low, high) {
  * `styleOf(index)` gives a cell's classes and tooltip. A connection is `{type, members, onPick}`.
  * Arrow keys move the picked cell.
  */
-export function drawGrid(node, { about, elements, styleOf, picked, connections = [], onPick }) {
-  const geometry = gridGeometry(about, elements.length, node.clientWidth - 4);
+export function drawGrid(
+  node,
+  { about, elements, styleOf, picked, connections = [], onPick, largest = Infinity },
+) {
+  const geometry = gridGeometry(about, elements.length, node.clientWidth - 4, largest);
   const { width, height } = geometry;
   const corner = ({ x, y }) => [
     geometry.leftOf(x),

@@ -1,6 +1,7 @@
 import { drawChart } from "./chart.js";
 import { drawMatrix, settleCollective, settleGroup } from "./communication.js";
 import { applyControls } from "./controls.js";
+import { drawCulprits } from "./culprits.js";
 import { ALL, payloadOf, valueFor } from "./data.js";
 import { drawLayout } from "./layout.js";
 import { followLink, parseFragment, setKeys } from "./state.js";
@@ -14,6 +15,7 @@ const WIDGETS = {
   sentences: drawSentences,
   tree: drawTree,
   layout: drawLayout,
+  culprits: drawCulprits,
   group: settleGroup,
   collective: settleCollective,
   matrix: drawMatrix,

@@ -1,0 +1,198 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks import accuracy
+from reportgen import pipeline
+from reportgen.analysis.diagnosis.graph import Graph
+from reportgen.analysis.peers import median_of_others
+from reportgen.analysis.verdict import in_order
+from reportgen.model.capture import MEMORY, STEP_SUMMARY, Group
+from reportgen.model.run import LOCATED_KINDS, Finding
+from reportgen.model.settings import Settings
+from reportgen.simulate import HostStall, Job, SlowCompute, SlowLink, simulate, write_captures
+from tests.captures import analysed, capture, span
+
+SMALL = Job(tp=2, dp=4, pp=1, layers=1, steps=3)
+
+
+def located(run):
+    return [finding for finding in run.findings if finding.kind in LOCATED_KINDS]
+
+
+@pytest.fixture
+def diagnosed(tmp_path):
+    def run(job, **changes):
+        write_captures(replace(job, **changes), tmp_path / "job")
+        return pipeline.analyse([tmp_path / "job"], Settings(jobs=1), lambda outcomes, _: outcomes)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "ranks", "cause"),
+    [
+        ("ascend/four-rank", "stage-imbalance", (2, 3), None),
+        ("op-tables/straggler-AR", "slow-rank", (0,), "compute"),
+        ("op-tables/straggler-ST", "stage-imbalance", (6, 7), None),
+        ("kineto/gloo-host-rank2", "slow-rank", (2,), "host"),
+        ("kineto/gloo-compute-rank1", "slow-rank", (1,), "compute"),
+        ("kineto/gloo-no-fault", "uneven-work", (), "compute"),
+        ("kineto/rccl-ddp-4rank", "slow-rank", (3,), "host"),
+    ],
+)
+def test_real_jobs_get_their_known_answers(built, name, kind, ranks, cause):
+    run, _ = built(name)
+    first, *others = located(run)
+    assert (first.kind, first.ranks, first.cause) == (kind, ranks, cause)
+    assert not {finding.kind for finding in others} & {"slow-rank", "slow-link"}
+    assert run.verdict.title == first.title
+
+
+def test_the_published_estimates_are_met(built):
+    slow, staged = (built(f"op-tables/straggler-{name}")[0] for name in ("AR", "ST"))
+    assert slow.findings[0].saving_us / slow.info.step_time_us == pytest.approx(0.494, rel=0.15)
+    rebalanced_us = staged.tables["alternatives"]["saving_us"].item()
+    assert rebalanced_us / staged.info.step_time_us == pytest.approx(0.152, rel=0.15)
+    assert (slow.info.world_size, slow.info.missing_ranks) == (64, ())
+
+
+def test_the_evidence_names_what_differs(built):
+    assert "load_batch" in built("kineto/gloo-host-rank2")[0].findings[0].evidence[0]
+    assert "151936" in built("ascend/four-rank")[0].findings[0].evidence[0]
+
+
+def test_with_the_latecomer_uncaptured_nobody_is_blamed(built):
+    run, _ = built("ascend/text-level2")
+    assert not located(run)
+    assert all(finding.saving_us is None for finding in run.findings)
+    assert "Capture ranks 2-7" in run.verdict.detail
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_planted_faults_are_found_and_valued(seed):
+    outcome = accuracy.diagnose(accuracy.trial_of(seed, most_ranks=16))
+    assert outcome.is_right
+    assert abs(outcome.error or 0) <= accuracy.SAVING_WITHIN
+
+
+def test_a_healthy_job_is_called_balanced(diagnosed):
+    run = diagnosed(SMALL, pp=2)
+    assert run.verdict.title == "The job is balanced."
+    assert "at most" in run.verdict.detail
+
+
+def test_a_hidden_barrier_does_not_hide_the_gain(diagnosed):
+    job = replace(SMALL, pp=2, hidden_barrier=True)
+    faulty = replace(job, faults=(SlowCompute(3, 1.4),))
+    true_us = simulate(faulty).step_time_us - simulate(job).step_time_us
+    assert diagnosed(faulty).findings[0].saving_us == pytest.approx(true_us, rel=0.1)
+
+
+def test_a_rank_that_is_slow_in_one_step_is_found_as_such(diagnosed):
+    run = diagnosed(SMALL, faults=(SlowCompute(5, 1.5, steps=(2,)),))
+    assert run.verdict.title == "Rank 5 computes too slowly in step 2."
+
+
+def test_culprits_that_mask_one_another_are_named_together(diagnosed):
+    run = diagnosed(SMALL, dp=8, faults=(SlowCompute(1, 1.3), SlowCompute(12, 1.3)))
+    assert run.findings[0].ranks == (1, 12)
+    assert run.tables["rank_gains"]["gain_us"].max() < run.findings[0].saving_us / 5
+
+
+def test_a_stall_is_traced_to_its_host_op(diagnosed):
+    finding = diagnosed(SMALL, dp=2, detail="trace", faults=(HostStall(2, 20_000),)).findings[0]
+    assert (finding.ranks, finding.cause) == ((2,), "host")
+    assert "DataLoader" in finding.evidence[0]
+
+
+def test_a_slow_rank_is_found_from_ops_alone(diagnosed):
+    finding = diagnosed(SMALL, detail="summary", faults=(SlowCompute(6, 1.3),)).findings[0]
+    assert (finding.ranks, finding.cause) == ((6,), "compute")
+
+
+def test_a_lone_group_shows_its_slow_link_in_the_matrix(diagnosed):
+    finding = diagnosed(SMALL, tp=1, dp=8, faults=(SlowLink(2, 3, 3),)).findings[0]
+    assert (finding.kind, finding.ranks) == ("slow-link", (2, 3))
+
+
+def test_a_missing_culprit_is_asked_for_and_no_link_is_blamed(diagnosed):
+    run = diagnosed(SMALL, faults=(SlowCompute(3, 1.4),), missing_ranks=(3,))
+    assert not located(run)
+    assert "Capture rank 3" in run.verdict.detail
+
+
+def test_the_critical_path_runs_through_the_culprit(diagnosed):
+    path = diagnosed(SMALL, faults=(SlowCompute(3, 1.4),)).tables["critical_path"]
+    times = (path["end_us"] - path["start_us"]).groupby(path["rank"]).sum()
+    assert times[3] > 0.8 * times.sum()
+
+
+def test_a_replay_that_does_not_fit_gives_no_estimate():
+    # The ops have the same names but end far apart, so they cannot be what the ranks waited for.
+    pair = (Group("g", "dp", (0, 1)),)
+    ops = [
+        [span(1000 * k + 100, 1000 * k + (900 if k % 2 == rank else 150), key=str(k)) for k in range(6)]
+        for rank in (0, 1)
+    ]
+    run = analysed(*(capture(rank, [span(0, 50)], ops[rank], groups=pair) for rank in (0, 1)))
+    assert "no-replay" in {finding.kind for finding in run.findings}
+    assert all(finding.saving_us is None for finding in run.findings)
+
+
+def test_summaries_alone_name_a_rank_but_no_saving():
+    def summary(computing_us):
+        rest = {"exposed_communication_us": 150 - computing_us, "free_us": 10.0, "overlapped_us": 0.0}
+        return STEP_SUMMARY.table({"step": [1], "computing_us": computing_us, **rest})
+
+    run = analysed(*(capture(rank, step_summary=summary(us)) for rank, us in enumerate([100, 101, 130, 99])))
+    assert (run.findings[0].ranks, run.findings[0].saving_us, run.findings[0].at_stake_us) == ((2,), None, 30)
+
+
+def test_a_rank_that_needs_more_memory_than_its_peers_is_noted():
+    def memory(peak):
+        return MEMORY.table({"component": "PTA", "time_ns": [0], "allocated_bytes": peak})
+
+    run = analysed(*(capture(rank, memory=memory(peak)) for rank, peak in enumerate([100.0, 120.0, 101.0])))
+    assert [(finding.kind, finding.ranks) for finding in run.findings] == [("memory-imbalance", (1,))]
+
+
+def test_findings_go_by_worth_but_for_slow_ranks_and_upper_bounds():
+    given_findings = [
+        ("host-bound", "high", 90),
+        ("uneven-work", "high", 50),
+        ("small-packets", "note", 1),
+        ("slow-rank", "medium", 3),
+        ("slow-link", "high", 9),
+    ]
+    findings = [Finding(kind=k, severity=s, saving_us=us, title="", link="") for k, s, us in given_findings]
+    kinds = [finding.kind for finding in in_order(findings)]
+    assert kinds == ["slow-link", "slow-rank", "uneven-work", "host-bound", "small-packets"]
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 2)), min_size=1, max_size=12))
+def test_median_of_others_agrees_with_leaving_one_out(pairs):
+    others = [
+        [v for j, (v, s) in enumerate(pairs) if j != i and s == own] for i, (_, own) in enumerate(pairs)
+    ]
+    naive = [np.median(values) if values else np.nan for values in others]
+    np.testing.assert_array_equal(median_of_others(*zip(*pairs, strict=True)), naive)
+
+
+@given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 6), st.integers(0, 9)), min_size=1, max_size=15))
+def test_the_graph_gives_the_longest_paths(given_edges):
+    edges = sorted((min(a, b), max(a, b) + 1, lag) for a, b, lag in given_edges)
+    naive = [1.0] * 8
+    for source, target, lag in edges:
+        naive[target] = max(naive[target], naive[source] + lag + 1)
+    sources, targets, lags = map(np.array, zip(*edges, strict=True))
+    graph = Graph.of(sources, targets, np.zeros(8))
+    assert graph.ends(np.ones((8, 1)), lags[graph.edges, None])[:, 0].tolist() == naive
+
+
+def test_a_cycle_is_broken_at_the_node_that_ended_first():
+    graph = Graph.of(np.array([0, 1]), np.array([1, 0]), np.array([9.0, 2.0]))
+    assert (graph.sources.tolist(), graph.targets.tolist()) == ([1], [0])
