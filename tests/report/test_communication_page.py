@@ -32,7 +32,7 @@ def test_a_role_narrows_the_page_and_its_longest_collective_is_lined_up(read, de
     assert reader.page.evaluate("scrollY") == 0
     reader.click("[data-title=Roles] button:text-is('tp')")
     lanes = shown.locator("[data-chart=lined_up] .role-axis-label text").all_text_contents()
-    assert first_cells(shown, "Members") == lanes[-4:] == ["36", "37", "38", "39"]
+    assert first_cells(shown, "Members") == lanes[-4:] == ["4", "5", "6", "7"]
     assert "collective=" in shown.locator("[data-widget=collective] a").get_attribute("href")
     reader.click("[data-clear=role]")
     assert len(first_cells(shown, "Groups")) > 4
