@@ -12,7 +12,7 @@ from reportgen.errors import ReportgenError
 if TYPE_CHECKING:
     from reportgen.model.run import Run
 
-__all__ = ["ReportgenError", "build"]
+__all__ = ["ReportgenError", "build", "load"]
 
 
 def build(
@@ -35,3 +35,10 @@ def build(
     settings = load_settings(Path(config) if config else None, name=name, tags=tags, jobs=jobs)
     inputs = [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]
     return pipeline.build(inputs, Path(out), settings, lambda outcomes, _: outcomes)
+
+
+def load(folder: str | PathLike[str]) -> Run:
+    """The Run saved in a report's folder. Its `tables` are pandas DataFrames, by name."""
+    from reportgen.archive import saved
+
+    return saved.load(Path(folder))

@@ -19,11 +19,27 @@ from reportgen.model.settings import Settings
 
 def build(paths: Sequence[Path], out: Path, settings: Settings, progress: workers.Progress) -> Run:
     folder.check_replaceable(out)
-    run = analyse(paths, settings, progress)
+    run = run_of(paths, settings, progress)
     with folder.replacing(out) as staged:
         saved.save(run, staged)
         (staged / "index.html").write_text(report.render(run), encoding="utf-8")
     return run
+
+
+def run_of(paths: Sequence[Path], settings: Settings, progress: workers.Progress) -> Run:
+    """The saved run that the paths name, or else the analysis of the captures under them."""
+    stored = [found for path in paths if (found := saved.saved_run_at(path))]
+    if not stored:
+        return analyse(paths, settings, progress)
+    if len(paths) > 1:
+        raise ReportgenError(f"{stored[0]}: is a saved run, which cannot be built together with other paths")
+    if settings.steps or settings.layout:
+        raise ReportgenError(f"{stored[0]}: is a saved run. Other steps or another layout need its captures")
+    run = saved.load(stored[0])
+    info = msgspec.structs.replace(
+        run.info, name=settings.name or run.info.name, tags=run.info.tags | settings.tags
+    )
+    return msgspec.structs.replace(run, info=info)
 
 
 def analyse(paths: Sequence[Path], settings: Settings, progress: workers.Progress) -> Run:

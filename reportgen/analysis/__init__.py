@@ -13,6 +13,7 @@ from reportgen.analysis import (
     timeline,
     verdict,
 )
+from reportgen.analysis.describe import describe
 from reportgen.analysis.steps import assign_steps
 from reportgen.layout import rank_text
 from reportgen.model.capture import Capture, Notice
@@ -59,7 +60,7 @@ def analyse(cluster: Cluster, name: str) -> Run:
     findings = verdict.in_order(finding for result in results for finding in result.findings)
     checks = tuple(check for result in results for check in result.checks)
     return Run(
-        info=_describe(cluster, name),
+        info=describe(cluster, name),
         layout=LayoutInfo.of(cluster.resolution),
         verdict=verdict.conclude(findings, checks, cluster),
         findings=findings,
@@ -71,20 +72,6 @@ def analyse(cluster: Cluster, name: str) -> Run:
         ),
         inputs=tuple(cluster.origins.values()),
         tables={name: table for result in results for name, table in result.tables.items() if len(table)},
-    )
-
-
-def _describe(cluster: Cluster, name: str) -> RunInfo:
-    return RunInfo(
-        name=name,
-        tags=cluster.settings.tags,
-        ranks=tuple(cluster.origins),
-        world_size=cluster.world_size,
-        missing_ranks=cluster.missing_ranks,
-        steps=cluster.steps,
-        step_time_us=cluster.step_time_us,
-        simulated=any(origin.simulated for origin in cluster.origins.values()),
-        platform=cluster.platform,
     )
 
 

@@ -1,19 +1,88 @@
 """A run as summary.json and Parquet tables."""
 
+import re
 from pathlib import Path
+from typing import Annotated, Any
 
 import msgspec
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
+from reportgen.errors import ReportgenError
 from reportgen.model.run import Run
 
 FORMAT = 1
+SUMMARY = "summary.json"
+
+
+class Contents(msgspec.Struct):
+    """What summary.json says of the saved files, beside what it says of the run."""
+
+    format: int
+    tables: dict[Annotated[str, msgspec.Meta(pattern=r"^\w+\Z")], int] = {}  # each table's number of rows
 
 
 def save(run: Run, folder: Path) -> None:
-    summary = msgspec.to_builtins(msgspec.structs.replace(run, tables={})) | {"tables": sorted(run.tables)}
-    text = msgspec.json.format(msgspec.json.encode({"format": FORMAT} | summary), indent=1)
-    (folder / "summary.json").write_bytes(text + b"\n")
+    contents = Contents(FORMAT, {name: len(table) for name, table in sorted(run.tables.items())})
+    summary = {"format": FORMAT} | msgspec.to_builtins(msgspec.structs.replace(run, tables={}))
+    text = msgspec.json.format(msgspec.json.encode(summary | msgspec.to_builtins(contents)), indent=1)
+    (folder / SUMMARY).write_bytes(text + b"\n")
     (folder / "tables").mkdir()
     for name, table in run.tables.items():
         with (folder / "tables" / f"{name}.parquet").open("wb") as file:
-            table.to_parquet(file, index=False, compression="zstd")
+            table.to_parquet(file, index=False, compression="zstd", write_page_checksum=True)
+
+
+def saved_run_at(path: Path) -> Path | None:
+    """The folder of the saved run that the path names, be it by its summary or its report."""
+    folder = path.parent if path.name in (SUMMARY, "index.html") else path
+    if not (folder / SUMMARY).is_file():
+        return None
+    if (folder / "tables").is_dir():
+        return folder
+    # Captures can lie beside some other tool's summary.json.
+    with (folder / SUMMARY).open("rb") as file:
+        return folder if re.search(rb'"format"\s*:\s*\d+\s*,\s*"run"', file.read(256)) else None
+
+
+def load(path: Path) -> Run:
+    folder = saved_run_at(path) or path
+    run, contents = _read_summary(folder)
+    tables = {name: _read_table(folder, name, rows) for name, rows in contents.tables.items()}
+    return msgspec.structs.replace(run, tables=tables)
+
+
+def load_summary(folder: Path) -> Run:
+    """The run without its tables."""
+    return _read_summary(folder)[0]
+
+
+def _read_summary(folder: Path) -> tuple[Run, Contents]:
+    file = folder / SUMMARY
+    try:
+        summary = msgspec.json.decode(file.read_text(encoding="utf-8-sig"), type=dict[str, Any])
+        if isinstance(summary.get("format"), int) and summary["format"] > FORMAT:
+            raise ReportgenError(
+                f"{folder}: was saved in format {summary['format']}, and this reportgen reads up to format "
+                f"{FORMAT}. Upgrade reportgen to open it"
+            )
+        return msgspec.convert(summary | {"tables": {}}, Run), msgspec.convert(summary, Contents)
+    except OSError as error:
+        raise ReportgenError(f"{folder}: is not a saved run: {SUMMARY}: {error.strerror}") from error
+    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+        raise ReportgenError(f"{file}: is damaged: {error}") from error
+
+
+def _read_table(folder: Path, name: str, rows: int) -> pd.DataFrame:
+    path = folder / "tables" / f"{name}.parquet"
+    try:
+        with path.open("rb") as file:
+            table: pd.DataFrame = pq.read_table(file, page_checksum_verification=True).to_pandas()
+    except FileNotFoundError as error:
+        raise ReportgenError(f"{path}: is missing from the saved run. Copy the whole folder") from error
+    except (OSError, pa.ArrowException, ValueError) as error:
+        raise ReportgenError(f"{path}: is damaged: {error}") from error
+    if len(table) != rows:
+        raise ReportgenError(f"{path}: is damaged: it has {len(table):,} rows, and {SUMMARY} says {rows:,}")
+    return table

@@ -1,6 +1,7 @@
 """The result of a build: all that pages, comparisons and the portal may read."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Literal, Self
 
 import msgspec
@@ -83,8 +84,15 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     world_size: int = 0
     steps: tuple[int, ...] = ()
     step_time_us: float | None = None
+    step_times_us: tuple[float, ...] = ()  # of each step whose time is known
+    parts_us: dict[str, float] = {}  # the average rank's step, by column of the breakdown
     simulated: bool = False
     platform: Platform = "ascend"
+    captured_at: datetime | None = None  # when the job ran, in UTC
+    reportgen_version: str = ""  # that of the analysis
+    devices: tuple[str, ...] = ()
+    versions: dict[str, str] = {}  # of the job's software; several are joined by commas
+    tuning: dict[str, str] = {}
 
 
 class LayoutInfo(Struct, frozen=True, kw_only=True):

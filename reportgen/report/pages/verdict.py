@@ -1,7 +1,5 @@
 """The first screen. All but its two pictures is plain HTML, so that it reads without scripts."""
 
-from typing import Any
-
 import altair as alt
 import pandas as pd
 
@@ -11,12 +9,9 @@ from reportgen.model.names import name_ranks
 from reportgen.model.run import LOCATED_KINDS, UPPER_BOUND_KINDS, Finding, Run
 from reportgen.report import charts
 from reportgen.report.grid import Grid, flat_grid, grid_of
-from reportgen.report.indicators import rank_figures
 from reportgen.report.page import Absent, Page
-from reportgen.report.scope import Steps
 from reportgen.report.words import LEVELS
 
-PARTS = ["computing_us", "exposed_communication_us", "free_us", "preparing_us"]
 MOST_CELLS = 256
 MOST_FIXES = 8
 FIXES = {
@@ -47,13 +42,10 @@ def page(run: Run) -> Page | Absent:
     )
 
 
-def _parts(run: Run) -> dict[Any, tuple[float, float]]:
+def _parts(run: Run) -> dict[str, tuple[float, float]]:
     """The time and share of each part of the average rank's step."""
-    if run.info.step_time_us is None:
-        return {}
-    steps = run.info.steps
-    means = rank_figures(run, Steps(steps, steps if len(steps) == 1 else ()))[PARTS].mean().dropna()
-    return {part: (time, time / (means.sum() or 1)) for part, time in means.items()}
+    times = run.info.parts_us if run.info.step_time_us else {}
+    return {part: (time, time / (sum(times.values()) or 1)) for part, time in times.items()}
 
 
 def _grid(run: Run, culprits: list[int]) -> Grid | None:
