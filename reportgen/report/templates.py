@@ -4,11 +4,13 @@ from functools import cache
 from pathlib import Path
 
 import jinja2
+from markupsafe import Markup
 
 from reportgen import units
 from reportgen.layout import rank_text
 from reportgen.model.names import name_ranks, name_steps
 from reportgen.model.run import Finding
+from reportgen.report import markdown
 
 
 def templates_folder() -> Path:
@@ -35,5 +37,6 @@ def environment() -> jinja2.Environment:
         rank_text=rank_text,
         name_ranks=name_ranks,
         name_steps=name_steps,
+        md=lambda text: Markup(markdown.escape(text)),
     )
     return jinja

@@ -1,0 +1,13 @@
+"""Text that stays text in Markdown."""
+
+import re
+
+# Inline markup, the openers of lists, and what makes an address or an emoji of a word.
+ACTIVE = re.compile(r"""[!"#$&'*<=>@\[\\\]^_`{|}~]|^[-+:]|:(?! )|\.(?=[^\W\d])|(?<=\d)[.)](?= |\Z)""")
+BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
+
+
+def escape(text: object) -> str:
+    """One line that reads as written in CommonMark, on GitHub and in Python-Markdown, in a table cell too."""
+    # Dialects differ in what a backslash escapes; they all agree on character references.
+    return ACTIVE.sub(lambda match: f"&#{ord(match[0])};", BLANKS.sub(" ", str(text)).strip())
