@@ -16,6 +16,7 @@ nav:
   - timeline.md
   - diagnosis.md
   - commands.md
+  - saved-runs.md
   - layouts.md
   - communication.md
   - matching.md

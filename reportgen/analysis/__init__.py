@@ -18,7 +18,7 @@ from reportgen.analysis.steps import assign_steps
 from reportgen.layout import rank_text
 from reportgen.model.capture import Capture, Notice
 from reportgen.model.cluster import Cluster, Digest
-from reportgen.model.run import LayoutInfo, Result, Run, RunInfo
+from reportgen.model.run import LayoutInfo, Result, Run
 
 REDUCERS: tuple[Callable[[Capture], Result], ...] = (
     breakdown.reduce,

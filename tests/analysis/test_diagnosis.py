@@ -144,6 +144,12 @@ def test_a_replay_that_does_not_fit_gives_no_estimate():
     assert all(finding.saving_us is None for finding in run.findings)
 
 
+def test_a_lone_rank_can_win_at_most_its_idle_time_in_each_step():
+    kernels = [span(100 * step + 40, 100 * step + 100, step=step) for step in range(5)]
+    (finding,) = analysed(capture(kernels=kernels, marks=[span(0, 100, step=0)])).findings
+    assert (finding.kind, finding.saving_us) == ("host-bound", pytest.approx(40, abs=0.01))
+
+
 def test_summaries_alone_name_a_rank_but_no_saving():
     def summary(computing_us):
         rest = {"exposed_communication_us": 150 - computing_us, "free_us": 10.0, "overlapped_us": 0.0}

@@ -48,7 +48,7 @@ def analyse(cluster: Cluster) -> Result:
         return _from_summaries(cluster, stages, questions)
 
     program = program_of(cluster, stages)
-    replay = Replay(program, hidden_barriers(program.rows, cluster, step_us))
+    replay = Replay(program, hidden_barriers(program.rows, cluster, step_us), len(cluster.steps))
     reason = doubt(cluster, replay, step_us)
     case = Case(cluster, replay, stages, step_us, trusted=reason is None)
     findings, checks = [reason] if reason else [], []

@@ -34,11 +34,11 @@ class Scenario:
 class Replay:
     """A collective is one node. It ends its transfer after the last of its members is ready."""
 
-    def __init__(self, program: Program, barriers: Indices) -> None:
+    def __init__(self, program: Program, barriers: Indices, step_count: int) -> None:
         self.rows = rows = program.rows
         self._node = node = _nodes(rows)
         self._leaders = np.unique(node, return_index=True)[1]
-        self._steps = rows["step"].nunique()
+        self._steps = step_count
         at_barrier = np.flatnonzero(barriers != NO_BARRIER)
         entry = node.copy()
         entry[at_barrier] = len(self._leaders) + np.unique(barriers[at_barrier], return_inverse=True)[1]
