@@ -1,14 +1,18 @@
 import json
 import os
+import shutil
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import reportgen
 from reportgen.cli import main
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -37,6 +41,13 @@ def built(samples, tmp_path_factory):
         return reportgen.build(samples / "data" / name, out, jobs=1), out
 
     return build
+
+
+@pytest.fixture(scope="module")
+def browser():
+    system = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=system, args=QUIET)
 
 
 @pytest.fixture

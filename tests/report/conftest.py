@@ -2,19 +2,9 @@ import shutil
 from contextlib import ExitStack
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from reportgen import pipeline
 from tests.report.reader import Reader
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    system = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=system, args=QUIET)
 
 
 @pytest.fixture

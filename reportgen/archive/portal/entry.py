@@ -1,0 +1,79 @@
+"""The little that pages need of a run, and the addresses of runs and jobs."""
+
+import hashlib
+import re
+import unicodedata
+from datetime import UTC, datetime
+from typing import Self
+
+from msgspec import Struct
+
+from reportgen.model.run import Run, Verdict
+
+MOST_FINDINGS = 20
+LONGEST_SLUG = 40
+
+
+class ListedFinding(Struct, frozen=True):
+    severity: str
+    title: str
+    worth: str
+    link: str
+
+
+class Entry(Struct, frozen=True, kw_only=True):
+    """This is stored: a field may be added, with a default, and none may change."""
+
+    name: str
+    published_at: datetime
+    captured_at: datetime | None = None
+    tags: dict[str, str] = {}
+    simulated: bool = False
+    rank_count: int = 0
+    missing_rank_count: int = 0
+    layout: str = ""
+    step_time_us: float | None = None
+    step_times_us: tuple[float, ...] = ()
+    parts_us: dict[str, float] = {}
+    verdict: Verdict = Verdict()
+    findings: tuple[ListedFinding, ...] = ()  # the first few
+    finding_count: int = 0
+    warning_count: int = 0
+    tables: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, run: Run, published_at: datetime) -> Self:
+        info, layout = run.info, run.layout.layout()
+        return cls(
+            name=info.name,
+            published_at=published_at,
+            captured_at=info.captured_at,
+            tags=info.tags,
+            simulated=info.simulated,
+            rank_count=len(info.ranks),
+            missing_rank_count=len(info.missing_ranks),
+            layout=layout.describe() if layout else "",
+            step_time_us=info.step_time_us,
+            step_times_us=info.step_times_us,
+            parts_us=info.parts_us,
+            verdict=run.verdict,
+            findings=tuple(
+                ListedFinding(each.severity, each.title, each.worth(), each.link)
+                for each in run.findings[:MOST_FINDINGS]
+            ),
+            finding_count=len(run.findings),
+            warning_count=len(run.warnings),
+            tables=tuple(sorted(run.tables)),
+        )
+
+    @property
+    def date(self) -> datetime:
+        """When the job ran or, where the capture does not say, when the run was first published."""
+        return (self.captured_at or self.published_at).astimezone(UTC)
+
+
+def address(name: str, identity: bytes) -> str:
+    """A folder name that is safe in any URL and file system. Its hash keeps apart names that read alike."""
+    words = re.findall("[a-z0-9]+", unicodedata.normalize("NFKD", name).lower())
+    slug = "-".join(words)[:LONGEST_SLUG].rstrip("-") or "job"
+    return f"{slug}-{hashlib.sha256(identity).hexdigest()[:12]}"

@@ -1,0 +1,15 @@
+# Yours to edit: reportgen writes this file only when it is missing.
+site_name: Profiling runs
+use_directory_urls: false
+theme:
+  name: material
+  font: false
+  palette:
+    - { media: "(prefers-color-scheme: light)", scheme: default, primary: black }
+    - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: black }
+# MkDocs renders the whole nav on every page, so a nav of all runs would make builds quadratic.
+nav:
+  - Runs: index.md
+not_in_nav: |
+  /jobs/
+  /runs/

@@ -1,0 +1,64 @@
+"""Small made-up runs for the portal's tests, and what a stored entry makes of them."""
+
+from datetime import UTC, datetime
+
+import pandas as pd
+import pytest
+
+from reportgen.archive import saved
+from reportgen.archive.portal.entry import Entry, address
+from reportgen.archive.portal.history import history
+from reportgen.model.run import Finding, Run, RunInfo, Verdict
+
+
+def make_run(name="job", day=1, step_us=1000.0, words="Rank 1 is slow.", **info):
+    timed = {
+        "step_time_us": step_us,
+        "step_times_us": (step_us,),
+        "parts_us": {"computing_us": (step_us or 0) * 0.7, "free_us": (step_us or 0) * 0.3},
+    }
+    captured_at = day and datetime(2026, 3, day, tzinfo=UTC)
+    return Run(
+        info=RunInfo(name=name, captured_at=captured_at, ranks=(0, 1), **(timed if step_us else {}), **info),
+        verdict=Verdict(words, words),
+        findings=(Finding(kind="slow-rank", severity="high", title=words, link=f"#timeline?a=1&op={words}"),),
+        tables={"breakdown": pd.DataFrame({"rank": [0, 1]})},
+    )
+
+
+def save_run(folder, *arguments, **options):
+    folder.mkdir()
+    saved.save(make_run(*arguments, **options), folder)
+    (folder / "index.html").write_text(f'<meta name="generator" content="reportgen"><h1>{folder.name}</h1>')
+    return folder
+
+
+def judged(**runs):
+    published_at = datetime(2026, 3, 20, tzinfo=UTC)
+    points = history({id_: Entry.of(run, published_at) for id_, run in runs.items()})
+    return [(point.id, point.previous_id, point.change and point.change.verdict) for point in points]
+
+
+def test_a_run_is_judged_against_the_last_comparable_run_of_its_job():
+    assert judged(
+        undated=make_run(day=None, step_us=900),
+        slow=make_run(day=5, step_us=1100),
+        first=make_run(day=1),
+        untimed=make_run(day=2, step_us=None),
+        other=make_run("other", day=3, step_us=5),
+        simulated=make_run(day=4, step_us=5, simulated=True),
+    ) == [
+        ("first", None, None),
+        ("untimed", None, None),
+        ("other", None, None),
+        ("simulated", None, None),
+        ("slow", "first", "slower"),
+        ("undated", "slow", "faster"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "slug"), [("Qwen PP2", "qwen-pp2"), ("../..", "job"), ("训练", "job"), ("x" * 999, "x" * 40)]
+)
+def test_addresses_are_plain_and_never_change(name, slug):
+    assert address(name, b"abc") == f"{slug}-ba7816bf8f01"  # SHA-256's published example

@@ -1,0 +1,115 @@
+"""The built site, served from a sub-path on loopback."""
+
+import shutil
+import subprocess
+import sys
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+import pytest
+from playwright.sync_api import expect
+
+from reportgen.archive.portal import publish
+from tests.archive.test_portal_runs import save_run
+
+MARKUP = "../zebra <img src=x onerror=alert(1)> *a* [b](c) | `d` &lt; {: #e} {{ f }} --- g: !!h 训练"
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("www")
+    runs = [save_run(root / f"day{day}", "llama", day, 1000 + 200 * (day >= 7)) for day in range(1, 10)]
+    runs.append(save_run(root / "untimed", "llama", 12, None))
+    runs.append(save_run(root / "tagged", "qwen", tags={"commit": "walrus"}, simulated=True))
+    runs.append(save_run(root / "markup", MARKUP, words=MARKUP, tags={MARKUP: MARKUP}))
+    publish(runs, root / "portal")
+    return root
+
+
+@pytest.fixture(scope="module")
+def origin(root):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=root)) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.fixture
+def page(browser, origin):
+    """The test fails on any error, missing file or outside request."""
+    problems = []
+
+    def refuse(route):
+        problems.append(route.request.url)
+        route.abort()
+
+    with browser.new_context(base_url=origin) as context:
+        context.route(lambda url: not url.startswith(f"{origin}/"), refuse)
+        page = context.new_page()
+        page.on("pageerror", lambda error: problems.append(error.message))
+        page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
+        page.on("response", lambda reply: reply.status < 400 or problems.append(reply.url))
+        yield page
+    assert [problem for problem in problems if not problem.endswith("/favicon.ico")] == []
+
+
+def search(page, word):
+    page.goto("/portal/site/")
+    page.get_by_role("textbox", name="Search").press_sequentially(word)
+    return page.locator('.md-search-result__link[href*="/runs/"]').first
+
+
+def follow_the_regression(page):
+    page.get_by_role("article").get_by_role("link", name="llama", exact=True).first.click()
+    expect(page.locator("reportgen-trend[data-ready]")).to_have_count(2)
+    page.locator('.mark-symbol path[fill="var(--slower)"]').click()
+    expect(page.locator("h1")).to_have_text("day7")
+
+
+def mkdocs_build(folder):
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--strict"], cwd=folder, check=True)
+
+
+def test_search_finds_a_run_by_its_tag(page):
+    search(page, "walrus").click()
+    expect(page.locator("h1")).to_have_text("qwen · 2026-03-01 00:00 · simulated")
+    page.get_by_role("link", name="Open the report").click()
+    expect(page.locator("h1")).to_have_text("tagged")
+
+
+def test_a_trend_point_leads_to_its_report(page):
+    page.goto("/portal/site/")
+    follow_the_regression(page)
+
+
+def test_names_stay_text_on_pages_and_in_search(page):
+    result = search(page, "zebra")
+    expect(result.locator("h1")).to_contain_text(MARKUP)
+    assert page.locator("img").count() == 0
+    result.click()
+    expect(page.locator("h1")).to_contain_text(MARKUP)
+    expect(page.locator(".portal-tag")).to_have_text(f"{MARKUP}: {MARKUP}")
+    for link in ("This job's trend", "All runs"):
+        assert page.title().startswith(MARKUP)
+        assert page.locator("img, article em").count() == 0
+        page.get_by_role("link", name=link).click()
+        expect(page.get_by_role("cell", name=MARKUP, exact=True).first).to_be_visible()
+    assert page.locator("img, article em").count() == 0
+
+
+def test_plain_mkdocs_builds_the_same_site(root, tmp_path):
+    copy = shutil.copytree(root / "portal", tmp_path / "portal", ignore=shutil.ignore_patterns("site"))
+    mkdocs_build(copy)
+    ours, theirs = (
+        {path.relative_to(each) for path in each.rglob("*")} for each in (root / "portal/site", copy / "site")
+    )
+    assert ours == theirs
+
+
+def test_the_pages_work_inside_a_teams_site_with_directory_urls(page, root):
+    shutil.copytree(root / "portal/docs", root / "team/docs/perf/profiles")
+    (root / "team/mkdocs.yml").write_text("site_name: Team\ntheme: {name: material, font: false}\n")
+    mkdocs_build(root / "team")
+    page.goto("/team/site/perf/profiles/")
+    follow_the_regression(page)
