@@ -55,6 +55,9 @@ def build(
     steps: Annotated[str | None, Option(metavar="LIST", help="Only these steps, such as 3-7,9.")] = None,
     jobs: Annotated[int | None, Option(min=1, help="How many processes read at once.")] = None,
     strict: Annotated[bool, Option("--strict", help="Exit with 1 if there are warnings.")] = False,
+    baseline: Annotated[
+        Path | None, Option(metavar="RUN", help="A saved run or captures to compare with.")
+    ] = None,
     config: Config = None,
     algorithm: Algorithm = None,
     tp: Tp = None,
@@ -79,9 +82,45 @@ def build(
         strict=strict or None,
         layout={"algorithm": algorithm, "experts": experts, **sizes},
     )
-    run = pipeline.build(paths, out, settings, terminal.progress)
+    run = pipeline.build(paths, out, settings, terminal.progress, baseline)
     terminal.show_run(run, out)
     if settings.strict and run.warnings:
+        raise typer.Exit(GATE_FAILED)
+
+
+@app.command()
+def publish(
+    portal: Annotated[Path, Option(metavar="DIR", help="The portal's folder. It is created if need be.")],
+    runs: Annotated[list[Path] | None, Argument(metavar="RUN...", help="Saved runs to add.")] = None,
+    remove: Annotated[list[str] | None, Option(metavar="ID", help="A run to drop. May be repeated.")] = None,
+) -> None:
+    """Add saved runs to a team's portal, and build its static site."""
+    from reportgen.archive.portal import publish
+
+    done = publish(runs or [], portal, remove or [])
+    for outcome, ids in (("Removed", done.removed), ("Added", done.added), ("Already there", done.present)):
+        for id_ in ids:
+            terminal.say(f"{outcome}: {id_}")
+    terminal.say(f"Portal: {done.home}")
+
+
+@app.command()
+def compare(
+    base: Annotated[Path, Argument(metavar="BASE", help="The baseline: a saved run, or captures.")],
+    run: Annotated[Path, Argument(metavar="RUN", help="The run to judge: a saved run, or captures.")],
+    out: Out = Path("report"),
+    fail_above: Annotated[
+        float | None, Option(metavar="PERCENT", min=0, help="Exit with 1 if the step is slower by more.")
+    ] = None,
+) -> None:
+    """Build the report of a run, with what changed since a baseline."""
+    from reportgen import pipeline
+    from reportgen.model.settings import Settings
+
+    compared = pipeline.build([run], out, Settings(), terminal.progress, base)
+    terminal.show_run(compared, out)
+    if fail_above is not None and compared.comparison and compared.comparison.is_slower_by(fail_above):
+        terminal.say(f"The gate failed: the step is more than {fail_above:g}% slower.", "red", stderr=True)
         raise typer.Exit(GATE_FAILED)
 
 

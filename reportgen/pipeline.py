@@ -8,6 +8,7 @@ import msgspec
 
 from reportgen import analysis, readers, report, simulate, workers
 from reportgen.analysis.assemble import assemble, parse_steps
+from reportgen.analysis.compare import compare
 from reportgen.archive import folder, saved
 from reportgen.errors import ReportgenError
 from reportgen.layout import Layout, Resolution, groups
@@ -15,14 +16,26 @@ from reportgen.model.capture import Notice
 from reportgen.model.cluster import Digest
 from reportgen.model.run import LayoutInfo, Run, RunInfo
 from reportgen.model.settings import Settings
+from reportgen.report.summary import comparison_summary
 
 
-def build(paths: Sequence[Path], out: Path, settings: Settings, progress: workers.Progress) -> Run:
+def build(
+    paths: Sequence[Path],
+    out: Path,
+    settings: Settings,
+    progress: workers.Progress,
+    baseline: Path | None = None,
+) -> Run:
     folder.check_replaceable(out)
+    base = _baseline_of(baseline, settings, progress) if baseline else None
     run = run_of(paths, settings, progress)
+    if base:
+        run = compare(base, _timed(run, paths[0]), settings.thresholds)
     with folder.replacing(out) as staged:
         saved.save(run, staged)
         (staged / "index.html").write_text(report.render(run), encoding="utf-8")
+        if run.comparison:
+            (staged / "comparison.md").write_text(comparison_summary(run), encoding="utf-8")
     return run
 
 
@@ -73,6 +86,19 @@ def draw_layout(layout: Layout, out: Path) -> None:
     run = Run(info=info, layout=LayoutInfo.of(Resolution(layout=layout, level="configured")))
     with folder.replacing(out) as staged:
         (staged / "index.html").write_text(report.render(run), encoding="utf-8")
+
+
+def _baseline_of(path: Path, settings: Settings, progress: workers.Progress) -> Run:
+    """Captures are cut to the same steps as the run, or their warm-up would count as a change."""
+    steps = None if saved.saved_run_at(path) else settings.steps
+    shared = Settings(steps=steps, jobs=settings.jobs, thresholds=settings.thresholds)
+    return _timed(run_of([path], shared, progress), path)
+
+
+def _timed(run: Run, path: Path) -> Run:
+    if not any(run.info.step_times_us):
+        raise ReportgenError(f"{path}: does not show how long a step takes, so it cannot be compared")
+    return run
 
 
 def _nothing_readable(paths: Sequence[Path], losses: Sequence[Notice]) -> ReportgenError:

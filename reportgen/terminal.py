@@ -53,10 +53,15 @@ def show_run(run: Run, out: Path) -> None:
         info.step_time_us and f"{units.duration(info.step_time_us)} a step",
     ]
     say(", ".join(fact for fact in facts if isinstance(fact, str)), "bold")
+    if comparison := run.comparison:
+        say(f"\n{comparison.title}", "bold")
+        say(f"{comparison.detail} {comparison.significance}")
+        for caveat in comparison.caveats:
+            say(caveat, "yellow")
     say(f"\n{run.verdict.title}", "bold")
     say(run.verdict.detail)
-    listed = [finding for finding in run.findings if finding.severity != "note"][:MOST_FINDINGS]
-    for place, finding in enumerate(listed, 1):
+    listed = [each for each in run.findings if each.severity != "note" and each.kind != "regression"]
+    for place, finding in enumerate(listed[:MOST_FINDINGS], 1):
         say(f"  {place}. [{finding.severity}] {finding.title.removesuffix('.')}: {finding.worth()}")
     say("")
     show_report(out)

@@ -15,6 +15,8 @@ nav:
   - report.md
   - timeline.md
   - diagnosis.md
+  - compare.md
+  - portal.md
   - commands.md
   - saved-runs.md
   - layouts.md

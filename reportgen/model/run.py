@@ -11,6 +11,7 @@ from msgspec import Struct
 from reportgen import units
 from reportgen.layout import Layout, Resolution
 from reportgen.model.capture import Notice, Origin, Platform
+from reportgen.model.change import Change
 from reportgen.model.schema import Tables
 from reportgen.model.settings import Thresholds
 
@@ -125,10 +126,34 @@ class LayoutInfo(Struct, frozen=True, kw_only=True):
         return Layout.of(**given) if given else None
 
 
+class ChangedSetting(Struct, frozen=True):
+    name: str
+    old: str | None  # null where the capture does not record it
+    new: str | None
+
+
+class Comparison(Change, frozen=True, kw_only=True):
+    """How a run differs from its baseline. The figures are in the tables named `comparison_*`."""
+
+    title: str
+    detail: str  # where the change comes from
+    significance: str  # the change against the noise
+    ranks: tuple[int, ...] = ()  # those that the change is traced to
+    baseline: RunInfo
+    caveats: tuple[str, ...] = ()
+    settings: tuple[ChangedSetting, ...] = ()
+    new_findings: tuple[Finding, ...] = ()
+    gone_findings: tuple[Finding, ...] = ()
+
+    def is_slower_by(self, percent: float) -> bool:
+        return self.verdict == "slower" and self.step_time_change * 100 > percent
+
+
 class Run(Struct, frozen=True, kw_only=True, eq=False):
     info: RunInfo = msgspec.field(name="run")
     layout: LayoutInfo = LayoutInfo()
     verdict: Verdict = Verdict()
+    comparison: Comparison | msgspec.UnsetType = msgspec.UNSET  # unset is false, and is not saved
     findings: tuple[Finding, ...] = ()
     checks: tuple[Check, ...] = ()
     warnings: tuple[Notice, ...] = ()

@@ -10,6 +10,7 @@ from reportgen.report.page import Absent, Page
 from reportgen.report.pages import (
     breakdown,
     communication,
+    compare,
     inputs,
     layout,
     memory,
@@ -20,6 +21,7 @@ from reportgen.report.pages import (
 
 PAGES: tuple[Callable[[Run], Page | Absent], ...] = (
     verdict.page,
+    compare.page,
     layout.page,
     breakdown.page,
     overall.page,

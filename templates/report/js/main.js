@@ -1,5 +1,6 @@
 import { drawChart } from "./chart.js";
 import { drawMatrix, settleCollective, settleGroup } from "./communication.js";
+import { drawChanges } from "./compare.js";
 import { applyControls } from "./controls.js";
 import { drawCulprits } from "./culprits.js";
 import { ALL, payloadOf, valueFor } from "./data.js";
@@ -16,6 +17,7 @@ const WIDGETS = {
   tree: drawTree,
   layout: drawLayout,
   culprits: drawCulprits,
+  changes: drawChanges,
   group: settleGroup,
   collective: settleCollective,
   matrix: drawMatrix,

@@ -1,0 +1,113 @@
+"""What changed since the baseline."""
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from reportgen import layout as layouts
+from reportgen import units
+from reportgen.model.run import Run
+from reportgen.report import charts
+from reportgen.report.grid import Grid, flat_grid, grid_of
+from reportgen.report.page import Absent, Page
+from reportgen.report.words import HARDWARE
+
+MOST_CELLS = 2048
+MOST_OPERATORS = 500
+SMALLEST_SCALE_SHARE = 0.02
+"""Of the step: the grid's strongest colour stands for at least this much, so that noise stays pale."""
+METRICS = {
+    "change_computing_us": "Computing",
+    "change_exposed_communication_us": "Exposed communication",
+    "change_idle_us": "Idle",
+}
+BAR_COLOURS = {"step": "var(--idle)", "more": "var(--more)", "less": "var(--less)"}
+
+
+def page(run: Run) -> Page | Absent:
+    if not run.comparison:
+        return Absent("Compare", "a baseline: reportgen compare BASE RUN, or build --baseline")
+    baseline_us = run.comparison.baseline.step_time_us or 0
+    data = {"waterfall": _bars(parts(run)), "parts": parts(run)}
+    operators = changed_operators(run)
+    if operators is not None:
+        data["operators"] = operators.head(MOST_OPERATORS)
+    extra, first_metric = None, None
+    if (ranks := run.tables.get("comparison_ranks")) is not None:
+        grid = _grid(run, ranks)
+        data["elements"] = grid.elements
+        largest_us = max(ranks[list(METRICS)].abs().max().max(), SMALLEST_SCALE_SHARE * baseline_us)
+        extra = {"about": grid.about, "metrics": METRICS, "largest_us": float(largest_us)}
+        is_host = any(finding.kind == "regression" and finding.cause == "host" for finding in run.findings)
+        first_metric = "change_idle_us" if is_host else "change_computing_us"
+    context = {
+        "comparison": run.comparison,
+        "metrics": list(METRICS.items()),
+        "first_metric": first_metric,
+        "members": extra and grid.about["members"],
+        "operator_count": None if operators is None else len(operators),
+        "most_operators": MOST_OPERATORS,
+    }
+    return Page("compare", "Compare", context, data, {"waterfall": _waterfall()}, extra)
+
+
+def parts(run: Run) -> pd.DataFrame:
+    """The waterfall's rows under the names that the report uses."""
+    table, hardware = run.tables["comparison_waterfall"], HARDWARE[run.info.platform]
+    items = table["item"].str.replace("Cube", hardware.cube).str.replace("Vector", hardware.vector)
+    wholes = table["part"].replace({"Remainder": "Longest rank over average"})
+    labels = (wholes.replace({"Exposed communication": "Communication"}) + ": " + items).where(
+        items != "", wholes
+    )
+    return table.assign(label=labels).drop(columns=["part", "item"])
+
+
+def changed_operators(run: Run) -> pd.DataFrame | None:
+    operators = run.tables.get("comparison_operators")
+    return None if operators is None else operators[operators["status"] != "unchanged"]
+
+
+def _bars(table: pd.DataFrame) -> pd.DataFrame:
+    """Each bar starts where the last ended. The axis counts from the baseline's step time."""
+    old_us, new_us, ends = table["old_us"].sum(), table["new_us"].sum(), table["change_us"].cumsum()
+    moves = table.assign(
+        from_us=ends - table["change_us"], to_us=ends, kind=np.where(table["change_us"] > 0, "more", "less")
+    )
+    total = {"old_us": old_us, "new_us": new_us, "change_us": new_us - old_us}
+    total |= {"label": f"Step: {units.duration(old_us)} → {units.duration(new_us)}", "kind": "step"}
+    bars = pd.concat([moves, pd.DataFrame([total | {"from_us": 0.0, "to_us": new_us - old_us}])])
+    texts = [("+" if time > 0 else "") + units.duration(round(time, 3) or 0) for time in bars["change_us"]]
+    return bars.assign(text=texts, right_us=bars[["from_us", "to_us"]].max(axis=1))
+
+
+def _waterfall() -> alt.LayerChart:
+    base = charts.chart().encode(
+        y=alt.Y("label:N", sort=None, axis=alt.Axis(title=None, ticks=False, domain=False, labelLimit=170)),
+        tooltip=charts.tooltips(label="Part", old_us="Baseline", new_us="This run", change_us="Change"),
+    )
+    axis = charts.axis("_us", "Change in step time", tickCount=4, labelOverlap="greedy")
+    bars = base.mark_bar(height=18, strokeWidth=1).encode(
+        x=alt.X("from_us:Q", axis=axis),
+        x2="to_us:Q",
+        color=charts.colour_by("kind", BAR_COLOURS),
+        stroke=alt.Stroke("kind:N", legend=None).scale(
+            domain=list(BAR_COLOURS), range=list(BAR_COLOURS.values())
+        ),
+    )
+    labels = base.mark_text(align="left", dx=6).encode(x="right_us:Q", text="text:N")
+    return (bars + labels).properties(height=alt.Step(26))
+
+
+def _grid(run: Run, ranks: pd.DataFrame) -> Grid:
+    """The finest fold level that fits. A cell of several ranks shows the one that changed most."""
+    changes = ranks.set_index("rank")[list(METRICS)]
+    layout = run.layout.layout()
+    view = layout and next((view for view in layouts.views(layout) if len(view.x) <= MOST_CELLS), None)
+    if layout and view:
+        grid, cells = grid_of(layout, view), view.element_of[changes.index]
+    else:
+        changes = changes.loc[changes.abs().max(axis=1).nlargest(MOST_CELLS).index].sort_index()
+        grid, cells = flat_grid(changes.index.tolist()), np.arange(len(changes))
+    highs, lows = changes.groupby(cells).max(), changes.groupby(cells).min()
+    elements = grid.elements.loc[:, ~grid.elements.columns.str.startswith("group_")]
+    return Grid(elements.join(highs.where(highs >= -lows, lows)), grid.about | {"elementOf": []})
