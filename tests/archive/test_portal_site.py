@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import unicodedata
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -13,7 +14,9 @@ from playwright.sync_api import expect
 from reportgen.archive.portal import publish
 from tests.archive.test_portal_runs import save_run
 
-MARKUP = "../zebra <img src=x onerror=alert(1)> *a* [b](c) | `d` &lt; {: #e} {{ f }} --- g: !!h 训练"
+MARKUP = (
+    '../zebra </title><img src=x onerror=alert(1)> "\\ *a* [b](c) | `d` &lt; {: #e} {{ f }} --- g: !!h 训练'
+)
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +94,7 @@ def test_names_stay_text_on_pages_and_in_search(page):
     expect(page.locator("h1")).to_contain_text(MARKUP)
     expect(page.locator(".portal-tag")).to_have_text(f"{MARKUP}: {MARKUP}")
     for link in ("This job's trend", "All runs"):
-        assert page.title().startswith(MARKUP)
+        assert unicodedata.normalize("NFKC", page.title()).startswith(MARKUP)
         assert page.locator("img, article em").count() == 0
         page.get_by_role("link", name=link).click()
         expect(page.get_by_role("cell", name=MARKUP, exact=True).first).to_be_visible()

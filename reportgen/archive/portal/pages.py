@@ -18,6 +18,8 @@ from reportgen.report.charts import COLOURS
 from reportgen.report.templates import environment, templates_folder
 from reportgen.report.words import TERMS
 
+LOOKALIKES = str.maketrans('<>&"\\{}', "\uff1c\uff1e\uff06\uff02\uff3c\uff5b\uff5d")  # their full-width forms
+
 
 def write(portal: Portal) -> None:
     if not portal.config.exists():
@@ -66,6 +68,20 @@ def _view(link: str) -> str:
     return "report/index.html#" + quote(link.removeprefix("#"), safe="?=&%,")
 
 
+def _inert(title: str) -> str:
+    """A title with no character that HTML or quoted YAML acts on.
+
+    Escaping will not do: themes differ in whether they escape a title, and Material unescapes a heading's.
+    """
+    return "".join(each if each.isprintable() else " " for each in title).translate(LOOKALIKES)
+
+
 def _render(template: str, **context: Any) -> bytes:
-    shared = {"describe": trends.describe, "view": _view, "parts": trends.PARTS, "terms": TERMS}
+    shared = {
+        "describe": trends.describe,
+        "view": _view,
+        "inert": _inert,
+        "parts": trends.PARTS,
+        "terms": TERMS,
+    }
     return environment().get_template(f"portal/{template}").render(shared, **context).encode() + b"\n"
