@@ -39,7 +39,7 @@ def base(simulated):
 
 @pytest.fixture(scope="module")
 def slow(simulated):
-    return simulated("slow-compute:rank=3,factor=1.15,kernel=MatMul")
+    return simulated("slow-compute:rank=3,factor=1.08,kernel=MatMul")
 
 
 def compared(base, run):
@@ -70,6 +70,7 @@ def test_a_regression_is_traced_to_its_operator_and_rank(base, slow):
     top, finding = run.tables["comparison_operators"].iloc[0], run.findings[0]
     assert (finding.kind, finding.ranks, finding.cause) == ("regression", (3,), "compute")
     assert (top["status"], top["peak_rank"], top["by_count_us"]) == ("slower", 3, 0)
+    assert run.comparison.step_time_change == pytest.approx(0.05, abs=0.01)
     assert "MatMul" in top["name"]
     assert top["name"] in finding.detail
     assert "slow-rank" in [each.kind for each in run.comparison.new_findings]
@@ -168,7 +169,7 @@ def test_a_real_host_stall_is_traced_to_its_rank(samples):
     assert (run.findings[0].cause, run.findings[0].ranks) == ("host", (2,))
 
 
-def test_two_exports_of_one_job_are_within_noise(samples):
+def test_two_captures_of_one_job_are_within_noise(samples):
     run = compared(*(analysed(samples / "data" / "ascend" / name) for name in ("text-level2", "db-level2")))
     assert run.comparison.verdict == "within-noise"
     assert "noise is unknown" in run.comparison.significance

@@ -65,11 +65,11 @@ def cause_of(
     if computing.max() >= max(telling_us, idle.max() / 2):
         who, time_us = _standing_out(computing)
         text = f"{_subject(who, 'computes', 'compute')} {_more(sign * time_us)} a step"
-        text += f"{_waiting(who, ranks, sign)}. {_operator(calls, who, sign * time_us)}"
-        cause = Cause(text.strip(), "compute", who)
+        text += f".{_operator(calls, who, sign * time_us)}{_waiting(who, ranks, sign)}"
+        cause = Cause(text, "compute", who)
     elif idle.max() >= telling_us:
         who, time_us = _standing_out(idle)
-        text = f"{_subject(who, 'is', 'are')} idle for {_more(sign * time_us)} a step{_waiting(who, ranks, sign)}."
+        text = f"{_subject(who, 'is', 'are')} idle for {_more(sign * time_us)} a step.{_waiting(who, ranks, sign)}"
         cause = Cause(text, "host", who)
     elif sign * parts.get(COMMUNICATION, 0.0) >= telling_us:
         cause = Cause(_communication(waterfall, sign, pair), "communication")
@@ -99,7 +99,7 @@ def _waiting(who: tuple[int, ...], ranks: pd.DataFrame, sign: int) -> str:
     others_us = ranks["change_exposed_communication_us"][~ranks["rank"].isin(who)].mean()
     if not who or not sign * others_us > 0:
         return ""
-    return f", and the others spend {_more(others_us)} in communication, where they wait"
+    return f" The other ranks spend {_more(others_us)} in communication, where they wait."
 
 
 def _operator(calls: pd.DataFrame, who: tuple[int, ...], change_us: float) -> str:
@@ -123,7 +123,7 @@ def _operator(calls: pd.DataFrame, who: tuple[int, ...], change_us: float) -> st
     share = (
         "Most of that is" if top["change_us"] / change_us > 0.5 else "That is spread over operators, led by"
     )
-    return f"{share} {name} ({_signed(top['change_us'])}): {how}."
+    return f" {share} {name} ({_signed(top['change_us'])}): {how}."
 
 
 def _communication(waterfall: pd.DataFrame, sign: int, pair: Pair) -> str:

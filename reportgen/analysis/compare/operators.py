@@ -7,6 +7,8 @@ from reportgen.analysis.compare.pair import Pair
 
 STEADY_SHARE, STEADY_RANK_SHARE = 0.02, 0.1
 """An operator is unchanged within the first share of its time on average, and the second on every rank."""
+STEADY_STEP_SHARE = 0.005
+"""Nor may it move any rank by more than this share of the step."""
 
 
 def by_rank(pair: Pair) -> pd.DataFrame:
@@ -39,14 +41,14 @@ def changes(calls: pd.DataFrame, pair: Pair) -> pd.DataFrame:
         return calls
     table = averaged(calls)
     peaks = calls.loc[calls["change_us"].abs().groupby(calls["name"]).idxmax()].reset_index(drop=True)
-    is_steady = (table["change_us"].abs() <= STEADY_SHARE * table["old_us"]) & (
-        peaks["change_us"].abs() <= STEADY_RANK_SHARE * peaks["old_us"]
-    )
+    moves_all = table["change_us"].abs() > STEADY_SHARE * table["old_us"]
+    allowed_us = (STEADY_RANK_SHARE * peaks["old_us"]).clip(upper=STEADY_STEP_SHARE * pair.old.step_us)
+    moves_one = peaks["change_us"].abs() > allowed_us
     statuses = {
         "appeared": table["old_count"] == 0,
         "vanished": table["new_count"] == 0,
-        "unchanged": is_steady,
-        "slower": table["change_us"] > 0,
+        "unchanged": ~moves_all & ~moves_one,
+        "slower": table["change_us"].where(moves_all, peaks["change_us"]) > 0,
     }
     table["status"] = np.select(list(statuses.values()), list(statuses), "faster")
     if pair.ranks_match:

@@ -77,7 +77,7 @@ def _bars(table: pd.DataFrame) -> pd.DataFrame:
     total |= {"label": f"Step: {units.duration(old_us)} → {units.duration(new_us)}", "kind": "step"}
     bars = pd.concat([moves, pd.DataFrame([total | {"from_us": 0.0, "to_us": new_us - old_us}])])
     texts = [("+" if time > 0 else "") + units.duration(round(time, 3) or 0) for time in bars["change_us"]]
-    return bars.assign(text=texts, right_us=bars[["from_us", "to_us"]].max(axis=1))
+    return bars.assign(text=texts)
 
 
 def _waterfall() -> alt.LayerChart:
@@ -94,7 +94,7 @@ def _waterfall() -> alt.LayerChart:
             domain=list(BAR_COLOURS), range=list(BAR_COLOURS.values())
         ),
     )
-    labels = base.mark_text(align="left", dx=6).encode(x="right_us:Q", text="text:N")
+    labels = base.mark_text(align="right", dx=72).encode(x=alt.value("width"), text="text:N")
     return (bars + labels).properties(height=alt.Step(26))
 
 
