@@ -62,6 +62,8 @@ def cause_of(
         computing, idle = own["change_computing_us"], own["change_idle_us"]
     else:
         computing, idle = (pd.Series([sign * parts.get(part, 0.0)]) for part in (COMPUTING, IDLE))
+        # Averages cannot tell cause from waiting, so the largest part leads.
+        telling_us = max(telling_us, (sign * named).max())
     if computing.max() >= max(telling_us, idle.max() / 2):
         who, time_us = _standing_out(computing)
         text = f"{_subject(who, 'computes', 'compute')} {_more(sign * time_us)} a step"
