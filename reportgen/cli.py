@@ -1,6 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
 import sys
+from enum import StrEnum, auto
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Literal
@@ -28,6 +29,12 @@ Pp = Annotated[int | None, Option(help="Pipeline parallel size.", rich_help_pane
 Ep = Annotated[int | None, Option(help="Expert parallel size.", rich_help_panel=LAYOUT)]
 MoeTp = Annotated[int | None, Option(help="Tensor parallel size of expert layers.", rich_help_panel=LAYOUT)]
 Experts = Annotated[str | None, Option(metavar="STYLE", help="folded or classic.", rich_help_panel=LAYOUT)]
+
+
+class Extra(StrEnum):
+    iterations = auto()
+    experts = auto()
+    fusion = auto()
 
 
 def main() -> None:
@@ -152,9 +159,12 @@ def simulate(
     missing_rank: Annotated[list[int] | None, Option(help="A rank to leave out. May be repeated.")] = None,
     form: Annotated[Literal["text", "db"], Option(help="The profiler's export type.")] = "text",
     detail: Annotated[Literal["summary", "kernels", "trace"], Option(help="What to record.")] = "kernels",
+    extra: Annotated[
+        list[Extra] | None, Option("--with", help="Another input to write. May be repeated.")
+    ] = None,
 ) -> None:
     """Write the Ascend captures of a simulated training job."""
-    from reportgen.simulate import Job, parse_fault, write_captures
+    from reportgen.simulate import Job, parse_fault, write_captures, write_extras
 
     job = Job(
         tp=tp,
@@ -174,6 +184,7 @@ def simulate(
         detail=detail,
     )
     write_captures(job, out)
+    write_extras(extra or [], out, seed)
     terminal.say(f"Simulated captures: {out}")
 
 

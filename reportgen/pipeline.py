@@ -17,6 +17,7 @@ from reportgen.model.cluster import Digest
 from reportgen.model.run import LayoutInfo, Run, RunInfo
 from reportgen.model.settings import Settings
 from reportgen.report.summary import comparison_summary
+from reportgen.model.source import JobData
 
 
 def build(
@@ -62,9 +63,10 @@ def analyse(paths: Sequence[Path], settings: Settings, progress: workers.Progres
     outcomes = workers.digest_all(found.sources, settings.jobs, progress)
     digests = [each for each in outcomes if isinstance(each, Digest)]
     losses = (*found.warnings, *(each for each in outcomes if isinstance(each, Notice)))
-    if not digests:
+    job_data = [each for each in outcomes if isinstance(each, JobData)]
+    if not digests and not job_data:
         raise _nothing_readable(paths, losses)
-    run = analysis.analyse(assemble(digests, settings), settings.name or paths[0].resolve().name)
+    run = analysis.analyse(assemble(digests, settings, job_data), settings.name or paths[0].resolve().name)
     return msgspec.structs.replace(run, warnings=(*losses, *run.warnings), skipped=found.skipped)
 
 
@@ -72,6 +74,7 @@ def demo(out: Path, progress: workers.Progress) -> Run:
     folder.check_replaceable(out)
     with TemporaryDirectory(prefix="reportgen-") as captures:
         simulate.write_captures(simulate.DEMO, Path(captures))
+        simulate.write_extras(simulate.EXTRAS, Path(captures), seed=0)
         return build([Path(captures)], out, Settings(name="demo"), progress)
 
 

@@ -9,9 +9,9 @@ from reportgen import analysis
 from reportgen.errors import ReportgenError
 from reportgen.model.capture import Notice
 from reportgen.model.cluster import Digest
-from reportgen.model.source import Source
+from reportgen.model.source import JobData, Source
 
-Outcome = list[Digest | Notice]
+Outcome = list[Digest | JobData | Notice]
 Progress = Callable[[Iterable[Outcome], int], Iterable[Outcome]]
 """Passes on the outcomes, given their number, and may show how many have come."""
 
@@ -33,8 +33,8 @@ def digest(source: Source) -> Outcome:
     """The source's digests, then why the rest of it was lost, if it was. One bad rank costs only itself."""
     outcome: Outcome = []
     try:
-        for capture in source.read():
-            outcome.append(analysis.reduce(capture))
+        for each in source.read():
+            outcome.append(each if isinstance(each, JobData) else analysis.reduce(each))
     except ReportgenError as error:
         outcome.append(Notice(source.label, str(error).removeprefix(f"{source.label}: ")))
     except Exception as error:

@@ -40,6 +40,8 @@ ANALYSES: tuple[Callable[[Cluster], Result], ...] = (
     advisors.analyse,
     timeline.analyse,
 )
+JOB_ANALYSES: tuple[Callable[[Cluster], Result], ...] = ()
+"""These also run when no rank was captured."""
 
 
 def reduce(capture: Capture) -> Digest:
@@ -55,8 +57,11 @@ def reduce(capture: Capture) -> Digest:
 
 
 def analyse(cluster: Cluster, name: str) -> Run:
-    cluster = matching.match(cluster)
-    results = [analysis(cluster) for analysis in ANALYSES]
+    results = []
+    if cluster.origins:
+        cluster = matching.match(cluster)
+        results += [analysis(cluster) for analysis in ANALYSES]
+    results += [analysis(cluster) for analysis in JOB_ANALYSES]
     findings = verdict.in_order(finding for result in results for finding in result.findings)
     checks = tuple(check for result in results for check in result.checks)
     return Run(
@@ -71,6 +76,7 @@ def analyse(cluster: Cluster, name: str) -> Run:
             *(warning for result in results for warning in result.warnings),
         ),
         inputs=tuple(cluster.origins.values()),
+        job_inputs=tuple(each.origin for each in cluster.job_data),
         tables={name: table for result in results for name, table in result.tables.items() if len(table)},
     )
 

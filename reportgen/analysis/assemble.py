@@ -9,15 +9,38 @@ import numpy as np
 import pandas as pd
 
 from reportgen import layout, units
-from reportgen.analysis import groups, one_job
+from reportgen.analysis import groups, one_job, reduce
 from reportgen.errors import ReportgenError
-from reportgen.model.capture import Notice
+from reportgen.model.capture import Capture, Notice, Origin
 from reportgen.model.cluster import Cluster, Digest
 from reportgen.model.schema import Tables
 from reportgen.model.settings import Settings
+from reportgen.model.source import JobData
 
 
-def assemble(digests: Sequence[Digest], settings: Settings) -> Cluster:
+def assemble(digests: Sequence[Digest], settings: Settings, job_data: Sequence[JobData] = ()) -> Cluster:
+    cluster = _of_ranks(digests, settings) if digests else _without_ranks(settings)
+    warnings = (*cluster.warnings, *(warning for each in job_data for warning in each.warnings))
+    return replace(cluster, job_data=tuple(job_data), warnings=warnings)
+
+
+def _without_ranks(settings: Settings) -> Cluster:
+    """Every table is there, with no rows."""
+    nothing = reduce(Capture(origin=Origin(path=".", format="", platform="ascend")))
+    resolution = layout.resolve(settings.layout, layout.Evidence())
+    tables = _stack({0: nothing})
+    return Cluster(
+        origins={},
+        world_size=0,
+        groups={},
+        resolution=resolution,
+        settings=settings,
+        tables=tables,
+        warnings=(),
+    )
+
+
+def _of_ranks(digests: Sequence[Digest], settings: Settings) -> Cluster:
     digests, deviceless = one_job.without_bystanders(digests)
     one_job.refuse_several_jobs(digests)
     numbered, numbering = _number(digests)

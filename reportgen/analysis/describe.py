@@ -27,7 +27,8 @@ def describe(cluster: Cluster, name: str) -> RunInfo:
         step_time_us=cluster.step_time_us,
         step_times_us=tuple(breakdown.groupby("step")["step_time_us"].max().dropna().tolist()),
         parts_us=dict(zip(parts.index.tolist(), parts.tolist(), strict=True)),
-        simulated=any(origin.simulated for origin in origins),
+        simulated=any(origin.simulated for origin in origins)
+        or any(each.origin.simulated for each in cluster.job_data),
         platform=cluster.platform,
         captured_at=datetime.fromtimestamp(min(stamps_ns) // 10**9, UTC) if stamps_ns else None,
         reportgen_version=version("reportgen"),

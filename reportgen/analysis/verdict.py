@@ -37,6 +37,13 @@ def conclude(findings: Sequence[Finding], checks: Sequence[Check], cluster: Clus
                 lead.title, f"{lead.detail} Other ranks may hold the job back too. {doubt.remedy}", lead.link
             )
         return Verdict(doubt.title, f"{doubt.detail} {doubt.remedy}", doubt.link)
+    if not cluster.origins:
+        if findings:
+            return Verdict(findings[0].title, findings[0].detail, findings[0].link)
+        formats = ", ".join(dict.fromkeys(each.origin.format for each in cluster.job_data))
+        return Verdict(
+            "Nothing stands out.", f"Read: {formats}. Add the ranks' captures to diagnose the step."
+        )
     if not cluster.step_time_us:
         return Verdict(
             "The input does not show how long a step takes.", "The Inputs page says what is missing."

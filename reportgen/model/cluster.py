@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from reportgen.layout import Resolution
 from reportgen.model.capture import Group, LayoutHints, Notice, Origin, Platform
 from reportgen.model.schema import Tables
 from reportgen.model.settings import Settings
+from reportgen.model.source import JobData
+
+Data = TypeVar("Data", bound=JobData)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,17 +37,21 @@ class ClusterGroup:
 
 @dataclass(frozen=True, kw_only=True)
 class Cluster:
-    origins: Mapping[int, Origin]  # by rank, ascending
+    origins: Mapping[int, Origin]  # by rank, ascending; empty if there is only job data
     world_size: int
     groups: Mapping[str, ClusterGroup]
     resolution: Resolution
     settings: Settings
     tables: Tables  # the digests' tables, stacked under a `rank` column
     warnings: tuple[Notice, ...]
+    job_data: tuple[JobData, ...] = ()
+
+    def data(self, kind: type[Data]) -> list[Data]:
+        return [each for each in self.job_data if isinstance(each, kind)]
 
     @property
     def platform(self) -> Platform:
-        return next(iter(self.origins.values())).platform
+        return next((origin.platform for origin in self.origins.values()), "ascend")
 
     @property
     def step_time_us(self) -> float | None:

@@ -14,6 +14,7 @@ from reportgen.model.capture import Notice, Origin, Platform
 from reportgen.model.change import Change
 from reportgen.model.schema import Tables
 from reportgen.model.settings import Thresholds
+from reportgen.model.source import JobOrigin
 
 Severity = Literal["high", "medium", "note"]
 
@@ -158,5 +159,6 @@ class Run(Struct, frozen=True, kw_only=True, eq=False):
     checks: tuple[Check, ...] = ()
     warnings: tuple[Notice, ...] = ()
     inputs: tuple[Origin, ...] = ()
+    job_inputs: tuple[JobOrigin, ...] = ()
     skipped: tuple[Notice, ...] = ()
     tables: dict[str, pd.DataFrame] = {}  # only those that have rows

@@ -1,10 +1,30 @@
 """What discovery hands to a worker."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from reportgen.model.capture import Capture
+from msgspec import Struct
+
+from reportgen.model.capture import Capture, Notice
+
+
+class JobOrigin(Struct, frozen=True, kw_only=True):
+    """What some JobData was read from."""
+
+    path: str  # relative to the input
+    format: str  # for people: "MindIE expert load"
+    files: tuple[str, ...] = ()  # those read, relative to `path`
+    simulated: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobData:
+    """Input that belongs to no one rank, and is small enough to reach the main process whole."""
+
+    origin: JobOrigin
+    warnings: tuple[Notice, ...] = ()
 
 
 class Source(Protocol):
@@ -18,5 +38,5 @@ class Source(Protocol):
     def files(self) -> tuple[Path, ...]:
         """Every file that `read` may open."""
 
-    def read(self) -> Iterator[Capture]:
+    def read(self) -> Iterator[Capture | JobData]:
         """Its captures, each with warnings for what was lost. Raises ReportgenError if all of it is."""

@@ -40,6 +40,6 @@ def render(run: Run) -> str:
 def pages_of(run: Run) -> list[Page]:
     built = [make(run) for make in PAGES]
     pages = [each for each in built if isinstance(each, Page)]
-    if run.inputs:
+    if run.inputs or run.job_inputs:
         pages.append(inputs.page(run, [each for each in built if isinstance(each, Absent)]))
     return pages

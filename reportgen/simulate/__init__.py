@@ -2,6 +2,7 @@
 
 from reportgen.simulate.captures import write_captures
 from reportgen.simulate.engine import Simulation, simulate
+from reportgen.simulate.extras import EXTRAS, write_extras
 from reportgen.simulate.faults import (
     Fault,
     HeavyStage,
@@ -16,6 +17,7 @@ from reportgen.simulate.job import DEMO, Job
 
 __all__ = [
     "DEMO",
+    "EXTRAS",
     "Fault",
     "HeavyStage",
     "HostStall",
@@ -28,4 +30,5 @@ __all__ = [
     "parse_fault",
     "simulate",
     "write_captures",
+    "write_extras",
 ]

@@ -8,6 +8,7 @@ import pandas as pd
 from reportgen.model.run import Run
 from reportgen.report.page import Absent, Page
 
+MOST_FILES = 12
 CONTENTS = {"breakdown": "steps", "operators": "kernels", "group_times": "communication", "memory": "memory"}
 """What a rank's rows in each table show it to have."""
 
@@ -24,7 +25,7 @@ def page(run: Run, absent: Sequence[Absent]) -> Page:
             "format": ", ".join(filter(None, (origin.format, origin.level))),
             "has": ", ".join(what for what in holders if origin.rank in holders[what]),
             "path": origin.path,
-            "files": ", ".join(file.rpartition("/")[2] for file in origin.files),
+            "files": _file_names(origin.files),
         }
         for origin in run.inputs
     )
@@ -38,6 +39,10 @@ def page(run: Run, absent: Sequence[Absent]) -> Page:
     warnings = pd.DataFrame(
         [(each.path, each.message) for each in run.warnings], columns=["path", "message"]
     ).replace({"path": {".": "the job"}})
+    others = pd.DataFrame(
+        {"format": origin.format, "path": origin.path, "files": _file_names(origin.files)}
+        for origin in run.job_inputs
+    )
     return Page(
         "inputs",
         "Inputs",
@@ -47,5 +52,15 @@ def page(run: Run, absent: Sequence[Absent]) -> Page:
             "skipped": len(skipped),
             "lacking": {what: lack for what, held in holders.items() if (lack := set(run.info.ranks) - held)},
         },
-        data={"ranks": ranks.astype({"device": "Int64"}), "skipped": skipped, "warnings": warnings},
+        data={
+            "ranks": ranks.astype({"device": "Int64"} if run.inputs else {}),
+            "others": others,
+            "skipped": skipped,
+            "warnings": warnings,
+        },
     )
+
+
+def _file_names(files: Sequence[str]) -> str:
+    names = ", ".join(file.rpartition("/")[2] for file in files[:MOST_FILES])
+    return f"{names}, … ({len(files):,} in all)" if len(files) > MOST_FILES else names

@@ -26,7 +26,7 @@ BAR_COLOURS = {"step": "var(--idle)", "estimate": "var(--good)", "bound": "var(-
 
 
 def page(run: Run) -> Page | Absent:
-    if not run.inputs:
+    if not run.inputs and not run.job_inputs:
         return Absent("Verdict", "any capture")
     located = [each for each in run.findings if each.kind in LOCATED_KINDS and each.severity != "note"]
     culprits = sorted({rank for finding in located for rank in finding.ranks})
