@@ -11,6 +11,7 @@ from reportgen.readers.ascend.files import DESCRIPTIVE_ROLES, Files, is_slice, r
 from reportgen.readers.ascend.rank import RankSource
 from reportgen.readers.csv_table import has_columns
 from reportgen.readers.discovery import Folder, Found
+from reportgen.readers.step_trace.finder import holds_only_step_traces
 
 FRAMEWORK_OUTPUT = "ASCEND_PROFILER_OUTPUT"
 MSPROF_OUTPUTS = ("mindstudio_profiler_output", "analyze")
@@ -87,7 +88,8 @@ def _msprof_folder(folder: Folder) -> Found:
         files = Files.among(path for part in (device, *exports) for path in part.files)
         if files.has_data:
             sources.append(RankSource(device.label, device.path, device.label, files))
-    warnings = [] if exported or sources else [_unparsed(folder, PARSE_MSPROF)]
+    parsed = exported or sources or holds_only_step_traces(folder)
+    warnings = [] if parsed else [_unparsed(folder, PARSE_MSPROF)]
     return Found(sources, warnings=warnings, covered=list(folder.folders.values()))
 
 

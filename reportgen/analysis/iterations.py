@@ -1,0 +1,167 @@
+"""Iterations of compiled graphs: their phases, the slow ones, and the time spent waiting for data."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+from urllib.parse import urlencode
+
+import numpy as np
+import pandas as pd
+
+from reportgen import units
+from reportgen.model.cluster import Cluster
+from reportgen.model.run import Check, Finding, Result, grade
+from reportgen.model.schema import Schema
+from reportgen.model.settings import Thresholds
+from reportgen.model.step_trace import NO_MODEL, StepTrace
+
+MEASURES = ("start", "fp", "bp", "time", "fp_to_bp", "refresh", "data_aug", "wait")
+DROPPED = Schema(device="str", cause="str", count="int64")
+OUTLIER_MADS = 7.5  # five standard deviations of normal noise
+OUTLIER_SHARE = 0.1
+FEWEST_FOR_OUTLIERS = 5
+
+
+def analyse(cluster: Cluster) -> Result:
+    traces = sorted(cluster.data(StepTrace), key=lambda each: (each.host or "", each.device or 0))
+    if not traces:
+        return Result()
+    named = list(zip(_names(traces), traces, strict=True))
+    iterations = pd.concat([_iterations(name, trace) for name, trace in named], ignore_index=True)
+    dropped = [
+        {"device": name, "cause": cause, "count": count}
+        for name, trace in named
+        for cause, count in trace.dropped.items()
+    ]
+    findings, check = _data_wait(iterations, cluster.settings.thresholds)
+    tables = {
+        "iterations": iterations,
+        "iteration_spans": pd.concat([_spans(name, trace) for name, trace in named], ignore_index=True),
+        "iteration_losses": DROPPED.from_rows(dropped),
+    }
+    return Result(tables=tables, findings=findings, checks=(check,))
+
+
+def measure(rows: pd.DataFrame) -> pd.DataFrame:
+    """The metrics of one device's iterations, in whole ticks."""
+    ends, fp = rows["end"].to_numpy(), rows["fp"]
+    before = np.searchsorted(ends, fp.to_numpy(np.int64, na_value=0), side="right") - 1
+    before -= before == np.arange(len(rows))
+    data_aug = (fp - ends[before]).where(before >= 0)
+    previous_end = rows["end"].astype("Int64").groupby(rows["kind"]).shift()
+    overlaps = (fp.fillna(rows["start"]) < previous_end).fillna(False).astype(bool)
+    return rows.assign(
+        time=rows["end"] - rows["start"],
+        fp_to_bp=rows["bp"] - fp,
+        refresh=rows["end"] - rows["bp"],
+        data_aug=data_aug,
+        overlaps=overlaps,
+        # During an overlap the device is busy, so none of the bound is lost.
+        wait=data_aug.mask(overlaps, 0),
+    )
+
+
+def _names(traces: Sequence[StepTrace]) -> list[str]:
+    """The shortest names that tell the devices apart."""
+    plain = ["unnumbered device" if each.device is None else f"device {each.device}" for each in traces]
+    for places in (
+        [None] * len(traces),
+        [each.host for each in traces],
+        [each.origin.path for each in traces],
+    ):
+        names = [f"{name} of {place}" if place else name for name, place in zip(plain, places, strict=True)]
+        if len(set(names)) == len(names):
+            return names
+    return [f"{name} ({number})" for number, name in enumerate(names, 1)]
+
+
+def _timed(ticks: pd.DataFrame, trace: StepTrace) -> pd.DataFrame:
+    """The columns in microseconds. With no frequency those are null, and columns of ticks stand beside."""
+    values = ticks.astype("float64")
+    if frequency := trace.clock.ticks_per_us:
+        return (values * frequency.denominator / frequency.numerator).add_suffix("_us")
+    return (values * np.nan).add_suffix("_us").join(values.add_suffix("_ticks"))
+
+
+def _iterations(name: str, trace: StepTrace) -> pd.DataFrame:
+    rows = measure(trace.iterations)
+    zero = int(rows["start"].min())
+    rows[["start", "fp", "bp"]] -= zero
+    wall_us = trace.clock.wall_us(zero)
+    models = (", model " + rows["model"].astype("str")).where(rows["model"] != NO_MODEL, "")
+    identity = pd.DataFrame(
+        {
+            "series": name + models + np.where(rows["kind"] == "step", ", steps", ""),
+            "device_name": name,
+            "host": pd.Series(trace.host, rows.index, "str"),
+            "device": pd.Series(trace.device, rows.index, "Int64"),
+            "zero_at": pd.Series(None if wall_us is None else _date(round(wall_us)), rows.index, "str"),
+        }
+    )
+    own = rows[["model", "kind", "iteration", "overlaps"]].assign(outlier=_outliers(rows))
+    return pd.concat([identity, own, _timed(rows[list(MEASURES)], trace)], axis=1)
+
+
+def _date(wall_us: int) -> str:
+    return (datetime.fromtimestamp(0, UTC) + timedelta(microseconds=wall_us)).isoformat(" ")
+
+
+def _spans(name: str, trace: StepTrace) -> pd.DataFrame:
+    spans, zero = trace.spans, trace.iterations["start"].min()
+    ticks = pd.DataFrame({"start": spans["start"] - zero, "time": spans["end"] - spans["start"]})
+    return spans[["model", "iteration", "kind"]].assign(device_name=name).join(_timed(ticks, trace))
+
+
+def _outliers(rows: pd.DataFrame) -> "pd.Series[bool]":
+    """Iterations slower than their model's median by more than its noise, and by enough to matter."""
+    keys = [rows["model"], rows["kind"]]
+    times = rows["time"].groupby(keys)
+    median = times.transform("median")
+    excess = rows["time"] - median
+    noise = excess.abs().groupby(keys).transform("median")
+    enough = times.transform("size") >= FEWEST_FOR_OUTLIERS
+    return enough & (excess > OUTLIER_MADS * noise) & (excess > OUTLIER_SHARE * median)
+
+
+def _data_wait(iterations: pd.DataFrame, thresholds: Thresholds) -> tuple[tuple[Finding, ...], Check]:
+    # What precedes a model's first iteration is its loading, and one long pause may be a checkpoint.
+    rows = iterations[iterations["series"].duplicated()].dropna(subset="wait_us")
+    rows = rows.drop(rows.groupby("series")["wait_us"].idxmax())
+    if rows.empty:
+        note = "needs three timed iterations of a model with forward-pass markers"
+        return (), Check(kind="data-wait", subject="waiting for data", outcome="not-checkable", note=note)
+    series = rows.groupby("series", sort=False).agg(
+        wait_us=("wait_us", "mean"),
+        median_us=("wait_us", "median"),
+        total_us=("wait_us", "sum"),
+        time_us=("time_us", "mean"),
+        count=("time_us", "size"),
+    )
+    waiting = series[series["wait_us"] >= thresholds.medium_share * series["time_us"]]
+    findings = (
+        (_finding(waiting.sort_values("total_us", ascending=False), thresholds),) if len(waiting) else ()
+    )
+    outcome: Literal["finding", "clean"] = "finding" if findings else "clean"
+    return findings, Check(kind="data-wait", subject="waiting for data", outcome=outcome)
+
+
+def _finding(waiting: pd.DataFrame, thresholds: Thresholds) -> Finding:
+    name, worst = str(waiting.index[0]), waiting.iloc[0]
+    wait_us, time_us = float(worst["wait_us"]), float(worst["time_us"])
+    evidence = [
+        f"{series}: a mean of {units.duration(row['wait_us'])} and a median of "
+        f"{units.duration(row['median_us'])} over {units.counted(row['count'], 'iteration')}."
+        for series, row in waiting.head(4).to_dict("index").items()
+    ]
+    return Finding(
+        kind="data-wait",
+        severity=grade(wait_us, time_us, thresholds),
+        at_stake_us=wait_us,
+        title="Graph iterations wait for data.",
+        detail=f"On {name}, {units.duration(wait_us)} pass between the end of one iteration and the next "
+        f"forward pass, against an iteration time of {units.duration(time_us)}.",
+        evidence=(*evidence, "Each model's first iteration and longest pause are left out."),
+        remedy="Prefetch batches, add loader workers or sink the data set to the device. "
+        "If the loader keeps up, look for other host work between iterations.",
+        link=f"#iterations?{urlencode({'series': name})}",
+    )

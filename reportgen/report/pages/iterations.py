@@ -1,0 +1,255 @@
+"""Iteration time by device and model, its phases, and a Gantt chart."""
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from reportgen.model.run import Run
+from reportgen.report import charts
+from reportgen.report.page import Absent, Page
+
+CHARTED_SERIES = 16
+POINTS = 2400  # in all series together
+POINTS_PER_SERIES = 400
+TABLE_ROWS = 500
+WINDOW_ITERATIONS = 6
+WINDOW_SPANS = 150
+
+PHASES = {
+    "data_aug": (
+        "Data wait",
+        "var(--preparing)",
+        "The data augmentation bound: from the last iteration's end to this forward pass.",
+    ),
+    "fp_to_bp": (
+        "FP to BP",
+        "var(--computing)",
+        "From the start of the forward pass to the end of the backward pass.",
+    ),
+    "refresh": (
+        "Refresh",
+        "var(--overlapped)",
+        "From the end of the backward pass to the iteration's end: gradients and update.",
+    ),
+}
+LANES = {
+    "time": (
+        "Iteration",
+        "var(--idle)",
+        "From the model's start, or the last iteration's end, to this one's end.",
+    ),
+    "get-next": ("Get-next", "var(--critical)", "The device fetches a batch."),
+    **PHASES,
+    "all-reduce": ("All-reduce", "var(--communication)", "Gradients are summed across devices."),
+    "mark": ("Mark", "var(--muted)", "An instant or a range that the program marked with mstx."),
+}
+
+
+def page(run: Run) -> Page | Absent:
+    if "iterations" not in run.tables:
+        return Absent(
+            "Iterations", "a step trace: profile a compiled graph on Ascend, and keep its PROF_* folder"
+        )
+    everything = run.tables["iterations"]
+    unit = "us" if everything["time_us"].count() else "ticks"
+    rows = everything.dropna(subset=f"time_{unit}")
+    summary = _summary(everything)
+    charted = _charted(rows, unit)
+    groups = [own for _, own in rows[rows["series"].isin(charted)].groupby("series", sort=False)]
+    budget = min(POINTS // len(groups), POINTS_PER_SERIES)
+    points = pd.concat([_thinned(own, unit, budget) for own in groups])
+    bars = pd.concat([_windows(own, run.tables.get("iteration_spans"), unit) for own in groups])
+    measures = [f"{name}_{unit}" for name in ("time", *PHASES)]
+    columns = ["series", "iteration", *measures]
+    outliers = rows[rows["outlier"]]
+    main = rows[rows["series"] == rows.groupby("series", sort=False)[measures[0]].sum().idxmax()]
+    losses = run.tables.get("iteration_losses", pd.DataFrame(columns=["device", "cause", "count"]))
+    phases = {name: about for name, about in PHASES.items() if rows[f"{name}_{unit}"].count()}
+    return Page(
+        "iterations",
+        "Iterations",
+        context={
+            "unit": unit,
+            "main": main["series"].iloc[0],
+            "median": main[measures[0]].median(),
+            "total": len(everything),
+            "devices": everything["device_name"].nunique(),
+            "untimed": len(everything) - len(rows),
+            "charted": charted,
+            "recorded": rows["series"].nunique(),
+            "thinned": len(points) < sum(map(len, groups)),
+            "outliers": len(outliers),
+            "overlaps": int(everything["overlaps"].sum()),
+            "phases": phases,
+            "lanes": [about for about in LANES.values() if about[0] in set(bars["lane"])],
+            "window_spans": WINDOW_SPANS,
+            "table_rows": TABLE_ROWS,
+        },
+        data={
+            "summary": summary.nlargest(TABLE_ROWS, "outliers").sort_index(),
+            "points": points[[*columns, "outlier"]],
+            "bars": bars,
+            "outliers": outliers.nlargest(TABLE_ROWS, measures[0])[columns],
+            "losses": losses.astype({"count": "int64"}).nlargest(TABLE_ROWS, "count"),
+        },
+        charts={"times": _times(unit), "phases": _phases(unit), "gantt": _gantt(unit)},
+    )
+
+
+def _summary(rows: pd.DataFrame) -> pd.DataFrame:
+    groups = rows.groupby("series", sort=False)
+    medians = groups[
+        [column for column in rows if str(column).rpartition("_")[0] in ("time", *PHASES)]
+    ].median()
+    counts = groups.agg(
+        iterations=("iteration", "size"),
+        outliers=("outlier", "sum"),
+        overlaps=("overlaps", "sum"),
+        longest_us=("time_us", "max"),
+        zero_at=("zero_at", "first"),
+    )
+    return counts.join(medians).reset_index()
+
+
+def _charted(rows: pd.DataFrame, unit: str) -> list[str]:
+    """The series that wait longest, have the worst outliers or take the most time, by turns."""
+    time, series = rows[f"time_{unit}"], rows["series"]
+    claims = pd.concat([rows[f"wait_{unit}"], time.where(rows["outlier"]), time], axis=1, ignore_index=True)
+    totals = claims.groupby(series, sort=False).sum()
+    places = totals.where(totals > 0).rank(ascending=False, method="first").min(axis=1)
+    chosen = set(places.nsmallest(CHARTED_SERIES).index)
+    return [name for name in totals.index if name in chosen]
+
+
+def _thinned(rows: pd.DataFrame, unit: str, budget: int) -> pd.DataFrame:
+    """The worst outliers, and of each stretch its first iteration, its slowest and its longest wait."""
+    if len(rows) <= budget:
+        return rows
+    share = budget // 4
+    stretch = np.arange(len(rows)) * share // len(rows)
+    peaks = rows[[f"time_{unit}", f"data_aug_{unit}"]].fillna(0).groupby(stretch).idxmax()
+    worst = rows[rows["outlier"]].nlargest(share, f"time_{unit}")
+    kept = {*peaks.to_numpy().ravel(), *worst.index, *rows.groupby(stretch).head(1).index}
+    return rows.loc[sorted(kept)]
+
+
+def _windows(rows: pd.DataFrame, spans: pd.DataFrame | None, unit: str) -> pd.DataFrame:
+    """The bars of a few iterations at each place worth a look."""
+    centres = {
+        "typical": len(rows) // 2,
+        "slowest": int(rows[f"time_{unit}"].argmax()),
+        "wait": int(rows[f"wait_{unit}"].fillna(0).argmax()),
+    }
+    if spans is not None:
+        spans = spans[spans["device_name"] == rows["device_name"].iloc[0]]
+    windows = []
+    for window, centre in centres.items():
+        first = max(min(centre - WINDOW_ITERATIONS // 2, len(rows) - WINDOW_ITERATIONS), 0)
+        bars = _bars(rows.iloc[first : first + WINDOW_ITERATIONS], spans, unit)
+        windows.append(bars.assign(window=window))
+    return pd.concat(windows).assign(series=rows["series"].iloc[0])
+
+
+def _bars(rows: pd.DataFrame, spans: pd.DataFrame | None, unit: str) -> pd.DataFrame:
+    start, time = f"start_{unit}", f"time_{unit}"
+    starts = {
+        "time": rows[start],
+        "data_aug": rows[f"fp_{unit}"] - rows[f"data_aug_{unit}"],
+        "fp_to_bp": rows[f"fp_{unit}"],
+        "refresh": rows[f"bp_{unit}"],
+    }
+    parts = [
+        pd.DataFrame(
+            {"kind": kind, "iteration": rows["iteration"], start: at, time: rows[f"{kind}_{unit}"]}
+        ).dropna()
+        for kind, at in starts.items()
+    ]
+    if spans is not None:
+        own = spans["model"].isin(rows["model"][rows["kind"] == "graph"]) & spans["iteration"].isin(
+            rows["iteration"]
+        )
+        marks = (spans["kind"] == "mark") & spans[start].between(
+            rows[start].min(), (rows[start] + rows[time]).max()
+        )
+        longest = spans[own | marks].sort_values(time, ascending=False).head(WINDOW_SPANS)
+        parts.append(longest[["kind", "iteration", start, time]])
+    bars = pd.concat(parts, ignore_index=True)
+    bars[start] -= bars[start].min()
+    return bars.assign(lane=bars["kind"].map({kind: about[0] for kind, about in LANES.items()}))
+
+
+def _axis(unit: str, title: str) -> alt.Axis:
+    return charts.axis(f"time_{unit}", title if unit == "us" else f"{title} (ticks)")
+
+
+def _by_iteration(unit: str) -> alt.Chart:
+    titles = {f"{name}_{unit}": LANES[name][0] for name in PHASES}
+    return (
+        charts.chart()
+        .encode(
+            x=alt.X(
+                "iteration:Q",
+                axis=alt.Axis(title="Iteration", tickMinStep=1, tickCount=8, format=",d", grid=False),
+                scale=alt.Scale(nice=False, zero=False, padding=10),
+            ),
+            tooltip=charts.tooltips(series="Of", iteration="Iteration", **{f"time_{unit}": "Time"}, **titles),
+        )
+        .properties(height=220)
+    )
+
+
+def _times(unit: str) -> alt.LayerChart:
+    base = _by_iteration(unit).encode(y=alt.Y(f"time_{unit}:Q", axis=_axis(unit, "Iteration time")))
+    colour = alt.value(alt.ExprRef("datum.dimmed ? 'var(--rule-strong)' : 'var(--link)'"))
+    lines = base.mark_line(strokeWidth=1.5).encode(detail="series:N", color=colour)
+    return alt.LayerChart(
+        layer=[
+            lines,
+            lines.transform_filter("!datum.dimmed"),
+            base.mark_circle(cursor="pointer", opacity=1).encode(
+                color=alt.value(
+                    alt.ExprRef(
+                        "datum.outlier ? 'var(--alert)' : datum.dimmed ? 'transparent' : 'var(--link)'"
+                    )
+                ),
+                size=alt.value(alt.ExprRef("datum.outlier ? 70 : 16")),
+            ),
+        ]
+    )
+
+
+def _phases(unit: str) -> alt.Chart:
+    colours = {f"{name}_{unit}": about[1] for name, about in PHASES.items()}
+    return (
+        _by_iteration(unit)
+        .transform_fold([*colours], as_=["phase", "length"])
+        .mark_line(strokeWidth=1.5, point=alt.OverlayMarkDef(size=16))
+        .encode(y=alt.Y("length:Q", axis=_axis(unit, "Phase")), color=charts.colour_by("phase", colours))
+    )
+
+
+def _gantt(unit: str) -> alt.Chart:
+    start, time = f"start_{unit}", f"time_{unit}"
+    return (
+        charts.chart()
+        .transform_calculate(end=f"datum.{start} + (datum.{time} || 0)")
+        .mark_bar(fillOpacity=0.7, strokeWidth=1)
+        .encode(
+            x=alt.X(f"{start}:Q", axis=_axis(unit, "Time in the window"), scale=alt.Scale(nice=False)),
+            x2="end:Q",
+            y=alt.Y(
+                "lane:N",
+                title=None,
+                sort=[about[0] for about in LANES.values()],
+                scale=alt.Scale(paddingInner=0.3),
+            ),
+            color=charts.colour_by("kind", {kind: about[1] for kind, about in LANES.items()}),
+            stroke=alt.Stroke(
+                "kind:N",
+                legend=None,
+                scale=alt.Scale(domain=list(LANES), range=[about[1] for about in LANES.values()]),
+            ),
+            tooltip=charts.tooltips(lane="What", iteration="Iteration", **{time: "Length"}),
+        )
+        .properties(height=alt.Step(30))
+    )

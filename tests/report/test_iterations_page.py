@@ -1,0 +1,32 @@
+import reportgen
+from reportgen.report.pages import iterations
+from reportgen.simulate.iterations import write_iterations
+from tests.readers.test_step_trace import RUN, SLICE, packed, write
+
+
+def test_simulated_stalls_are_outliers_and_a_finding(tmp_path, read):
+    write_iterations(tmp_path / "in", 0)
+    run = reportgen.build(tmp_path / "in", tmp_path / "out", jobs=1)
+    rows = run.tables["iterations"]
+    assert run.info.simulated
+    assert not run.warnings
+    assert set(rows["iteration"][rows["outlier"]]) == {10, 30, 33, 50}
+    assert [(finding.kind, finding.severity) for finding in run.findings] == [("data-wait", "medium")]
+    assert "iterations" in read(tmp_path / "out").visit_every_page()
+
+
+def test_hosts_keep_their_device_zero_apart_and_ticks_are_not_microseconds(tmp_path, read):
+    for host in "ab":
+        write(tmp_path / "in" / host, {SLICE: packed(RUN)}, hostname=host, DeviceInfo=[])
+    run = reportgen.build(tmp_path / "in", tmp_path / "out", jobs=1)
+    assert list(run.tables["iterations"]["device_name"]) == ["device 0 of a", "device 0 of b"]
+    assert run.tables["iterations"]["time_us"].isna().all()
+    assert "500 ticks" in read(tmp_path / "out").open("#iterations").inner_text()
+
+
+def test_a_long_run_is_thinned_and_keeps_its_outlier(tmp_path):
+    ends = [[1, 4, 100 * n + 900 * (n >= 77_777), 2, n] for n in range(1, 100_001)]
+    write(tmp_path / "in", {SLICE: packed([[1, 0, 0, 2, 1], *ends])})
+    points = iterations.page(reportgen.build(tmp_path / "in", tmp_path / "out", jobs=1)).data["points"]
+    assert len(points) <= iterations.POINTS_PER_SERIES
+    assert list(points["iteration"][points["outlier"]]) == [77_777]
