@@ -158,3 +158,17 @@ def test_the_real_timeline_matches_its_ticks(samples, expected):
     for row, reference in zip(described(first), case["iterations"], strict=True):
         for name in ("time", "fp_to_bp", "refresh", "data_aug"):
             assert row[name] == (reference[name] and reference[name] * 10)
+
+
+def test_timelines_that_repeat_give_each_iteration_once_with_its_fetch(tmp_path):
+    events = [
+        {"ph": "M", "name": "thread_name", "tid": 5, "args": {"name": "Model ID:4"}},
+        {"ph": "X", "cat": "GetNext Time", "tid": 5, "ts": 8, "dur": 1.5},
+        {"ph": "X", "cat": "Iteration Time", "tid": 5, "ts": "10", "dur": "20", "args": {"Iteration ID": 1}},
+        {"ph": "X", "cat": "Iteration Time", "tid": 5, "ts": "soon", "args": {"Iteration ID": 2}},
+    ]
+    files = {f"timeline/step_trace_0_4_{n}.json": json.dumps(events) for n in (1, 2)}
+    (trace,) = read(write(tmp_path, files))
+    (row,) = described(trace)
+    assert (row["model"], row["time"], row["fp"], row["get_next"]) == (4, 20_000, None, [[8000, 9500]])
+    assert "event 4" in trace.warnings[0].message

@@ -30,3 +30,12 @@ def test_a_long_run_is_thinned_and_keeps_its_outlier(tmp_path):
     points = iterations.page(reportgen.build(tmp_path / "in", tmp_path / "out", jobs=1)).data["points"]
     assert len(points) <= iterations.POINTS_PER_SERIES
     assert list(points["iteration"][points["outlier"]]) == [77_777]
+
+
+def test_the_real_trace_draws_again_from_its_saved_run(built, tmp_path, read):
+    run, out = built("ascend/step-trace/two-device-timeline")
+    assert not run.warnings
+    reportgen.build(out, tmp_path / "again")
+    reader = read(tmp_path / "again")
+    assert "iterations" in reader.visit_every_page()
+    assert "device 0, model 2 in blue" in reader.open(run.findings[0].link).inner_text()

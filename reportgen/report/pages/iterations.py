@@ -228,28 +228,25 @@ def _phases(unit: str) -> alt.Chart:
     )
 
 
-def _gantt(unit: str) -> alt.Chart:
+def _gantt(unit: str) -> alt.LayerChart:
     start, time = f"start_{unit}", f"time_{unit}"
-    return (
-        charts.chart()
-        .transform_calculate(end=f"datum.{start} + (datum.{time} || 0)")
+    colours = {kind: about[1] for kind, about in LANES.items()}
+    lanes = [about[0] for about in LANES.values()]
+    base = charts.chart().encode(
+        x=alt.X(f"{start}:Q", axis=_axis(unit, "Time in the window"), scale=alt.Scale(nice=False)),
+        y=alt.Y("lane:N", title=None, sort=lanes, scale=alt.Scale(paddingInner=0.3)),
+        tooltip=charts.tooltips(lane="What", iteration="Iteration", **{time: "Length"}),
+    )
+    outline = alt.Scale(domain=list(colours), range=list((colours | {"time": "var(--muted)"}).values()))
+    bars = (
+        base.transform_calculate(end=f"datum.{start} + (datum.{time} || 0)")
         .mark_bar(fillOpacity=0.7, strokeWidth=1)
         .encode(
-            x=alt.X(f"{start}:Q", axis=_axis(unit, "Time in the window"), scale=alt.Scale(nice=False)),
             x2="end:Q",
-            y=alt.Y(
-                "lane:N",
-                title=None,
-                sort=[about[0] for about in LANES.values()],
-                scale=alt.Scale(paddingInner=0.3),
-            ),
-            color=charts.colour_by("kind", {kind: about[1] for kind, about in LANES.items()}),
-            stroke=alt.Stroke(
-                "kind:N",
-                legend=None,
-                scale=alt.Scale(domain=list(LANES), range=[about[1] for about in LANES.values()]),
-            ),
-            tooltip=charts.tooltips(lane="What", iteration="Iteration", **{time: "Length"}),
+            color=charts.colour_by("kind", colours),
+            stroke=alt.Stroke("kind:N", legend=None, scale=outline),
         )
-        .properties(height=alt.Step(30))
     )
+    numbers = base.mark_text(align="left", dx=3).encode(text="number:N")
+    labelled = numbers.transform_calculate(number="datum.kind == 'time' ? datum.iteration : ''")
+    return alt.LayerChart(layer=[bars, labelled], height=alt.Step(30))
