@@ -16,6 +16,6 @@ def analyse(cluster: Cluster) -> Result:
     roles = {group.id: group.role for group in cluster.groups.values()}
     exposed = cluster.tables["exposed"]
     exposed = exposed.assign(role=exposed["group"].map(roles).astype("str"))
-    kernels = cluster.tables["operators"]
+    kernels = cluster.tables["operators"].drop(columns="first_ns")
     overall = tree(cluster.tables["breakdown"], kernels, exposed)
     return Result(tables={"overall": overall, "operators": kernels, "exposed": exposed.drop(columns="label")})

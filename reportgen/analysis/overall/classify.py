@@ -25,6 +25,7 @@ OPERATORS = Schema(
     total_us="float64",
     min_us="float64",
     max_us="float64",
+    first_ns="int64",  # on the rank's own clock; not saved
 )
 IDENTITY = ("name", "type", "core", "input_shapes", "input_dtypes", "output_shapes")
 
@@ -65,6 +66,7 @@ def operators(capture: Capture) -> pd.DataFrame:
             "total_us": np.add.reduceat(durations, firsts) / 1e3,
             "min_us": np.minimum.reduceat(durations, firsts) / 1e3,
             "max_us": np.maximum.reduceat(durations, firsts) / 1e3,
+            "first_ns": np.minimum.reduceat(starts[order], firsts),
         }
     )
 
