@@ -1,0 +1,95 @@
+"""How evenly a mixture of experts loads its ranks, and which placement would do better."""
+
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+
+from reportgen import units
+from reportgen.analysis.experts import kernel_time
+from reportgen.analysis.experts.join import join
+from reportgen.analysis.experts.kernel_time import reduce
+from reportgen.analysis.experts.load import Load, imbalance, spread
+from reportgen.analysis.experts.plan import Plan, plan
+from reportgen.analysis.experts.tables import tables_of
+from reportgen.model.capture import Notice
+from reportgen.model.cluster import Cluster
+from reportgen.model.experts import ExpertFiles
+from reportgen.model.run import Check, Finding, Result
+
+__all__ = ["analyse", "reduce"]
+
+KIND = "expert-imbalance"
+TELLING_OVER_RANKS = 1.2
+TELLING_OVER_EXPERTS = 1.5
+
+
+def analyse(cluster: Cluster) -> Result:
+    warnings: list[Notice] = []
+    time = cluster.tables["expert_time"]
+    loads = join(cluster.data(ExpertFiles), cluster.settings.experts, warnings.append)
+    loads += kernel_time.loads(time, cluster.world_size)
+    if not loads:
+        return Result()
+    rebalanced = {load.stage for load in loads if load.version == "balanced" and load.kind != "placement"}
+    parts, findings = defaultdict(list), []
+    for load in loads:
+        planned = plan(load, cluster.settings.experts)
+        for name, table in tables_of(load, planned).items():
+            parts[name].append(table)
+        is_past = load.version == "unbalanced" and load.stage in rebalanced
+        if not is_past and (finding := _finding(load, planned)):
+            findings.append(finding)
+    tables = {name: pd.concat(each, ignore_index=True) for name, each in parts.items()}
+    if findings or tables["expert_loads"]["over_ranks"].count():
+        check = Check(kind=KIND, subject="expert load", outcome="finding" if findings else "clean")
+    else:
+        check = Check(kind=KIND, subject="expert load", outcome="not-checkable", note="no load of two ranks")
+    return Result(
+        tables={**tables, "expert_time": time},
+        findings=tuple(findings),
+        checks=(check,),
+        warnings=tuple(warnings),
+    )
+
+
+def _finding(load: Load, planned: Plan) -> Finding | None:
+    during = f" in {load.stage}" if load.stage else ""
+    during += " even after balancing" if load.version == "balanced" else ""
+    link, ratio = f"#experts?load={load.id}", imbalance(load.by_rank)
+    remedy = "Replicate the hot experts and spread them over the ranks."
+    if planned.predicted is not None:
+        predicted = imbalance(planned.predicted)
+        remedy = (
+            f"Load placements/{load.id}.json: for this traffic it predicts {predicted:.2f} times the mean."
+        )
+    if ratio >= TELLING_OVER_RANKS:
+        layers = spread(load.by_rank)
+        worst = np.nanargmax(layers["imbalance"])
+        recorded, ranks = np.isfinite(load.values).any(axis=(0, 2)).sum(), load.values.shape[1]
+        coverage = f" Only {recorded} of {ranks} ranks are recorded." if recorded < ranks else ""
+        return Finding(
+            kind=KIND,
+            severity="medium",
+            title=f"Experts load the ranks unevenly{during}.",
+            detail=f"A layer's busiest rank has {ratio:.2f} times the mean load. An even load would save at most "
+            f"{units.percent(1 - 1 / ratio)} of expert compute, which is only part of the step.{coverage}",
+            evidence=(
+                f"Layer {load.layers[worst]} is the worst: rank {layers['hottest'][worst]:.0f} has "
+                f"{layers['imbalance'][worst]:.2f} times the mean.",
+            ),
+            remedy=remedy,
+            link=link,
+        )
+    member, members = ("expert", load.by_expert) if load.kind == "experts" else ("slot", load.by_slot)
+    if np.isnan(ratio) and imbalance(members) >= TELLING_OVER_EXPERTS:
+        return Finding(
+            kind=KIND,
+            severity="note",
+            title=f"Some experts take far more tokens than others{during}.",
+            detail=f"A layer's busiest recorded {member} has {imbalance(members):.2f} times the mean load. "
+            "The input does not show how the ranks compare.",
+            remedy=planned.note if planned.predicted is None else remedy,
+            link=link,
+        )
+    return None

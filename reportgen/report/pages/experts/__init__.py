@@ -1,0 +1,118 @@
+"""Expert load by layer, its imbalance, and the placement that would lessen it."""
+
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+from reportgen.model.run import Run
+from reportgen.report import charts
+from reportgen.report.page import Absent, Page
+from reportgen.report.pages.experts.maps import maps_of
+from reportgen.report.placements import placement_files
+
+SERIES = {
+    "ranks": ("Over ranks", "var(--heat-5)", "A layer ends when its busiest rank does."),
+    "slots": ("Over slots", "var(--heat-5)", "Copies of experts, on the recorded ranks."),
+    "experts": ("Over experts", "var(--heat-5)", "Each expert's copies added up."),
+    "predicted_in_force": ("In force", "var(--heat-5)", "Over ranks, predicted for today's placement."),
+    "predicted": ("Planned", "var(--heat-3)", "Dashed: over ranks, predicted for this traffic only."),
+    "before": ("Before balancing", "var(--idle)", "Over ranks, in the unbalanced dump."),
+}
+KINDS = {"slots": "", "experts": ", by expert", "placement": ", placement only", "time": ""}
+
+
+def page(run: Run) -> Page | Absent:
+    if "expert_loads" not in run.tables:
+        return Absent("Experts", "a MindIE expert dump or deployment, or SGLang's expert load as JSON")
+    table = run.tables["expert_loads"]
+    table = table.assign(label=[_label(*row) for row in table[["stage", "version", "kind"]].to_numpy()])
+    loads = table.astype(object).where(table.notna(), None).to_dict("records")
+    layers = run.tables.get("expert_layers", pd.DataFrame(columns=["load", "over", "layer", "imbalance"]))
+    history = run.tables.get("expert_history", pd.DataFrame(columns=["load"]))
+    maps, lines = {}, []
+    for load in loads:
+        cells = _cells(run, load)
+        maps[load["load"]] = maps_of(cells, load["kind"], load["layer_count"], load["ranks"] or 0)
+        lines.append(_lines(layers, load))
+        load["views"] = list(maps[load["load"]])
+        load["series"] = [SERIES[name] for name in lines[-1]["over"].unique()]
+        load["has_history"] = load["load"] in set(history["load"])
+        load["placement"] = _placement(cells) if load["kind"] == "placement" else None
+    links = [each.link for each in run.findings if each.link.startswith("#experts")]
+    return Page(
+        "experts",
+        "Experts",
+        context={"loads": loads, "first": links[0].partition("=")[2] if links else None},
+        data={
+            "loads": table[["load", "label", "over_ranks", "over_slots", "over_experts", "predicted"]],
+            "layers": layers[~layers["over"].isin(["predicted", "predicted_in_force"])],
+            "lines": pd.concat(lines)[["load", "over", "layer", "imbalance"]],
+            "history": history,
+        },
+        charts={"layers": _by_layer(), "iterations": _over("Iteration"), "snapshots": _over("Snapshot")},
+        extra={"maps": maps, "files": placement_files(run)},
+    )
+
+
+def _label(stage: object, version: str, kind: str) -> str:
+    return (f"{stage}, {version}" if isinstance(stage, str) else version).capitalize() + KINDS[kind]
+
+
+def _cells(run: Run, load: dict[Any, Any]) -> pd.DataFrame:
+    if load["kind"] == "time":
+        time = run.tables["expert_time"].rename(columns={"time_us": "value"})
+        return time[time["stage"] == load["stage"]].assign(shared=False, expert=float("nan"))
+    cells = run.tables["experts"].rename(columns={"tokens": "value"})
+    return cells[cells["load"] == load["load"]]
+
+
+def _lines(layers: pd.DataFrame, load: dict[Any, Any]) -> pd.DataFrame:
+    """The most telling measure there is, beside the plan and the same stage before balancing."""
+    own = layers[layers["load"] == load["load"]]
+    held = set(own["over"])
+    measure = next((name for name in ("ranks", "predicted_in_force", "slots") if name in held), "experts")
+    lines = own[own["over"].isin([measure, "predicted"])]
+    if load["version"] != "balanced" or measure != "ranks":
+        return lines
+    before = layers[(layers["load"] == f"{load['stage']}-unbalanced") & (layers["over"] == "ranks")]
+    return pd.concat([before.assign(load=load["load"], over="before"), lines])
+
+
+def _placement(cells: pd.DataFrame) -> dict[str, int]:
+    routed = cells[~cells["shared"]]
+    twice = routed[routed.duplicated(["layer", "rank", "expert"])]
+    return {
+        "experts": routed["expert"].nunique(),
+        "redundant": max(routed.duplicated(["layer", "expert"]).groupby(routed["layer"]).sum(), default=0),
+        "doubled": len(twice.drop_duplicates(["layer", "rank"])),
+    }
+
+
+def _imbalance() -> alt.Chart:
+    scale = alt.Scale(domainMin=1, zero=False)
+    return (
+        charts.chart()
+        .mark_line(point=alt.OverlayMarkDef(size=24))
+        .encode(y=alt.Y("imbalance:Q", scale=scale, axis=alt.Axis(title="Busiest ÷ mean", tickCount=5)))
+        .properties(height=220)
+    )
+
+
+def _by_layer() -> alt.Chart:
+    return _imbalance().encode(
+        x=alt.X(
+            "layer:Q", scale=alt.Scale(nice=False), axis=alt.Axis(title="Layer", tickMinStep=1, format="d")
+        ),
+        color=charts.colour_by("over", {name: about[1] for name, about in SERIES.items()}),
+        strokeDash=alt.when("datum.over == 'predicted'").then(alt.value([5, 3])).otherwise(alt.value([1, 0])),
+        tooltip=charts.tooltips(layer="Layer", imbalance="Busiest ÷ mean"),
+    )
+
+
+def _over(unit: str) -> alt.Chart:
+    return _imbalance().encode(
+        x=alt.X("end:Q", scale=alt.Scale(nice=False), axis=alt.Axis(title=unit, tickMinStep=1, tickCount=6)),
+        color=alt.value(SERIES["ranks"][1]),
+        tooltip=charts.tooltips(end=f"Up to {unit.lower()}", imbalance="Busiest ÷ mean"),
+    )
