@@ -14,6 +14,9 @@ nav:
   - inputs.md
   - report.md
   - timeline.md
+  - iterations.md
+  - experts.md
+  - fusion.md
   - diagnosis.md
   - compare.md
   - portal.md

@@ -7,6 +7,9 @@ from reportgen.analysis import (
     breakdown,
     communication,
     diagnosis,
+    experts,
+    fusion,
+    iterations,
     matching,
     memory,
     overall,
@@ -29,6 +32,7 @@ REDUCERS: tuple[Callable[[Capture], Result], ...] = (
     advisors.reduce,
     timeline.reduce,
     diagnosis.reduce,
+    experts.reduce,
 )
 ANALYSES: tuple[Callable[[Cluster], Result], ...] = (
     breakdown.analyse,
@@ -40,7 +44,11 @@ ANALYSES: tuple[Callable[[Cluster], Result], ...] = (
     advisors.analyse,
     timeline.analyse,
 )
-JOB_ANALYSES: tuple[Callable[[Cluster], Result], ...] = ()
+JOB_ANALYSES: tuple[Callable[[Cluster], Result], ...] = (
+    iterations.analyse,
+    experts.analyse,
+    fusion.analyse,
+)
 """These also run when no rank was captured."""
 
 

@@ -21,6 +21,15 @@ class Thresholds(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     reference_gbps: dict[Literal["HCCS", "PCIE", "SIO", "RDMA"], Positive] = {}
 
 
+class ExpertSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    dense_layers: tuple[Annotated[int, Meta(ge=0, lt=10_000)], ...] = ()
+    version: Literal["unbalanced", "balanced"] | None = None  # of dumps whose folders do not name one
+    ranks: Annotated[int, Meta(ge=1, le=10_000)] | None = None  # this and the rest: what to plan for
+    redundant_slots: Annotated[int, Meta(ge=0, le=10_000)] | None = None  # in a layer, over all ranks
+    groups: Annotated[int, Meta(ge=1)] = 1
+    nodes: Annotated[int, Meta(ge=1)] = 1
+
+
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str | None = None
     tags: dict[str, str] = {}
@@ -29,3 +38,5 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     strict: bool = False
     layout: dict[str, Any] = {}  # checked by the layout's own rules
     thresholds: Thresholds = Thresholds()
+    experts: ExpertSettings = ExpertSettings()
+    fusion: dict[str, Annotated[int, Meta(ge=1, le=1 << 40)]] = {}  # the values of symbols in graph dumps

@@ -5,12 +5,22 @@ from pathlib import Path
 
 from reportgen.readers.ascend.finder import find_ascend
 from reportgen.readers.discovery import Discovery, Finder, search
+from reportgen.readers.experts import find_experts
+from reportgen.readers.graph_dump import find_graph_dumps
 from reportgen.readers.kineto.finder import find_kineto
 from reportgen.readers.op_tables import find_op_tables
+from reportgen.readers.step_trace.finder import find_step_traces
 
 __all__ = ["Discovery", "discover"]
 
-FINDERS: tuple[Finder, ...] = (find_ascend, find_kineto, find_op_tables)
+FINDERS: tuple[Finder, ...] = (
+    find_ascend,
+    find_kineto,
+    find_op_tables,
+    find_step_traces,
+    find_graph_dumps,
+    find_experts,
+)
 
 
 def discover(paths: Sequence[Path]) -> Discovery:

@@ -11,7 +11,10 @@ from reportgen.report.pages import (
     breakdown,
     communication,
     compare,
+    experts,
+    fusion,
     inputs,
+    iterations,
     layout,
     memory,
     overall,
@@ -28,6 +31,9 @@ PAGES: tuple[Callable[[Run], Page | Absent], ...] = (
     communication.page,
     timeline.page,
     memory.page,
+    iterations.page,
+    experts.page,
+    fusion.page,
 )
 
 

@@ -4,8 +4,15 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from reportgen.errors import ReportgenError
+from reportgen.simulate.experts import write_experts
+from reportgen.simulate.fusion import write_graph_dumps
+from reportgen.simulate.iterations import write_iterations
 
-EXTRAS: Mapping[str, Callable[[Path, int], None]] = {}
+EXTRAS: Mapping[str, Callable[[Path, int], None]] = {
+    "iterations": write_iterations,
+    "fusion": write_graph_dumps,
+    "experts": write_experts,
+}
 """Each writes its files, for a seed, into a folder that it makes."""
 
 
