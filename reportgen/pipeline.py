@@ -16,8 +16,9 @@ from reportgen.model.capture import Notice
 from reportgen.model.cluster import Digest
 from reportgen.model.run import LayoutInfo, Run, RunInfo
 from reportgen.model.settings import Settings
-from reportgen.report.summary import comparison_summary
 from reportgen.model.source import JobData
+from reportgen.report.placements import placement_files
+from reportgen.report.summary import comparison_summary
 
 
 def build(
@@ -37,6 +38,9 @@ def build(
         (staged / "index.html").write_text(report.render(run), encoding="utf-8")
         if run.comparison:
             (staged / "comparison.md").write_text(comparison_summary(run), encoding="utf-8")
+        for name, text in placement_files(run).items():
+            (staged / "placements").mkdir(exist_ok=True)
+            (staged / "placements" / Path(name).name).write_text(text, encoding="utf-8")
     return run
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reportgen.errors import ReportgenError
 
-REPORT_ENTRIES = ("tables", "summary.json", "comparison.md", "index.html")
+REPORT_ENTRIES = ("tables", "summary.json", "comparison.md", "placements", "index.html")
 GENERATOR_TAG = b'<meta name="generator" content="reportgen'
 SCRATCH_PREFIX = ".reportgen-"
 

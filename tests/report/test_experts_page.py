@@ -52,6 +52,6 @@ def test_kernel_time_is_mapped_by_rank():
     drawn = page.extra["maps"]["decode-profiling"]["rank"]
     assert (drawn["values"][1], drawn["missing"], page.context["loads"][0]["over_ranks"]) == (
         [3, 1],
-        "2",
+        "rank 2",
         1.5,
     )

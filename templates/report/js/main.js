@@ -4,6 +4,7 @@ import { drawChanges } from "./compare.js";
 import { applyControls } from "./controls.js";
 import { drawCulprits } from "./culprits.js";
 import { ALL, payloadOf, valueFor } from "./data.js";
+import { drawExpertMap, drawPlacement } from "./experts.js";
 import { drawLayout } from "./layout.js";
 import { followLink, parseFragment, setKeys } from "./state.js";
 import { drawSentences, drawTable } from "./table.js";
@@ -22,6 +23,8 @@ const WIDGETS = {
   collective: settleCollective,
   matrix: drawMatrix,
   timeline: drawTimeline,
+  expertMap: drawExpertMap,
+  placement: drawPlacement,
 };
 
 const pages = [...document.querySelectorAll(".page")];
