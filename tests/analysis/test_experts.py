@@ -153,6 +153,10 @@ def test_sglang_load_has_dense_layers_and_is_planned_for_given_ranks(tmp_path):
     assert len(tables["expert_plan"]) == 6
 
 
+def test_a_model_config_alone_says_what_is_missing(tmp_path):
+    assert "no readable expert load" in said(analysed(dump(tmp_path)))
+
+
 def test_a_pickle_is_never_loaded(tmp_path):
     (tmp_path / "expert_distribution_recorder_1.5.pt").write_bytes(b"PK")
     with pytest.raises(ReportgenError, match="Convert it"):

@@ -30,7 +30,8 @@ def analyse(cluster: Cluster) -> Result:
     loads = join(cluster.data(ExpertFiles), cluster.settings.experts, warnings.append)
     loads += kernel_time.loads(time, cluster.world_size)
     if not loads:
-        return Result()
+        lone = "has a model_gen_config.json, but the input holds no readable expert load or deployment"
+        return Result(warnings=tuple(Notice(each.origin.path, lone) for each in cluster.data(ExpertFiles)))
     rebalanced = {load.stage for load in loads if load.version == "balanced" and load.kind != "placement"}
     parts, findings = defaultdict(list), []
     for load in loads:
