@@ -62,7 +62,8 @@ def show_run(run: Run, out: Path) -> None:
     say(run.verdict.detail)
     listed = [each for each in run.findings if each.severity != "note" and each.kind != "regression"]
     for place, finding in enumerate(listed[:MOST_FINDINGS], 1):
-        say(f"  {place}. [{finding.severity}] {finding.title.removesuffix('.')}: {finding.worth()}")
+        line = ": ".join(filter(None, (finding.title.removesuffix("."), finding.worth())))
+        say(f"  {place}. [{finding.severity}] {line}")
     say("")
     show_report(out)
 
