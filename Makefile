@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BIOME := npx --yes @biomejs/biome@2.6.11
 
-.PHONY: demo test accuracy check format manual browser
+.PHONY: demo test accuracy bench check format manual browser
 
 demo: .venv/product
 	$(BIN)/reportgen demo -o demo
@@ -12,6 +12,13 @@ test: .venv/tools browser
 
 accuracy: .venv/product
 	$(BIN)/python -m benchmarks.accuracy
+
+bench: .venv/tools browser
+	$(BIN)/python -m compileall -q reportgen .venv/lib || true
+	$(BIN)/python -m benchmarks.peers
+	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.large_trace
+	$(BIN)/python -m benchmarks.portal
 
 check: .venv/tools
 	$(BIN)/ruff check .

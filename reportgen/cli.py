@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
 import sys
 from enum import StrEnum, auto
 from importlib.metadata import version
@@ -38,6 +39,7 @@ class Extra(StrEnum):
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # most objects here live to the end, and the default keeps searching them
     try:
         app()
     except ReportgenError as error:
@@ -61,6 +63,10 @@ def build(
     tag: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A label. May be repeated.")] = None,
     steps: Annotated[str | None, Option(metavar="LIST", help="Only these steps, such as 3-7,9.")] = None,
     jobs: Annotated[int | None, Option(min=1, help="How many processes read at once.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Read on this Dask cluster.")] = None,
+    no_cache: Annotated[
+        bool, Option("--no-cache", help="Neither use nor keep digests of earlier builds.")
+    ] = False,
     strict: Annotated[bool, Option("--strict", help="Exit with 1 if there are warnings.")] = False,
     baseline: Annotated[
         Path | None, Option(metavar="RUN", help="A saved run or captures to compare with.")
@@ -86,6 +92,8 @@ def build(
         tags=parse_tags(tag or []),
         steps=steps,
         jobs=jobs,
+        scheduler=scheduler,
+        cache=False if no_cache else None,
         strict=strict or None,
         layout={"algorithm": algorithm, "experts": experts, **sizes},
     )

@@ -10,10 +10,11 @@ from reportgen import analysis, readers, report, simulate, workers
 from reportgen.analysis.assemble import assemble, parse_steps
 from reportgen.analysis.compare import compare
 from reportgen.archive import folder, saved
+from reportgen.cache import Cache
 from reportgen.errors import ReportgenError
 from reportgen.layout import Layout, Resolution, groups
 from reportgen.model.capture import Notice
-from reportgen.model.cluster import Digest
+from reportgen.model.digest import Digest
 from reportgen.model.run import LayoutInfo, Run, RunInfo
 from reportgen.model.settings import Settings
 from reportgen.model.source import JobData
@@ -64,7 +65,7 @@ def analyse(paths: Sequence[Path], settings: Settings, progress: workers.Progres
     if settings.steps is not None:
         parse_steps(settings.steps)  # a typing error should not cost the time it takes to read
     found = readers.discover(paths)
-    outcomes = workers.digest_all(found.sources, settings.jobs, progress)
+    outcomes = workers.digest_all(found.sources, settings, Cache.for_build(paths, settings), progress)
     digests = [each for each in outcomes if isinstance(each, Digest)]
     losses = (*found.warnings, *(each for each in outcomes if isinstance(each, Notice)))
     job_data = [each for each in outcomes if isinstance(each, JobData)]
@@ -79,7 +80,7 @@ def demo(out: Path, progress: workers.Progress) -> Run:
     with TemporaryDirectory(prefix="reportgen-") as captures:
         simulate.write_captures(simulate.DEMO, Path(captures))
         simulate.write_extras(simulate.EXTRAS, Path(captures), seed=0)
-        return build([Path(captures)], out, Settings(name="demo"), progress)
+        return build([Path(captures)], out, Settings(name="demo", cache=False), progress)
 
 
 def layout_json(layout: Layout) -> bytes:

@@ -1,14 +1,14 @@
 """Reads and reduces sources, in parallel. Raw events never leave the worker."""
 
-import os
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 
-from reportgen import analysis
+from reportgen.analysis.digests import reduce
+from reportgen.cache import Cache
+from reportgen.engines import engine_for
 from reportgen.errors import ReportgenError
 from reportgen.model.capture import Notice
-from reportgen.model.cluster import Digest
+from reportgen.model.digest import Digest
+from reportgen.model.settings import Settings
 from reportgen.model.source import JobData, Source
 
 Outcome = list[Digest | JobData | Notice]
@@ -16,17 +16,24 @@ Progress = Callable[[Iterable[Outcome], int], Iterable[Outcome]]
 """Passes on the outcomes, given their number, and may show how many have come."""
 
 
-def digest_all(sources: Sequence[Source], jobs: int | None, progress: Progress) -> Outcome:
-    workers = min(jobs or os.cpu_count() or 1, len(sources))
-    if workers <= 1:
-        return [each for outcome in progress(map(digest, sources), len(sources)) for each in outcome]
-    pool = ProcessPoolExecutor(workers)
-    try:
-        return [each for outcome in progress(pool.map(digest, sources), len(sources)) for each in outcome]
-    except BrokenProcessPool as error:
-        raise ReportgenError("a worker was killed, probably for lack of memory. Try fewer --jobs") from error
-    finally:
-        pool.shutdown(cancel_futures=True)
+def digest_all(
+    sources: Sequence[Source], settings: Settings, cache: Cache | None, progress: Progress
+) -> Outcome:
+    """The outcomes of all sources, in their order."""
+    entries = [cache and cache.entry_of(source) for source in sources]
+    outcomes: list[Outcome] = [[*((cache and entry and cache.read(entry)) or ())] for entry in entries]
+    unread = [place for place, outcome in enumerate(outcomes) if not outcome]
+    wanted = [sources[place] for place in unread]
+    with engine_for(wanted, settings) as mapper:
+        for outcome, place in zip(progress(mapper(digest, wanted), len(wanted)), unread, strict=True):
+            outcomes[place], entry = outcome, entries[place]
+            digests = [each for each in outcome if isinstance(each, Digest)]
+            # A failure may pass, and a file that changed while it was read may have been read by halves.
+            if cache and entry and len(digests) == len(outcome) and cache.entry_of(sources[place]) == entry:
+                cache.write(entry, digests)
+    if cache:
+        cache.trim()
+    return [each for outcome in outcomes for each in outcome]
 
 
 def digest(source: Source) -> Outcome:
@@ -34,7 +41,7 @@ def digest(source: Source) -> Outcome:
     outcome: Outcome = []
     try:
         for each in source.read():
-            outcome.append(each if isinstance(each, JobData) else analysis.reduce(each))
+            outcome.append(each if isinstance(each, JobData) else reduce(each))
     except ReportgenError as error:
         outcome.append(Notice(source.label, str(error).removeprefix(f"{source.label}: ")))
     except Exception as error:

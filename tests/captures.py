@@ -2,6 +2,7 @@
 
 from reportgen import analysis
 from reportgen.analysis.assemble import assemble
+from reportgen.analysis.digests import reduce
 from reportgen.model import capture as model
 from reportgen.model.settings import Settings
 
@@ -34,6 +35,4 @@ def capture(rank=0, kernels=(), ops=(), marks=(), host_ops=(), origin=None, **ot
 
 
 def analysed(*captures, **settings):
-    return analysis.analyse(
-        assemble([analysis.reduce(each) for each in captures], Settings(**settings)), "test"
-    )
+    return analysis.analyse(assemble([reduce(each) for each in captures], Settings(**settings)), "test")

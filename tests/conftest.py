@@ -18,6 +18,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Keeps the tests out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        folder = tmp_path_factory.mktemp("cache")
+        patch.setattr("reportgen.cache.user_cache_path", lambda name: folder)
+        yield folder
+
+
 @pytest.fixture(scope="session")
 def samples():
     """The folder that holds the real captures (`data/`) and other tools' results (`expected/`)."""

@@ -40,7 +40,7 @@ def test_the_step_time_is_the_simulated_one(cli, captures):
 
 def test_results_do_not_depend_on_the_number_of_workers(cli, captures):
     for jobs in (1, 2):
-        cli("build", captures, "--jobs", jobs, "-o", jobs)
+        cli("build", captures, "--no-cache", "--jobs", jobs, "-o", jobs)
     assert summary("1") == summary("2")
     for table in summary("1")["tables"]:
         pd.testing.assert_frame_equal(*(pd.read_parquet(f"{jobs}/tables/{table}.parquet") for jobs in (1, 2)))

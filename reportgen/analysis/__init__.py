@@ -17,23 +17,11 @@ from reportgen.analysis import (
     verdict,
 )
 from reportgen.analysis.describe import describe
-from reportgen.analysis.steps import assign_steps
 from reportgen.layout import rank_text
-from reportgen.model.capture import Capture, Notice
-from reportgen.model.cluster import Cluster, Digest
+from reportgen.model.capture import Notice
+from reportgen.model.cluster import Cluster
 from reportgen.model.run import LayoutInfo, Result, Run
 
-REDUCERS: tuple[Callable[[Capture], Result], ...] = (
-    breakdown.reduce,
-    matching.reduce,
-    overall.reduce,
-    memory.reduce,
-    communication.reduce,
-    advisors.reduce,
-    timeline.reduce,
-    diagnosis.reduce,
-    experts.reduce,
-)
 ANALYSES: tuple[Callable[[Cluster], Result], ...] = (
     breakdown.analyse,
     matching.analyse,
@@ -50,18 +38,6 @@ JOB_ANALYSES: tuple[Callable[[Cluster], Result], ...] = (
     fusion.analyse,
 )
 """These also run when no rank was captured."""
-
-
-def reduce(capture: Capture) -> Digest:
-    capture = assign_steps(capture)
-    results = [reducer(capture) for reducer in REDUCERS]
-    return Digest(
-        origin=capture.origin,
-        groups=capture.groups,
-        hints=capture.hints,
-        warnings=(*capture.warnings, *(warning for result in results for warning in result.warnings)),
-        tables={name: table for result in results for name, table in result.tables.items()},
-    )
 
 
 def analyse(cluster: Cluster, name: str) -> Run:

@@ -1,18 +1,18 @@
 """From digests in any order to one cluster: a capture per rank, the chosen steps, groups and a layout."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import msgspec
-import numpy as np
-import pandas as pd
 
 from reportgen import layout, units
-from reportgen.analysis import groups, one_job, reduce
+from reportgen.analysis import groups, one_job
+from reportgen.analysis.digests import stacked
 from reportgen.errors import ReportgenError
-from reportgen.model.capture import Capture, Notice, Origin
-from reportgen.model.cluster import Cluster, Digest
+from reportgen.model.capture import Notice
+from reportgen.model.cluster import Cluster
+from reportgen.model.digest import Digest
 from reportgen.model.schema import Tables
 from reportgen.model.settings import Settings
 from reportgen.model.source import JobData
@@ -26,9 +26,8 @@ def assemble(digests: Sequence[Digest], settings: Settings, job_data: Sequence[J
 
 def _without_ranks(settings: Settings) -> Cluster:
     """Every table is there, with no rows."""
-    nothing = reduce(Capture(origin=Origin(path=".", format="", platform="ascend")))
     resolution = layout.resolve(settings.layout, layout.Evidence())
-    tables = _stack({0: nothing})
+    tables = stacked({})
     return Cluster(
         origins={},
         world_size=0,
@@ -45,7 +44,7 @@ def _of_ranks(digests: Sequence[Digest], settings: Settings) -> Cluster:
     one_job.refuse_several_jobs(digests)
     numbered, numbering = _number(digests)
     by_rank, passed_over = one_job.one_per_rank(numbered)
-    tables = _stack(by_rank)
+    tables = stacked(by_rank)
     merged = groups.merge_groups(by_rank, tables)
     resolution = layout.resolve(settings.layout, groups.layout_evidence(by_rank, merged, tables))
     return Cluster(
@@ -88,19 +87,9 @@ def _number(digests: Sequence[Digest]) -> tuple[list[Digest], list[Notice]]:
         if device not in numbers:
             numbers[device] = next(free)
         rank = numbers[device]
-        known.append(replace(digest, origin=msgspec.structs.replace(origin, rank=rank)))
+        known.append(msgspec.structs.replace(digest, origin=msgspec.structs.replace(origin, rank=rank)))
         notices.append(Notice(origin.path, f"records no rank; numbered {rank} by its host and device"))
     return known, notices
-
-
-def _stack(digests: Mapping[int, Digest]) -> dict[str, pd.DataFrame]:
-    stacked = {}
-    for name, first in next(iter(digests.values())).tables.items():
-        parts = {rank: digest.tables[name] for rank, digest in digests.items() if len(digest.tables[name])}
-        table = pd.concat(parts.values() or [first], ignore_index=True)
-        table.insert(0, "rank", np.repeat(np.array(list(parts), np.int64), [len(p) for p in parts.values()]))
-        stacked[name] = table
-    return stacked
 
 
 def _keep_steps(tables: Tables, wanted: str) -> Tables:

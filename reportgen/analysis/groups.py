@@ -8,16 +8,21 @@ import numpy as np
 
 from reportgen import layout as layouts
 from reportgen.layout import Evidence, Layout
-from reportgen.model.capture import Group
-from reportgen.model.cluster import ClusterGroup, Digest
+from reportgen.model.cluster import ClusterGroup
+from reportgen.model.digest import Digest, DigestGroup
 from reportgen.model.schema import Tables
 
 GUESSABLE_ROLES = ("tp", "cp", "dp", "pp", "exp", "dp_cp")
 
 
-def described_groups(digests: Mapping[int, Digest]) -> dict[str, Group]:
+def described_groups(digests: Mapping[int, Digest]) -> dict[str, DigestGroup]:
     """The groups whose members some rank lists. A rank describes only its own."""
-    return {group.id: group for digest in digests.values() for group in digest.groups if group.ranks}
+    return {
+        group.id: group
+        for digest in digests.values()
+        for group in digest.groups
+        if group.listed or group.spaced
+    }
 
 
 def merge_groups(digests: Mapping[int, Digest], tables: Tables) -> dict[str, ClusterGroup]:
@@ -72,7 +77,7 @@ def layout_evidence(
     # Groups known only by sight are evidence when nobody is missing from any of them.
     by_sight = unlisted if all(group.size == len(group.ranks) for group in unlisted) else []
     by_sight = [group for group in by_sight if group.complete]
-    named = tuple((group.role or "", group.ranks or ()) for group in described.values())
+    named = tuple((group.role or "", group.ranks) for group in described.values())
     return Evidence(
         ranks=tuple(digests),
         world=max((digest.origin.world_size or 0 for digest in digests.values()), default=0) or None,

@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import pairwise
 
-import msgspec
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from reportgen import units
+from reportgen.analysis.digests import table_of
 from reportgen.errors import ReportgenError
 from reportgen.model.capture import UNMARKED_STEP, Notice
-from reportgen.model.cluster import Digest
+from reportgen.model.digest import Digest, pack
 
 PLATFORMS = {"ascend": "Ascend NPUs", "gpu": "GPUs", "cpu": "CPUs alone"}
 SAME_RUN_WITHIN_US = 3600e6
@@ -25,7 +25,7 @@ def without_bystanders(digests: Sequence[Digest]) -> tuple[list[Digest], list[No
     ranks, idle, warnings = [], [], []
     for digest in digests:
         origin = digest.origin
-        if origin.platform != "cpu" or len(digest.tables["comm_ops"]):
+        if origin.platform != "cpu" or "comm_ops" in digest.packed:
             ranks.append(digest)
         elif origin.rank is None and _steps(digest) <= {UNMARKED_STEP}:
             idle.append(digest)
@@ -44,7 +44,7 @@ def without_bystanders(digests: Sequence[Digest]) -> tuple[list[Digest], list[No
         reason = "has no rank, steps or device work, like the front end of a server"
         first = ranks[0].origin
         unused = (*first.unused, *(Notice(digest.origin.path, reason) for digest in idle))
-        ranks[0] = replace(ranks[0], origin=msgspec.structs.replace(first, unused=unused))
+        ranks[0] = replace(ranks[0], origin=replace(first, unused=unused))
     return ranks, warnings
 
 
@@ -96,20 +96,20 @@ def _choose(rank: int, captures: list[Digest]) -> tuple[Digest, list[Notice]]:
 
 
 def _steps(digest: Digest) -> set[int]:
-    return set(digest.tables["breakdown"]["step"].tolist())
+    return set(table_of(digest, "breakdown")["step"].tolist())
 
 
 def _fullness(digest: Digest) -> int:
     if digest.origin.platform == "ascend":
         return 0
-    return int(digest.tables["operators"]["count"].sum()) + len(digest.tables["comm_ops"])
+    return int(table_of(digest, "operators")["count"].sum()) + len(table_of(digest, "comm_ops"))
 
 
 def _same_recording(one: Digest, other: Digest) -> bool:
     """Two exports of one recording have ops that start in the same nanosecond."""
     if one is other or one.origin.platform == "ascend":
         return one is other
-    return bool(np.isin(one.tables["comm_ops"]["start_ns"], other.tables["comm_ops"]["start_ns"]).any())
+    return bool(np.isin(table_of(one, "comm_ops")["start_ns"], table_of(other, "comm_ops")["start_ns"]).any())
 
 
 def _same_run(one: Digest, other: Digest) -> bool:
@@ -123,7 +123,7 @@ def _same_run(one: Digest, other: Digest) -> bool:
     if not (ours.captured_at_ns and theirs.captured_at_ns):
         return True
     later_us = (theirs.captured_at_ns - ours.captured_at_ns) / 1e3 * np.sign(steps[1] - steps[0])
-    expected_us = abs(steps[1] - steps[0]) * np.fmax(one.tables["breakdown"]["step_time_us"].max(), 0)
+    expected_us = abs(steps[1] - steps[0]) * np.fmax(table_of(one, "breakdown")["step_time_us"].max(), 0)
     return bool(0 <= later_us <= SAME_RUN_WITHIN_US + 10 * expected_us)
 
 
@@ -131,23 +131,23 @@ def _join(digests: Sequence[Digest]) -> Digest:
     first = digests[0]
     if len(digests) == 1:
         return first
-    offsets = np.cumsum([0, *(len(digest.tables["comm_ops"]) for digest in digests[:-1])]).tolist()
+    offsets = np.cumsum([0, *(len(table_of(digest, "comm_ops")) for digest in digests[:-1])]).tolist()
     tables = {}
-    for name, empty in first.tables.items():
-        parts = [(digest.tables[name], offset) for digest, offset in zip(digests, offsets, strict=True)]
+    for name in dict.fromkeys(name for digest in digests for name in digest.packed):
+        parts = [(table_of(digest, name), offset) for digest, offset in zip(digests, offsets, strict=True)]
         moved = [t.assign(op=t["op"] + offset) if "op" in t else t for t, offset in parts if len(t)]
-        if name == "memory" and moved:
+        if name == "memory":
             # Each curve has its own time axis, so the one that holds the peak stands for all.
             moved = [max(moved, key=lambda curve: curve["allocated_bytes"].max())]
-        tables[name] = pd.concat(moved or [empty], ignore_index=True)
+        tables[name] = pd.concat(moved, ignore_index=True)
     files = tuple(digest.origin.path for digest in digests)
     unused = tuple(notice for digest in digests for notice in digest.origin.unused)
     return replace(
         first,
-        origin=msgspec.structs.replace(first.origin, files=files, unused=unused),
+        origin=replace(first.origin, files=files, unused=unused),
         groups=tuple({group.id: group for digest in digests for group in digest.groups}.values()),
         warnings=tuple(warning for digest in digests for warning in digest.warnings),
-        tables=tables,
+        packed=pack(tables),
     )
 
 

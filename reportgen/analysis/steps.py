@@ -64,6 +64,8 @@ def busy_by_step(capture: Capture) -> Iterator[tuple[int, Intervals, Intervals]]
 
 
 def _unions(table: pd.DataFrame) -> dict[int, Intervals]:
+    if table.empty:
+        return {}
     starts, ends = spans_of(table)
     return {
         step: Intervals.union_of(starts[rows], ends[rows]) for step, rows in rows_by(steps_of(table)).items()

@@ -1,27 +1,16 @@
-"""What is kept of each rank, and of all ranks together."""
+"""All ranks together."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
 from reportgen.layout import Resolution
-from reportgen.model.capture import Group, LayoutHints, Notice, Origin, Platform
+from reportgen.model.capture import Notice, Origin, Platform
 from reportgen.model.schema import Tables
 from reportgen.model.settings import Settings
 from reportgen.model.source import JobData
 
 Data = TypeVar("Data", bound=JobData)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Digest:
-    """One rank, reduced. It grows with communication ops and distinct operators, never with raw events."""
-
-    origin: Origin
-    groups: tuple[Group, ...]
-    hints: LayoutHints
-    warnings: tuple[Notice, ...]
-    tables: Tables
 
 
 @dataclass(frozen=True, kw_only=True)

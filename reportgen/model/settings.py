@@ -35,6 +35,9 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     tags: dict[str, str] = {}
     steps: str | None = None  # "3-7,9"
     jobs: Annotated[int, Meta(ge=1)] | None = None
+    scheduler: str | None = None
+    cache: bool = True
+    cache_limit_mb: Annotated[int, Meta(ge=0)] = 4096
     strict: bool = False
     layout: dict[str, Any] = {}  # checked by the layout's own rules
     thresholds: Thresholds = Thresholds()

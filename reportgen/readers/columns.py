@@ -22,7 +22,7 @@ def to_frame(schema: Schema, table: pa.Table | None) -> pd.DataFrame:
     present = set(table.column_names)
     columns = {}
     for name, dtype in schema.dtypes.items():
-        values = table[name].combine_chunks() if name in present else pa.nulls(len(table), _arrow_type(dtype))
+        values = _whole(table[name]) if name in present else pa.nulls(len(table), _arrow_type(dtype))
         columns[name] = _to_pandas(values, dtype)
     return pd.DataFrame(columns, copy=False)
 
@@ -65,6 +65,10 @@ def integers(values: pa.Array, unknown: int = -1) -> NDArray[np.int64]:
     return np.asarray(values.fill_null(unknown) if values.null_count else values, np.int64)
 
 
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()  # which would copy even one
+
+
 def _arrow_type(dtype: str) -> pa.DataType:
     return _ARROW_TYPES.get(dtype, pa.int64())
 
@@ -76,12 +80,12 @@ def _to_pandas(values: pa.Array, dtype: str) -> Any:
         return pd.array(values, dtype=_TEXT)
     if dtype == "Int64":
         return pd.arrays.IntegerArray(integers(values).copy(), np.array(values.is_null()))
-    return np.array(values, dtype=dtype)
+    return np.asarray(values, dtype=dtype)
 
 
 def _categorical(values: pa.Array) -> Any:
     encoded = values.dictionary_encode()
     categories = encoded.dictionary.take(encoded.indices.unique()).unique().drop_null().sort()
-    codes = pc.index_in(encoded.dictionary, value_set=categories).take(encoded.indices)
+    codes = pc.index_in(encoded.dictionary, value_set=categories).take(encoded.indices).fill_null(-1)
     dtype = pd.CategoricalDtype(pd.Index(pd.array(categories, dtype=_TEXT)))
-    return pd.Categorical.from_codes(integers(codes), dtype=dtype, validate=False)
+    return pd.Categorical.from_codes(np.asarray(codes), dtype=dtype, validate=False)

@@ -4,6 +4,7 @@ import pytest
 
 from reportgen import analysis
 from reportgen.analysis.assemble import assemble
+from reportgen.analysis.digests import reduce
 from reportgen.model.settings import Settings, Thresholds
 from tests.readers.captures import KERNEL_HEADER, OUTPUT, STEPS, lane, process, read, record, span, write
 
@@ -31,7 +32,7 @@ def advise(tmp_path):
             folder = tmp_path / f"rank{rank}_ascend_pt"
             write(folder, {f"profiler_info_{rank}.json": {"rank_id": rank}})
             write(folder / OUTPUT, {"step_trace_time.csv": STEPS} | contents)
-        digests = [analysis.reduce(capture) for capture in read(tmp_path)]
+        digests = [reduce(capture) for capture in read(tmp_path)]
         return outcome(
             analysis.analyse(assemble(digests, Settings(thresholds=Thresholds(**thresholds))), ""), kind
         )

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import reportgen
-from reportgen import analysis
+from reportgen.analysis.digests import reduce, table_of
 from reportgen.analysis.timeline.schedule import number_passes, split_passes
 from reportgen.analysis.timeline.spans import SPANS_PER_RANK, coarsened
 from reportgen.intervals import Intervals
@@ -110,7 +110,7 @@ def test_coarsening_covers_everything_and_keeps_the_largest_gaps(ranges, limit):
 
 def test_a_digest_is_bounded_over_many_steps_and_keeps_the_busy_time():
     kernels = [span(10 * i, 10 * i + 3, step=i // 20) for i in range(6000)]
-    spans = analysis.reduce(capture(0, kernels, [span(1, 12, step=0)])).tables["compute_spans"]
+    spans = table_of(reduce(capture(0, kernels, [span(1, 12, step=0)])), "compute_spans")
     assert len(spans) <= SPANS_PER_RANK
     assert spans["step"].nunique() == 300
     assert spans[["computing_ns", "overlapped_ns"]].sum().tolist() == [18_000_000, 4000]

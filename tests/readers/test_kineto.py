@@ -5,8 +5,9 @@ import pickle
 import pandas as pd
 import pytest
 
-from reportgen import analysis, pipeline, readers
+from reportgen import pipeline, readers
 from reportgen.analysis.assemble import assemble
+from reportgen.analysis.digests import reduce
 from reportgen.errors import ReportgenError
 from reportgen.model.settings import Settings
 
@@ -177,10 +178,9 @@ def test_cut_member_lists_are_recovered_only_where_certain(read, listed, members
 
 def test_the_members_of_a_large_group_cross_processes_in_a_few_bytes(read):
     config = [{"pg_name": "0", "pg_desc": "undefined", "ranks": list(range(4096))}]
-    (group,) = read([kernel(0, 1)], world=4096, pg_config=config).groups
+    (group,) = reduce(read([kernel(0, 1)], world=4096, pg_config=config)).groups
     packed = pickle.dumps(group)
     assert (group.role, group.ranks, len(packed) < 300) == (None, tuple(range(4096)), True)
-    assert pickle.loads(packed).ranks is pickle.loads(packed).ranks
 
 
 def test_nameless_groups_of_everyone_and_of_one_assert_no_layout(run):
@@ -293,7 +293,7 @@ def test_the_layout_comes_from_the_groups_where_they_tell_it(built, name, tp, dp
 
 def test_ops_of_joined_captures_keep_distinct_numbers(read):
     captures = [read([mark(step, step * 100), kernel(step * 100, 1, NCCL)]) for step in (2, 1)]
-    ops = assemble([analysis.reduce(each) for each in captures], Settings()).tables["comm_ops"]
+    ops = assemble([reduce(each) for each in captures], Settings()).tables["comm_ops"]
     assert ops[["step", "op"]].to_numpy().tolist() == [[1, 0], [2, 1]]
 
 

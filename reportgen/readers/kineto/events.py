@@ -10,15 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Raw, Struct, field
-from numpy.typing import NDArray
 
 from reportgen.readers.chrome_trace import ChromeTrace
 from reportgen.readers.journal import Warn, counted
+from reportgen.readers.kineto.spans import Integers, SpanRows, Spans
 
 UNKNOWN = -1
 LONGEST_US = 1e15
-
-Integers = NDArray[np.int64]
 
 
 class Role(IntEnum):
@@ -84,30 +82,6 @@ class _Event(Struct, gc=False):
     args: Args | None = None
 
 
-class Spans(NamedTuple):
-    """Events by column. A flow's end is a span of no length."""
-
-    rank: Integers  # only in a merged trace
-    role: Integers
-    name: Integers  # position in Trace.names
-    place: Integers  # the thread of a host event, the device of a device event
-    start_ns: Integers
-    end_ns: Integers
-    link: Integers  # the correlation, or a flow's id
-    inputs: Integers  # position in Trace.inputs
-    collective: Integers  # position in Trace.collectives
-
-    def take(self, rows: NDArray[Any]) -> "Spans":
-        return Spans(*(column[rows] for column in self))
-
-    def having(self, *roles: Role) -> "Spans":
-        return self.take(np.isin(self.role, roles))
-
-    @property
-    def size(self) -> int:
-        return len(self.role)
-
-
 class Allocations(NamedTuple):
     rank: Integers
     device: Integers  # UNKNOWN for the host's memory
@@ -141,6 +115,7 @@ def read_trace(path: Path, warn: Warn) -> Trace:
                     collector.add_allocation(event)
             except (ValueError, ArithmeticError):
                 invalid += 1
+        collector.spans.settle()
     if invalid:
         warn(f"lost {counted(invalid, 'event')} with no valid time")
     return collector.finish(trace.properties)
@@ -165,7 +140,7 @@ class _Threads(dict[int | str, int]):
 
 class _Collector:
     def __init__(self) -> None:
-        self._spans, self._allocations = array("q"), array("q")
+        self.spans, self._allocations = SpanRows(), array("q")
         self._names: dict[str, int] = defaultdict(count().__next__)
         self._inputs: dict[tuple[bytes, bytes], int] = defaultdict(count().__next__)
         self._collectives: list[Args] = []
@@ -183,7 +158,7 @@ class _Collector:
             args.dims = args.types = Raw()  # these would keep the whole piece of the file alive
             self._collectives.append(args)
         start_ns = int(event.ts * 1000)
-        self._spans.fromlist(
+        self.spans.add(
             [
                 whole(args.rank),
                 role,
@@ -202,7 +177,7 @@ class _Collector:
             raise ValueError
         rank, thread = whole((event.args or self._no_args).rank), self._threads[event.tid]
         time_ns = int(event.ts * 1000)
-        self._spans.fromlist([rank, role, 0, thread, time_ns, time_ns, whole(event.id), UNKNOWN, UNKNOWN])
+        self.spans.add([rank, role, 0, thread, time_ns, time_ns, whole(event.id), UNKNOWN, UNKNOWN])
 
     def add_allocation(self, event: _Event) -> None:
         if event.ts is None:
@@ -215,12 +190,12 @@ class _Collector:
         )
 
     def finish(self, properties: dict[str, Any]) -> Trace:
-        spans = Spans(*_columns(self._spans, len(Spans._fields)))
+        spans = self.spans.spans()
         allocations = Allocations(*_columns(self._allocations, len(Allocations._fields)))
         base = str(properties.get("baseTimeNanoseconds"))
         base_ns = int(base) if base.isdecimal() else 0
         # Some tools write epoch times into a trace and leave its base in place.
-        if spans.size and 0 < base_ns < 2**62 and np.median(spans.start_ns) < base_ns / 2:
+        if spans.size and 0 < base_ns < 2**62 and (spans.start_ns < base_ns // 2).mean() > 0.5:
             for times in (spans.start_ns, spans.end_ns, allocations.time_ns):
                 times += base_ns
         names = list(self._names) or [""]

@@ -1,8 +1,7 @@
 """Process groups, from the trace's header and from the collectives that name them."""
 
 import re
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -13,15 +12,6 @@ from reportgen.readers.kineto.events import UNKNOWN, Args, whole
 
 LARGEST_GROUP = 1 << 22
 SERVING_ENGINE = re.compile(r"vllm::|sglang::|sgl_kernel::")
-
-
-class _EvenlySpaced(tuple[int, ...]):
-    """Every rank lists the whole world. This pickles as three numbers, and unpickles as one shared tuple."""
-
-    __slots__ = ()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _evenly_spaced, (self[0], self[1] - self[0], len(self))
 
 
 def process_groups(distributed: dict[str, Any], collectives: Iterable[Args]) -> dict[str, Group]:
@@ -65,28 +55,14 @@ def _members(listed: object, size: int, start: int, stride: int) -> tuple[int, .
     head, cut, tail = str(listed or "").partition("...")
     ranks = [int(number) for number in re.findall(r"\d{1,9}", head)]
     if ranks and not cut:
-        return _shared(ranks)
+        return tuple(ranks)
     if not 0 < size <= LARGEST_GROUP:
         return None
     if start >= 0 and stride > 0:
-        return _evenly_spaced(start, stride, size)
+        return tuple(range(start, start + stride * size, stride))
     if len(ranks) > 1 and ranks[1] > ranks[0]:
         # Only a last member that falls where the spacing says proves that the spacing holds throughout.
-        spaced = _evenly_spaced(ranks[0], ranks[1] - ranks[0], size)
+        spaced = range(ranks[0], ranks[0] + (ranks[1] - ranks[0]) * size, ranks[1] - ranks[0])
         if list(spaced[: len(ranks)]) == ranks and re.findall(r"\d+", tail) == [str(spaced[-1])]:
-            return spaced
+            return tuple(spaced)
     return None
-
-
-def _shared(ranks: Sequence[int]) -> tuple[int, ...]:
-    members = tuple(ranks)
-    if len(members) > 1 and members[1] > members[0]:
-        spaced = _evenly_spaced(members[0], members[1] - members[0], len(members))
-        return spaced if spaced == members else members
-    return members
-
-
-@lru_cache(maxsize=4096)
-def _evenly_spaced(start: int, stride: int, size: int) -> tuple[int, ...]:
-    ranks = range(start, start + stride * size, stride)
-    return _EvenlySpaced(ranks) if size > 1 else tuple(ranks)

@@ -1,15 +1,17 @@
 """Which host event lies inside which, on each thread."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from reportgen.readers.kineto.events import UNKNOWN, Integers, Spans
+from reportgen.readers.kineto.events import UNKNOWN
+from reportgen.readers.kineto.spans import Integers, Spans
 
 
 def innermost(spans: Spans, threads: Integers, times_ns: Integers) -> Integers:
     """For each instant, the row of the innermost span around it on its thread, else UNKNOWN."""
     found = np.full(len(times_ns), UNKNOWN)
-    for thread in np.intersect1d(spans.place, threads):
+    for thread in np.intersect1d(pd.unique(spans.place), threads):
         rows, asked = _outer_first(spans, thread), np.flatnonzero(threads == thread)
         # The extra last entry, which index -1 reaches, stands for the thread itself.
         ends = np.append(spans.end_ns[rows], np.iinfo(np.int64).max)

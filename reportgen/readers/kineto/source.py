@@ -11,8 +11,9 @@ from reportgen.errors import ReportgenError
 from reportgen.model.capture import STEP_MARKS, Capture, Notice, Origin
 from reportgen.readers.journal import counted
 from reportgen.readers.kineto import tables, work
-from reportgen.readers.kineto.events import UNKNOWN, Spans, Trace, read_trace, whole
+from reportgen.readers.kineto.events import UNKNOWN, Trace, read_trace, whole
 from reportgen.readers.kineto.groups import process_groups, with_serving_roles
+from reportgen.readers.kineto.spans import Spans
 
 VERSIONS = {
     "nccl_version": "NCCL",
@@ -44,7 +45,9 @@ class TraceSource:
         ranks = trace.spans.rank
         unranked = int((ranks == UNKNOWN).sum())
         if unranked * 2 >= len(ranks):
-            yield self._capture(trace, trace.spans, UNKNOWN, losses)
+            capture = self._capture(trace, trace.spans, UNKNOWN, losses)
+            del trace, ranks  # the raw events need not wait in memory while the capture is reduced
+            yield capture
             return
         if unranked:
             losses.append(f"lost {counted(unranked, 'event')} with no rank")

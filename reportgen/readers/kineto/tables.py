@@ -12,9 +12,10 @@ from reportgen.model.capture import Group
 from reportgen.readers.columns import from_rows, to_frame
 from reportgen.readers.journal import Warn
 from reportgen.readers.kineto import names
-from reportgen.readers.kineto.events import UNKNOWN, Allocations, Args, Integers, Role, Spans, Trace, whole
+from reportgen.readers.kineto.events import UNKNOWN, Allocations, Args, Role, Trace, whole
 from reportgen.readers.kineto.groups import group_name
 from reportgen.readers.kineto.nesting import innermost
+from reportgen.readers.kineto.spans import Integers, Spans
 from reportgen.readers.kineto.work import Work, around_launches, first_match, named, pick
 
 HOST_KINDS = {Role.OP: "op", Role.ANNOTATION: "annotation", Role.RUNTIME: "runtime"}
@@ -137,9 +138,9 @@ def memory(allocations: Allocations, rank: int, device: int | None, warn: Warn) 
 
 def _texts(codes: Integers, text_of: Callable[[int], str]) -> pa.Array:
     """A dictionary column, null where the code is unknown or its text is empty."""
-    distinct, positions = np.unique(codes, return_inverse=True)
-    texts = [(text_of(code) or None) if code != UNKNOWN else None for code in distinct.tolist()]
-    return pa.array(texts, pa.string()).dictionary_encode().take(positions)
+    encoded = pa.array(codes).dictionary_encode()
+    texts = [(text_of(code) or None) if code != UNKNOWN else None for code in encoded.dictionary.to_pylist()]
+    return pa.array(texts, pa.string()).dictionary_encode().take(encoded.indices)
 
 
 def _message_bytes(args: Args) -> int | None:

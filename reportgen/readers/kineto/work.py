@@ -4,12 +4,14 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from reportgen.readers.journal import Warn, counted
-from reportgen.readers.kineto.events import DEVICE_ROLES, UNKNOWN, Integers, Role, Spans
+from reportgen.readers.kineto.events import DEVICE_ROLES, UNKNOWN, Role
 from reportgen.readers.kineto.names import COMMUNICATION_KERNEL, COMMUNICATION_OP, STEP_MARK
 from reportgen.readers.kineto.nesting import innermost, is_outermost
+from reportgen.readers.kineto.spans import Integers, Spans
 
 GLOO_SPAN = re.compile(r"gloo:")
 SLIVER = 0.05
@@ -37,9 +39,10 @@ class Steps(NamedTuple):
 def named(spans: Spans, names: list[str], pattern: re.Pattern[str]) -> NDArray[np.bool_]:
     """Which spans have a name that the pattern is found in."""
     found = np.zeros(len(names), bool)
-    for code in np.unique(spans.name).tolist():
+    codes = spans.name
+    for code in pd.unique(codes).tolist():
         found[code] = bool(pattern.search(names[code]))
-    return found[spans.name]
+    return found[codes]
 
 
 def busiest_device(spans: Spans, warn: Warn) -> int | None:
@@ -140,4 +143,7 @@ def first_match(keys: Integers, among: Integers) -> Integers:
 
 def pick(values: Integers, rows: Integers) -> Integers:
     """The values at these rows, and UNKNOWN for the row just outside either end."""
-    return np.append(values, UNKNOWN)[rows]
+    picked = np.full(len(rows), UNKNOWN)
+    inside = (rows >= 0) & (rows < len(values))
+    picked[inside] = values[rows[inside]]
+    return picked

@@ -1,0 +1,74 @@
+"""How time, memory and the report grow with ranks and with events. All jobs are simulated."""
+
+import shutil
+import time
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import msgspec
+from playwright.sync_api import sync_playwright
+
+import reportgen
+from benchmarks.measure import Cost, build_cost, megabytes_in
+from reportgen import pipeline, readers, workers
+from reportgen.simulate import Job, SlowCompute, write_captures
+
+SLOW_RANK = 77
+JOB = Job(tp=8, pp=4, dp=4, layers=1, steps=2, faults=(SlowCompute(SLOW_RANK, 1.4),))
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+def measured(job: Job, out: Path) -> Cost:
+    with TemporaryDirectory() as folder:
+        write_captures(job, Path(folder))
+        cost = build_cost(Path(folder), out)
+        digest = workers.digest(readers.discover([Path(folder)]).sources[SLOW_RANK])
+    run = reportgen.load(out)
+    print(
+        f"{job.world_size:,} ranks, {len(run.tables['comm_ops']):,} communication ops: {cost}; "
+        f"report {megabytes_in(out / 'index.html'):.1f} MB; "
+        f"digest {len(msgspec.msgpack.encode(digest)) / 1e3:.0f} kB a rank; {run.verdict.title}",
+        flush=True,
+    )
+    return cost
+
+
+def show_growth(what: str, small: Cost, large: Cost) -> None:
+    ratios = large.seconds / small.seconds, large.megabytes / small.megabytes
+    print(
+        f"Ten times the {what}: {ratios[0]:.1f} times the time, {ratios[1]:.1f} times the memory", flush=True
+    )
+
+
+def drawing_seconds(out: Path) -> dict[str, float]:
+    """For each page, the best of three times from opening its link to its being drawn."""
+    url, times = (out / "index.html").as_uri(), {}
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET).new_page()
+        page.goto(url)
+        for link in [each.get_attribute("href") or "" for each in page.locator("nav a").all()] * 3:
+            page.goto("about:blank")
+            began = time.perf_counter()
+            page.goto(url + link)
+            page.wait_for_function("() => document.documentElement.dataset.ready")
+            times[link] = min(times.get(link, float("inf")), time.perf_counter() - began)
+    return times
+
+
+def main() -> None:
+    with TemporaryDirectory() as scratch:
+        out, demo = Path(scratch, "report"), Path(scratch, "demo")
+        small = measured(JOB, out)
+        show_growth("ranks", small, measured(replace(JOB, dp=10 * JOB.dp), out))
+        show_growth("events", small, measured(replace(JOB, microbatches=10 * JOB.microbatches), out))
+        measured(replace(JOB, dp=32), out)
+        pipeline.demo(demo, lambda outcomes, _: outcomes)
+        usual = drawing_seconds(demo)
+        ratios = [f"{link} {seconds / usual[link]:.1f}" for link, seconds in drawing_seconds(out).items()]
+        print("Time to draw at 1,024 ranks, over the demo's:", ", ".join(ratios), flush=True)
+        measured(replace(JOB, dp=256), out)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""Where sources are read: in this process, in a pool of processes, or on a Dask cluster."""
+
+import gc
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from reportgen.cache import code_version
+from reportgen.errors import ReportgenError
+from reportgen.model.settings import Settings
+from reportgen.model.source import Source
+
+Mapper = Callable[[Callable[[Source], Any], Sequence[Source]], Iterator[Any]]
+"""Like the built-in `map`."""
+
+IDLE_WORKER_BYTES = 250 << 20
+MEMORY_PER_FILE_BYTE = 0.5
+GZIP_RATIO = 20
+CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+CONNECT_WITHIN_S = 5
+WORKERS_WITHIN_S = 120
+RARE_COLLECTIONS = 100_000
+"""Readers make millions of short-lived objects and no cycles, and searching them for cycles takes a tenth longer."""
+
+
+def engine_for(sources: Sequence[Source], settings: Settings) -> AbstractContextManager[Mapper]:
+    if settings.scheduler and sources:
+        return _cluster(settings.scheduler)
+    workers = min(settings.jobs or affordable_workers(sources), len(sources))
+    return _pool(workers) if workers > 1 else nullcontext(map)
+
+
+def affordable_workers(sources: Sequence[Source]) -> int:
+    """One for each core, as far as the memory at hand can hold the largest sources at once."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    room, workers = available_bytes(), 0
+    for need in sorted(map(_memory_needed, sources), reverse=True)[:cores]:
+        room -= need
+        workers += room >= 0
+    return max(workers, 1)
+
+
+def available_bytes() -> int:
+    limits = [psutil.virtual_memory().available]
+    for path in CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # absent, or "max"
+            limits.append(int(Path(path).read_text(encoding="ascii")))
+    return int(min(limits))
+
+
+def _memory_needed(source: Source) -> int:
+    size = 0
+    for file in source.files:
+        with suppress(OSError):
+            size += file.stat().st_size * (GZIP_RATIO if file.suffix == ".gz" else 1)
+    return IDLE_WORKER_BYTES + int(MEMORY_PER_FILE_BYTE * size)
+
+
+@contextmanager
+def _pool(workers: int) -> Iterator[Mapper]:
+    pool = ProcessPoolExecutor(workers, initializer=gc.set_threshold, initargs=(RARE_COLLECTIONS,))
+    try:
+        yield pool.map
+    except BrokenProcessPool as error:
+        raise ReportgenError("a worker was killed, probably for lack of memory. Try fewer --jobs") from error
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Mapper]:
+    try:
+        import distributed
+    except ImportError as error:
+        raise ReportgenError(
+            '--scheduler needs Dask. In a clone of reportgen: pip install ".[dask]"'
+        ) from error
+    try:
+        client = distributed.Client(address, timeout=CONNECT_WITHIN_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ReportgenError(f"no Dask scheduler answers at {address}") from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=WORKERS_WITHIN_S)
+            executor = client.get_executor(pure=False)
+            yield lambda work, sources: executor.map(partial(_checked, work, code_version()), sources)
+        except TimeoutError as error:
+            raise ReportgenError(f"the Dask scheduler at {address} has no workers") from error
+        except distributed.KilledWorker as error:
+            raise ReportgenError("one source killed several Dask workers. Give them more memory") from error
+        except distributed.CancelledError as error:
+            raise ReportgenError(f"the Dask scheduler at {address} went away") from error
+
+
+def _checked(work: Callable[[Source], Any], version: str, source: Source) -> Any:
+    """Runs on a Dask worker. What is wrong with the worker must stop the build, not cost a rank."""
+    if version != code_version():
+        raise ReportgenError(
+            "a Dask worker runs another version of reportgen. Install the same one everywhere"
+        )
+    if unseen := [file for file in source.files if not file.exists()]:
+        raise ReportgenError(f"a Dask worker cannot see {unseen[0]}. All need the input under the same path")
+    return work(source)
