@@ -25,5 +25,6 @@ nav:
   - layouts.md
   - communication.md
   - matching.md
+  - scale.md
   - simulator.md
   - development.md

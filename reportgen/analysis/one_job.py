@@ -12,7 +12,7 @@ from reportgen import units
 from reportgen.analysis.digests import table_of
 from reportgen.errors import ReportgenError
 from reportgen.model.capture import UNMARKED_STEP, Notice
-from reportgen.model.digest import Digest, pack
+from reportgen.model.digest import Digest, pack, types_of
 
 PLATFORMS = {"ascend": "Ascend NPUs", "gpu": "GPUs", "cpu": "CPUs alone"}
 SAME_RUN_WITHIN_US = 3600e6
@@ -139,7 +139,7 @@ def _join(digests: Sequence[Digest]) -> Digest:
         if name == "memory":
             # Each curve has its own time axis, so the one that holds the peak stands for all.
             moved = [max(moved, key=lambda curve: curve["allocated_bytes"].max())]
-        tables[name] = pd.concat(moved, ignore_index=True)
+        tables[name] = pd.concat(moved, ignore_index=True).astype(types_of(moved[0]))
     files = tuple(digest.origin.path for digest in digests)
     unused = tuple(notice for digest in digests for notice in digest.origin.unused)
     return replace(

@@ -1,6 +1,6 @@
 """What is kept of a rank. It is plain bytes and values, so it is cheap to send between processes and to cache."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Self
 
 import pandas as pd
@@ -53,8 +53,13 @@ def unpack(streams: Iterable[bytes], like: pd.DataFrame) -> tuple[pd.DataFrame, 
     if not parts:
         return like.copy(), []
     whole = pa.concat_tables(parts, promote_options="permissive").combine_chunks()
-    table = whole.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get).astype(like.dtypes.to_dict())
+    table = whole.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get).astype(types_of(like))
     return table, [len(part) for part in parts]
+
+
+def types_of(table: pd.DataFrame) -> dict[Hashable, str]:
+    """By name, so that a `category` takes any categories."""
+    return {name: str(dtype) for name, dtype in table.dtypes.items()}
 
 
 def _stream(table: pd.DataFrame) -> bytes:

@@ -59,7 +59,10 @@ def _payload(page: Page) -> str:
     return base64.b64encode(gzip.compress(msgspec.json.encode(payload), 6, mtime=0)).decode()
 
 
-def _values(column: "pd.Series[Any]") -> list[Any]:
+def _values(column: "pd.Series[Any]") -> list[Any] | dict[str, list[Any]]:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        used = column.cat.remove_unused_categories().cat
+        return {"labels": used.categories.tolist(), "codes": used.codes.tolist()}
     if pd.api.types.is_float_dtype(column):
         # Nanoseconds are the finest that any profiler records; JSON writes NaN as null.
         return column.astype(float).round(3 if str(column.name).endswith("_us") else 5).tolist()

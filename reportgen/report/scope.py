@@ -14,6 +14,7 @@ ALL = "all"
 """The key of rows that are a mean over steps or ranks."""
 
 CHART_RANKS = 128
+MOST_STEPS = 100
 TELLING_COLUMNS = ["computing_us", "exposed_communication_us", "free_us"]
 
 
@@ -46,7 +47,7 @@ class Steps:
 def steps_within(run: Run, rows_per_step: int, budget: int) -> Steps:
     """The slowest steps whose rows fit the budget."""
     captured = run.info.steps
-    room = max(budget // max(rows_per_step, 1) - 1, 0)
+    room = min(max(budget // max(rows_per_step, 1) - 1, 0), MOST_STEPS)
     if len(captured) <= max(room, 1):
         return Steps(captured, captured)
     slowest = run.tables["breakdown"].groupby("step")["step_time_us"].max().nlargest(room)

@@ -60,7 +60,9 @@ def _per_step(operators: pd.DataFrame, pair: Pair, prefix: str) -> pd.DataFrame:
     # Where ranks do not match, all of them stand as one.
     ranks = operators["rank"] if pair.ranks_match else pd.Series(0, operators.index, name="rank")
     steps = operators[["rank", "step"]].drop_duplicates().groupby(ranks).size()
-    sums = operators.groupby([ranks, operators["name"]])[["count", "total_us"]].sum().astype(float)
+    sums = (
+        operators.groupby([ranks, operators["name"].astype("str")])[["count", "total_us"]].sum().astype(float)
+    )
     return (
         sums.div(steps, axis=0, level="rank")
         .set_axis([f"{prefix}_count", f"{prefix}_us"], axis=1)

@@ -15,7 +15,9 @@ LONGEST_NAME = 70
 def slower_kernels(cluster: Cluster, ranks: Collection[int], others: Collection[int], whom: str) -> list[str]:
     operators = cluster.tables["operators"]
     operators = operators[operators["rank"].isin([*ranks, *others])]
-    named = operators["type"].fillna(operators["name"]).str.slice(stop=LONGEST_NAME)
+    named = (
+        operators["type"].fillna(operators["name"].str.slice(stop=LONGEST_NAME)).str.slice(stop=LONGEST_NAME)
+    )
     shapes = (" on " + operators["input_shapes"].str.rstrip(";").str.slice(stop=LONGEST_NAME)).fillna("")
     return _differences(operators.assign(name=named + shapes), cluster, ranks, others, whom)
 

@@ -15,7 +15,7 @@ from reportgen.model.schema import Schema
 OPERATORS = Schema(
     step="int64",
     path="str",
-    name="str",
+    name="category",  # a GPU kernel's can run to kilobytes
     type="str",
     input_shapes="str",
     input_dtypes="str",
@@ -59,6 +59,7 @@ def operators(capture: Capture) -> pd.DataFrame:
     return OPERATORS.table(
         texts
         | {
+            "name": labels["name"][rows],
             "step": keys[0, rows],
             "path": ["Computing Time/" + leaf(*kind, by_type=by_type) for kind in kinds],
             "by_host_op": families[rows] != NO_FAMILY,

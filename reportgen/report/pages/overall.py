@@ -25,9 +25,10 @@ def page(run: Run) -> Page | Absent:
         return Absent("Overall", "kernels: profile with the device's activity switched on")
     ranks = ranks_within(run, TREE_RANKS)
     rows = categories.rows(run)
-    steps = steps_within(run, len(ranks) * rows["category"].nunique(), TREE_BUDGET)
-    rows = _over_steps(run, rows, ["category"], steps)
     operators = run.tables.get("operators")
+    kernels_per_step = 0 if operators is None else min(len(operators) // len(run.info.steps), KERNEL_KINDS)
+    steps = steps_within(run, len(ranks) * rows["category"].nunique() + 4 * kernels_per_step, TREE_BUDGET)
+    rows = _over_steps(run, rows, ["category"], steps)
     with_kernels = operators["rank"].unique().tolist() if operators is not None else []
     averaged = rows[rows["rank"].isin(with_kernels or run.info.ranks)]
     tree = categories.arrange(

@@ -14,7 +14,13 @@ async function unpack(base64) {
   const bytes = new Uint8Array(binary.length);
   for (let index = 0; index < binary.length; index++) bytes[index] = binary.charCodeAt(index);
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  return new Response(stream).json();
+  const payload = await new Response(stream).json();
+  for (const table of Object.values(payload.data)) {
+    for (const [name, { labels, codes }] of Object.entries(table)) {
+      if (codes) table[name] = codes.map((code) => labels[code] ?? null);
+    }
+  }
+  return payload;
 }
 
 /** Whether a row's value is the wanted one, or lies below it in a tree. */
