@@ -11,12 +11,12 @@ from reportgen.analysis import (
     breakdown,
     communication,
     diagnosis,
+    experts,
     matching,
     memory,
     overall,
     timeline,
 )
-from reportgen.analysis import experts
 from reportgen.analysis.steps import assign_steps
 from reportgen.model.capture import Capture, Origin
 from reportgen.model.digest import Digest, DigestGroup, pack, unpack

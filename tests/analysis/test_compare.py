@@ -97,7 +97,7 @@ def test_each_kind_of_regression_gets_its_cause(base, simulated, fault, cause, r
 
 
 def test_more_calls_are_kept_apart_from_slower_calls(base):
-    table = base.tables["operators"]
+    table = base.tables["operators"].astype({"name": "str"})
     doubled, renamed = table["name"].unique()[:2]
     table = pd.concat([table, table[table["name"] == doubled]]).replace({"name": {renamed: "Fused"}})
     run = compared(base, msgspec.structs.replace(base, tables=base.tables | {"operators": table}))

@@ -40,6 +40,20 @@ def test_every_page_of_a_real_capture_draws(read, built, name):
     assert ("memory" in read(out).visit_every_page()) == ("memory" in run.tables)
 
 
+@pytest.mark.parametrize(
+    ("name", "page"),
+    [
+        ("ascend/step-trace", "iterations"),
+        ("experts/hotspot", "experts"),
+        ("experts/deployment", "experts"),
+        ("kineto/dlrm-8rank", "timeline"),
+        ("op-tables/straggler-AR", "communication"),
+    ],
+)
+def test_every_page_of_other_real_inputs_draws(read, built, name, page):
+    assert page in read(built(name)[1]).visit_every_page()
+
+
 def test_a_rank_shows_its_connections_and_a_group_its_members(read, demo):
     reader = read(demo)
     reader.open("#layout")
