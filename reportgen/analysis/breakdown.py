@@ -21,14 +21,17 @@ Row = dict[Any, Any]
 
 def reduce(capture: Capture) -> Result:
     """The profiler's own summary where there is one, else the same figures from the raw events."""
-    derived, starts_ns, ends_ns = {}, {}, {}
+    rows = {row["step"]: row for row in capture.step_summary.to_dict("records")}
+    summarised, listed_us = set(rows), 0.0
+    starts_ns, ends_ns = {}, {}
     for step, computing, communicating in busy_by_step(capture):
-        if busy := computing | communicating:
-            derived[step] = _derive(capture, step, computing, communicating)
-            starts_ns[step], ends_ns[step] = int(busy.starts[0]), int(busy.ends[-1])
-    recorded = {row["step"]: row for row in capture.step_summary.to_dict("records")}
-    # Beside a summary, work that fits none of its steps is not a step of its own.
-    rows = {step: row for step, row in derived.items() if step != UNMARKED_STEP or not recorded} | recorded
+        if not (busy := computing | communicating):
+            continue
+        starts_ns[step], ends_ns[step] = int(busy.starts[0]), int(busy.ends[-1])
+        if step in summarised:
+            listed_us += computing.length / 1e3
+        elif step != UNMARKED_STEP or not summarised:  # beside a summary, stray work is no step of its own
+            rows[step] = _derive(capture, step, computing, communicating)
     for step, row in rows.items():
         row |= {"start_ns": starts_ns.get(step), "end_ns": ends_ns.get(step)}
         if step in ends_ns and ends_ns.get(step - 1, ends_ns[step]) < ends_ns[step]:
@@ -37,7 +40,8 @@ def reduce(capture: Capture) -> Result:
             preparing = np.fmax(row["preparing_us"], 0)
             row["step_time_us"] = sum(row[part] for part in SPAN_PARTS) + preparing
     table = BREAKDOWN.from_rows([rows[step] for step in sorted(rows)])
-    return Result(tables={"breakdown": table}, warnings=_disagreement(capture, derived, recorded))
+    summarised_us = sum(rows[step]["computing_us"] for step in summarised)
+    return Result(tables={"breakdown": table}, warnings=_disagreement(capture, listed_us, summarised_us))
 
 
 def analyse(cluster: Cluster) -> Result:
@@ -73,15 +77,11 @@ def _derive(capture: Capture, step: int, computing: Intervals, communicating: In
     return {"step": step} | {column: value / 1e3 for column, value in nanoseconds.items()}
 
 
-def _disagreement(capture: Capture, derived: dict[int, Row], recorded: dict[int, Row]) -> tuple[Notice, ...]:
-    if not recorded or capture.kernels.empty:
-        return ()
-    listed = sum(derived[step]["computing_us"] for step in recorded if step in derived)
-    summarised = sum(row["computing_us"] for row in recorded.values())
-    if not abs(listed - summarised) > TOLERATED_MISMATCH * summarised + 1:
+def _disagreement(capture: Capture, listed_us: float, summarised_us: float) -> tuple[Notice, ...]:
+    if capture.kernels.empty or not abs(listed_us - summarised_us) > TOLERATED_MISMATCH * summarised_us + 1:
         return ()
     message = (
-        f"the kernels listed for its steps compute for {units.duration(listed)}, but the step summary says "
-        f"{units.duration(summarised)}. The summary is used; the time by category is unreliable"
+        f"the kernels listed for its steps compute for {units.duration(listed_us)}, but the step summary says "
+        f"{units.duration(summarised_us)}. The summary is used; the time by category is unreliable"
     )
     return (Notice(capture.origin.path, message),)

@@ -8,6 +8,10 @@ import numpy as np
 import pandas as pd
 
 Tables = Mapping[str, pd.DataFrame]
+NULLABLE = {
+    "Int64": pd.Int64Dtype(),
+    "str": pd.StringDtype(na_value=np.nan),
+}  # looking one up by name is slow
 
 
 class Schema:
@@ -42,8 +46,8 @@ def _column(values: Any, dtype: str, length: int) -> Any:
     if dtype == "category":
         values = values.array if isinstance(values, pd.Series) else values
         return values if isinstance(values, pd.Categorical) else pd.Categorical(pd.array(values, dtype="str"))
-    if dtype in ("Int64", "str"):
-        return pd.array(values, dtype=dtype, copy=False)
+    if dtype in NULLABLE:
+        return pd.array(values, dtype=NULLABLE[dtype], copy=False)
     if dtype == "float64" and isinstance(values, pd.Series):
         return values.to_numpy(dtype, na_value=np.nan)
     return np.asarray(values, dtype=dtype)

@@ -69,7 +69,7 @@ _CELLS = msgspec.json.Decoder(dict[str, _Cell], strict=False)
 
 def millionths(value: float) -> int:
     """Milliseconds as nanoseconds, or megabytes as bytes."""
-    if not abs(value) < 1e12:
+    if not -1e12 < value < 1e12:
         raise ValueError(f"{value} is out of range")
     return round(value * 1e6)
 
