@@ -19,6 +19,7 @@ class Cost:
 
 
 def cost_of(*command: object) -> Cost:
+    os.sync()  # or writing out the input just made would be counted
     with TemporaryFile() as log:
         began = time.perf_counter()
         process = subprocess.Popen([str(word) for word in command], stdout=log, stderr=log)

@@ -1,6 +1,6 @@
 """The columns of a table, declared once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -27,7 +27,13 @@ class Schema:
         if not length:
             return self.empty()
         typed = {name: _column(given.get(name), dtype, length) for name, dtype in self.dtypes.items()}
-        return pd.DataFrame(typed, copy=False)
+        return self.frame(typed.values())
+
+    def frame(self, arrays: Iterable[Any]) -> pd.DataFrame:
+        """A table of arrays that already have this schema's order and types."""
+        table = pd.DataFrame(dict(enumerate(arrays)), copy=False)
+        table.columns = self._columns
+        return table
 
     def from_rows(self, rows: Sequence[Mapping[Any, Any]]) -> pd.DataFrame:
         return self.table({name: [row.get(name) for row in rows] for name in self.dtypes})
@@ -36,8 +42,13 @@ class Schema:
         return self._empty.copy(deep=False)
 
     @cached_property
+    def _columns(self) -> pd.Index:
+        """Shared by all tables, as pandas would otherwise index the names anew for each."""
+        return pd.Index(list(self.dtypes), dtype=object)
+
+    @cached_property
     def _empty(self) -> pd.DataFrame:
-        return pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in self.dtypes.items()})
+        return self.frame(pd.Series(dtype=dtype) for dtype in self.dtypes.values())
 
 
 def _column(values: Any, dtype: str, length: int) -> Any:

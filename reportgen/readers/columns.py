@@ -24,7 +24,7 @@ def to_frame(schema: Schema, table: pa.Table | None) -> pd.DataFrame:
     for name, dtype in schema.dtypes.items():
         values = _whole(table[name]) if name in present else pa.nulls(len(table), _arrow_type(dtype))
         columns[name] = _to_pandas(values, dtype)
-    return pd.DataFrame(columns, copy=False)
+    return schema.frame(columns.values())
 
 
 def from_rows(schema: Schema, rows: Sequence[tuple[Any, ...]]) -> pd.DataFrame:

@@ -16,6 +16,9 @@ FIXED_COLUMNS = {
     "breakdown": "rank step computing_us communication_us overlapped_us exposed_communication_us free_us "
     "stage_us bubble_us preparing_us",
     "overall": "rank step path total_us count min_us max_us",
+    "iterations": "device model kind iteration time_us fp_to_bp_us refresh_us data_aug_us",
+    "experts": "stage version layer rank slot expert tokens",
+    "splits": "name dim extents offsets cases score",
     "links": "step group src dst transport bytes transit_us",
 }
 
@@ -49,7 +52,17 @@ def test_a_run_of_format_1_opens_whole(cli):
         assert set(columns.split()) <= set(run.tables[name])
     html = Path("report/index.html").read_text(encoding="utf-8")
     assert all(
-        f'href="#{page}"' in html for page in ("layout", "overall", "communication", "timeline", "memory")
+        f'href="#{page}"' in html
+        for page in (
+            "layout",
+            "overall",
+            "communication",
+            "timeline",
+            "memory",
+            "iterations",
+            "experts",
+            "fusion",
+        )
     )
 
 

@@ -37,7 +37,7 @@ SPAN_ROLES = {
     **dict.fromkeys(("kernel", "Kernel", "KERNEL"), Role.KERNEL),
     **dict.fromkeys(("gpu_memcpy", "gpu_memset", "Memcpy", "Memset"), Role.COPY),
 }
-DEVICE_ROLES = (Role.KERNEL, Role.COPY)
+DEVICE_ROLES = frozenset((Role.KERNEL, Role.COPY))
 FLOW_ROLES = {
     "s": dict.fromkeys(("ac2g", "async_cpu_to_gpu", "async_gpu", "async"), Role.LAUNCH_FLOW)
     | dict.fromkeys(("fwdbwd", "forward_backward"), Role.FORWARD_FLOW),
@@ -125,6 +125,8 @@ def whole(value: object) -> int:
     """A count or an id, however it is written; UNKNOWN for anything else."""
     if value is None:
         return UNKNOWN
+    if type(value) is int and 0 <= value < 10**18:
+        return value
     text = str(value)
     return int(text) if text.isdecimal() and len(text) < 19 else UNKNOWN
 
@@ -160,7 +162,7 @@ class _Collector:
         start_ns = int(event.ts * 1000)
         self.spans.add(
             [
-                whole(args.rank),
+                UNKNOWN if args.rank is None else whole(args.rank),
                 role,
                 self._names[event.name],
                 whole(args.device) if role in DEVICE_ROLES else self._threads[event.tid],
