@@ -27,8 +27,6 @@ def assign_steps(capture: Capture) -> Capture:
     issued = np.where(launches == NO_LAUNCH, began, launches)
     if capture.origin.platform == "gpu":
         issued = np.where(launches == NO_LAUNCH, np.minimum(began, _next_launches(began, launches)), issued)
-    if not table["step"].hasnans:
-        return table
     # The device runs behind the host, so work after a step's mark stays in that step until the next begins.
     found = numbers[np.maximum(np.searchsorted(starts, issued, side="right") - 1, 0)]
     kernels, comm_ops = (
