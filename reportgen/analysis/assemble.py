@@ -13,13 +13,14 @@ from reportgen.errors import ReportgenError
 from reportgen.model.capture import Notice
 from reportgen.model.cluster import Cluster
 from reportgen.model.digest import Digest
-from reportgen.model.schema import Tables
 from reportgen.model.settings import Settings
 from reportgen.model.source import JobData
 
 
 def assemble(digests: Sequence[Digest], settings: Settings, job_data: Sequence[JobData] = ()) -> Cluster:
     cluster = _of_ranks(digests, settings) if digests else _without_ranks(settings)
+    if digests and settings.steps:
+        cluster = cluster.within(_chosen_steps(cluster.steps, settings.steps))
     warnings = (*cluster.warnings, *(warning for each in job_data for warning in each.warnings))
     return replace(cluster, job_data=tuple(job_data), warnings=warnings)
 
@@ -53,7 +54,7 @@ def _of_ranks(digests: Sequence[Digest], settings: Settings) -> Cluster:
         groups=groups.with_layout_roles(merged, resolution.layout),
         resolution=resolution,
         settings=settings,
-        tables=_keep_steps(tables, settings.steps) if settings.steps else tables,
+        tables=tables,
         warnings=(
             *(warning for digest in by_rank.values() for warning in digest.warnings),
             *deviceless,
@@ -92,14 +93,11 @@ def _number(digests: Sequence[Digest]) -> tuple[list[Digest], list[Notice]]:
     return known, notices
 
 
-def _keep_steps(tables: Tables, wanted: str) -> Tables:
-    captured = sorted(tables["breakdown"]["step"].unique().tolist())
-    kept = [step for step in captured if any(first <= step <= last for first, last in parse_steps(wanted))]
+def _chosen_steps(captured: Sequence[int], wanted: str) -> list[int]:
+    ranges = parse_steps(wanted)
+    kept = [step for step in captured if any(first <= step <= last for first, last in ranges)]
     if not kept:
         held = layout.rank_text([step for step in captured if step >= 0]) or "not numbered"
         count = units.counted(len(captured), "step")
         raise ReportgenError(f"steps: none of {wanted} was captured; the input has {count} ({held})")
-    return {
-        name: table[table["step"].isin(kept)].reset_index(drop=True) if "step" in table else table
-        for name, table in tables.items()
-    }
+    return kept

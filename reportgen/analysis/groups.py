@@ -8,6 +8,7 @@ import numpy as np
 
 from reportgen import layout as layouts
 from reportgen.layout import Evidence, Layout
+from reportgen.model.capture import P2P_KINDS
 from reportgen.model.cluster import ClusterGroup
 from reportgen.model.digest import Digest, DigestGroup
 from reportgen.model.schema import Tables
@@ -72,7 +73,9 @@ def layout_evidence(
     hints = [digest.hints for digest in digests.values()]
     described = described_groups(digests)
     ops = tables["comm_ops"]
-    pairwise = set(ops["group"][ops["kind"].isin(("send", "recv"))].unique())
+    # A group that only ever sends and receives lies along a pipeline or a ring.
+    sends_only = ops["kind"].isin(P2P_KINDS).groupby(ops["group"]).all()
+    pairwise = set(sends_only.index[sends_only])
     unlisted = [group for group in groups.values() if group.id not in described]
     # Groups known only by sight are evidence when nobody is missing from any of them.
     by_sight = unlisted if all(group.size == len(group.ranks) for group in unlisted) else []
@@ -89,7 +92,8 @@ def layout_evidence(
             *(ranks for each in hints for ranks in each.collectives),
         ),
         p2p=(
-            *(group.ranks for group in by_sight if group.id in pairwise and len(group.ranks) == 2),
+            *(group.ranks for group in by_sight if group.id in pairwise),
+            *(group.ranks for group in described.values() if group.id in pairwise and not group.role),
             *(ranks for each in hints for ranks in each.p2p),
         ),
     )

@@ -14,7 +14,9 @@ Floats = NDArray[np.float64]
 def stages_of(cluster: Cluster) -> "pd.Series[int]":
     """Each rank's pipeline stage: the layout's, or else its place in the chain that its sends form."""
     ranks = list(cluster.origins)
-    if layout := cluster.resolution.layout:
+    layout = cluster.resolution.layout
+    # A layout with neither pipeline nor ring does not explain any sends, so they are believed over it.
+    if layout and layout.pp * layout.cp > 1:
         return pd.Series(coordinates(layout)["pp"][ranks], ranks)
     ops = cluster.tables["comm_ops"]
     pairs = ops[ops["kind"].isin(P2P_KINDS)].groupby("collective")["rank"].agg(["min", "max", "size"])

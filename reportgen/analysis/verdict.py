@@ -48,6 +48,10 @@ def conclude(findings: Sequence[Finding], checks: Sequence[Check], cluster: Clus
         return Verdict(
             "The input does not show how long a step takes.", "The Inputs page says what is missing."
         )
+    if not cluster.tables["breakdown"]["computing_us"].count():
+        return Verdict(
+            "The input does not show how long the ranks compute.", "Add their step summaries or kernel lists."
+        )
 
     cost = (
         f"The largest cost that remains: {lead.title[0].lower()}{lead.title[1:]} {lead.detail}"

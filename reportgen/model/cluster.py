@@ -1,8 +1,8 @@
 """All ranks together."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
 
 from reportgen.layout import Resolution
 from reportgen.model.capture import Notice, Origin, Platform
@@ -37,6 +37,14 @@ class Cluster:
 
     def data(self, kind: type[Data]) -> list[Data]:
         return [each for each in self.job_data if isinstance(each, kind)]
+
+    def within(self, steps: Collection[int]) -> Self:
+        """The cluster with only these steps' rows."""
+        tables = {
+            name: table[table["step"].isin(steps)].reset_index(drop=True) if "step" in table else table
+            for name, table in self.tables.items()
+        }
+        return replace(self, tables=tables)
 
     @property
     def platform(self) -> Platform:

@@ -44,7 +44,7 @@ class Schema:
     @cached_property
     def _columns(self) -> pd.Index:
         """Shared by all tables, as pandas would otherwise index the names anew for each."""
-        return pd.Index(list(self.dtypes), dtype=object)
+        return pd.Index(list(self.dtypes))
 
     @cached_property
     def _empty(self) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from reportgen.model.capture import MEMORY, STEP_SUMMARY, Group
 from reportgen.model.run import LOCATED_KINDS, Finding
 from reportgen.model.settings import Settings
 from reportgen.simulate import HostStall, Job, SlowCompute, SlowLink, simulate, write_captures
+from reportgen.simulate.recording import Recording
 from tests.captures import analysed, capture, span
 
 SMALL = Job(tp=2, dp=4, pp=1, layers=1, steps=3)
@@ -25,9 +26,12 @@ def located(run):
 
 @pytest.fixture
 def diagnosed(tmp_path):
-    def run(job, **changes):
+    def run(job, without=(), layout=None, **changes):
         write_captures(replace(job, **changes), tmp_path / "job")
-        return pipeline.analyse([tmp_path / "job"], Settings(jobs=1), lambda outcomes, _: outcomes)
+        for file in [file for pattern in without for file in (tmp_path / "job").rglob(pattern)]:
+            file.unlink()
+        settings = Settings(jobs=1, layout=layout or {})
+        return pipeline.build([tmp_path / "job"], tmp_path / "report", settings, lambda outcomes, _: outcomes)
 
     return run
 
@@ -124,6 +128,45 @@ def test_a_missing_culprit_is_asked_for_and_no_link_is_blamed(diagnosed):
     run = diagnosed(SMALL, faults=(SlowCompute(3, 1.4),), missing_ranks=(3,))
     assert not located(run)
     assert "Capture rank 3" in run.verdict.detail
+
+
+@pytest.mark.parametrize("dp", [1, 2])
+def test_a_healthy_pipeline_with_no_metadata_has_no_culprit(diagnosed, dp):
+    run = diagnosed(SMALL, tp=1, dp=dp, pp=4, without=["profiler_metadata.json"])
+    assert (run.layout.pp, run.layout.level, run.verdict.title) == (4, "predicted", "The job is balanced.")
+
+
+def test_sends_are_believed_over_a_layout_with_no_pipeline(diagnosed):
+    run = diagnosed(SMALL, dp=2, pp=2, faults=(SlowCompute(3, 1.4),), layout={"tp": 2, "dp": 4, "pp": 1})
+    assert run.findings[0].ranks == (3,)
+
+
+@pytest.mark.parametrize(
+    "lost", [["*.csv"], ["*.csv", "communication.json"]], ids=["ops alone", "links alone"]
+)
+def test_unknown_computing_is_not_taken_for_idle_time(diagnosed, lost):
+    run = diagnosed(SMALL, without=lost)
+    assert not run.findings
+    assert run.verdict.title.startswith("The input does not show")
+
+
+def test_a_culprit_with_only_its_summary_is_still_named(diagnosed):
+    lost = [
+        f"*_{Recording(simulate(SMALL), 3).pid}_*/*/{name}"
+        for name in ("communication*", "kernel_details.csv")
+    ]
+    finding = diagnosed(SMALL, faults=(SlowCompute(3, 1.4),), without=lost).findings[0]
+    assert (finding.ranks, finding.saving_us) == ((3,), None)
+
+
+def test_ranks_are_compared_in_the_steps_that_all_hold():
+    def rank(number, steps, work_us):
+        kernels = [span(1000 * step, 1000 * step + work_us, step=step) for step in steps]
+        ops = [span(1000 * step + work_us, 1000 * step + 1000, step=step, key="a") for step in steps]
+        return capture(number, kernels, ops, groups=(Group("g", "dp", (0, 1, 2)),))
+
+    finding = analysed(rank(0, [1, 2], 500), rank(1, [1, 2], 500), rank(2, [1, 2, 3, 4], 900)).findings[0]
+    assert (finding.title, finding.saving_us) == ("Rank 2 computes too slowly.", pytest.approx(400))
 
 
 def test_the_critical_path_runs_through_the_culprit(diagnosed):

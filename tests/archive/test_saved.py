@@ -67,7 +67,8 @@ def test_a_run_of_format_1_opens_whole(cli):
 
 
 def test_the_manual_describes_every_table():
-    manual = (Path(__file__).parents[2] / "site/docs/saved-runs.md").read_text(encoding="utf-8")
+    pages = (Path(__file__).parents[2] / "site/docs").glob("*.md")
+    manual = "".join(page.read_text(encoding="utf-8") for page in pages)
     assert [name for name in reportgen.load(FORMAT_1).tables if f"`{name}`" not in manual] == []
 
 

@@ -39,10 +39,11 @@ QUESTIONS = (
 
 
 def analyse(cluster: Cluster) -> Result:
-    if not (step_us := cluster.step_time_us):
+    cluster = _in_common_steps(cluster)
+    if not (step_us := cluster.step_time_us) or not cluster.tables["breakdown"]["computing_us"].count():
         return Result()
     stages, layout = stages_of(cluster), cluster.resolution.layout
-    is_pipelined = layout.pp > 1 if layout else stages.nunique() > 1
+    is_pipelined = stages.nunique() > 1 or (layout is not None and layout.pp > 1)
     questions = [question for question in QUESTIONS if is_pipelined or not question.of_pipelines]
     if not _can_replay(cluster):
         return _from_summaries(cluster, stages, questions)
@@ -53,6 +54,10 @@ def analyse(cluster: Cluster) -> Result:
     case = Case(cluster, replay, stages, step_us, trusted=reason is None)
     findings, checks = [reason] if reason else [], []
     alternatives: dict[str, float] = {}
+    if reason:
+        # The replay knows nothing of a rank that lists no ops, but its summary can still give it away.
+        opless = set(cluster.origins) - set(cluster.tables["comm_ops"]["rank"].unique())
+        findings += [each for each in compare_summaries(cluster, stages) if opless.issuperset(each.ranks)]
     scenario = replay.recorded
     for question in questions:
         answer = question.ask(case, scenario)
@@ -61,6 +66,13 @@ def analyse(cluster: Cluster) -> Result:
         alternatives |= answer.alternatives
         checks.append(_check(question, answer, cluster))
     return Result(tables=_tables(case, alternatives), findings=tuple(findings), checks=tuple(checks))
+
+
+def _in_common_steps(cluster: Cluster) -> Cluster:
+    """Ranks compare only in steps that all of them, or else the most, hold."""
+    holders = cluster.tables["breakdown"]["step"].value_counts()
+    common = holders.index[holders == holders.max()].tolist()
+    return cluster.within(common) if len(common) < len(holders) else cluster
 
 
 def _can_replay(cluster: Cluster) -> bool:

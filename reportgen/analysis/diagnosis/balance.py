@@ -59,7 +59,7 @@ def ask_stages(case: Case, base: Scenario) -> Answer:
     layout = case.cluster.resolution.layout
     names = {
         0: "The first pipeline stage",
-        (layout.pp - 1 if layout else work.index.max()): "The last pipeline stage",
+        max(work.index.max(), layout.pp - 1 if layout else 0): "The last pipeline stage",
     }
     lines = evidence.slower_kernels(case.cluster, ranks, others, "the other stages")
     if case.trusted:

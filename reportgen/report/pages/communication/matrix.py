@@ -44,7 +44,7 @@ def section(run: Run, steps: Steps, groups: set[str]) -> Section:
     links = _against_peers(links)
     placed = links[(links["src"] < world) & (links["dst"] < world)]
     folds = _folds(run, world)
-    in_groups = _cells(links[links["group"].isin(groups)].assign(scope=links["group"]), folds, world)
+    in_groups = _cells(links.assign(scope=links["group"])[links["group"].isin(groups)], folds, world)
     kept = _within_budget(in_groups)
     slowest = links.sort_values(["peer_share", "bandwidth_gbps"]).groupby("step").head(SLOWEST_ROWS)
     return Section(
