@@ -13,7 +13,8 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from reportgen.errors import ReportgenError
-from reportgen.readers.journal import Warn, counted
+from reportgen.readers.journal import Warn
+from reportgen.units import counted
 
 Event = TypeVar("Event")
 

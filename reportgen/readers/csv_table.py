@@ -15,7 +15,8 @@ from charset_normalizer import from_bytes
 from pyarrow import csv as arrow_csv
 
 from reportgen.errors import ReportgenError
-from reportgen.readers.journal import Warn, counted
+from reportgen.readers.journal import Warn
+from reportgen.units import counted
 
 ENCODINGS = ["utf_8", "utf_16", "gb18030", "latin_1"]
 SEPARATORS = ",;\t|"

@@ -91,7 +91,3 @@ class Journal:
 
     def _label(self, path: Path) -> str:
         return posixpath.normpath(posixpath.join(self._prefix, self._relative(path)))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

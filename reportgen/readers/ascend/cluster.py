@@ -19,8 +19,9 @@ from reportgen.readers.ascend.ops import Link, Op
 from reportgen.readers.columns import from_rows
 from reportgen.readers.csv_table import Column, read_csv
 from reportgen.readers.database import open_database
-from reportgen.readers.journal import Journal, Reader, Section, Warn, counted
+from reportgen.readers.journal import Journal, Reader, Section, Warn
 from reportgen.readers.json_file import read_json
+from reportgen.units import counted
 
 T = TypeVar("T")
 

@@ -11,8 +11,9 @@ from msgspec import Raw, Struct, field
 from reportgen.model.capture import UNMARKED_STEP
 from reportgen.readers.ascend.names import comm_kind, step_number
 from reportgen.readers.ascend.ops import Link, Op, correct_kinds
-from reportgen.readers.journal import Warn, counted
+from reportgen.readers.journal import Warn
 from reportgen.readers.json_file import read_json
+from reportgen.units import counted
 
 TOTAL = "total"
 PICK = re.compile(r"-(top\d+|middle|bottom\d+)$")

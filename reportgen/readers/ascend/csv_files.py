@@ -11,7 +11,8 @@ from reportgen.readers.ascend.ops import Op
 from reportgen.readers.ascend.timeline import Timeline
 from reportgen.readers.columns import translate, with_columns
 from reportgen.readers.csv_table import Column, read_csv
-from reportgen.readers.journal import Warn, counted
+from reportgen.readers.journal import Warn
+from reportgen.units import counted
 
 MEMORY_MB = 2.0**20
 

@@ -15,7 +15,8 @@ from reportgen.readers.ascend.ops import Op
 from reportgen.readers.ascend.timeline import Timeline, find_peers
 from reportgen.readers.columns import integers, lookup, paired, stack, translate, with_columns
 from reportgen.readers.database import Database, open_database
-from reportgen.readers.journal import Warn, counted
+from reportgen.readers.journal import Warn
+from reportgen.units import counted
 
 T = TypeVar("T")
 

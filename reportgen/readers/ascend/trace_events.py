@@ -13,7 +13,8 @@ from msgspec import Struct, field
 
 from reportgen.readers.ascend.names import message_bytes, task_transport
 from reportgen.readers.chrome_trace import ChromeTrace
-from reportgen.readers.journal import Warn, counted
+from reportgen.readers.journal import Warn
+from reportgen.units import counted
 
 COMPUTE_TASKS = frozenset({"AI_CORE", "AI_VECTOR_CORE", "AI_CPU", "MIX_AIC", "MIX_AIV", "DSA_SQE"})
 IGNORED_CATEGORIES = frozenset({"python_function", "enqueue", "dequeue"})

@@ -13,8 +13,9 @@ from msgspec import Meta, Struct
 from reportgen.errors import ReportgenError
 from reportgen.model.experts import NO_EXPERT, Counts, Ids
 from reportgen.readers.csv_table import ENCODINGS, SEPARATORS
-from reportgen.readers.journal import Warn, counted
+from reportgen.readers.journal import Warn
 from reportgen.readers.json_file import read_json
+from reportgen.units import counted
 
 Index = Annotated[int, Meta(ge=0, lt=10_000)]
 SEPARATOR = re.compile(f"[{SEPARATORS}]")

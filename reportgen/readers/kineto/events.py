@@ -12,8 +12,9 @@ import numpy as np
 from msgspec import Raw, Struct, field
 
 from reportgen.readers.chrome_trace import ChromeTrace
-from reportgen.readers.journal import Warn, counted
+from reportgen.readers.journal import Warn
 from reportgen.readers.kineto.spans import Integers, SpanRows, Spans
+from reportgen.units import counted
 
 UNKNOWN = -1
 LONGEST_US = 1e15

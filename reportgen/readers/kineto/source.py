@@ -9,11 +9,11 @@ import numpy as np
 
 from reportgen.errors import ReportgenError
 from reportgen.model.capture import STEP_MARKS, Capture, Notice, Origin
-from reportgen.readers.journal import counted
 from reportgen.readers.kineto import tables, work
 from reportgen.readers.kineto.events import UNKNOWN, Trace, read_trace, whole
 from reportgen.readers.kineto.groups import process_groups, with_serving_roles
 from reportgen.readers.kineto.spans import Spans
+from reportgen.units import counted
 
 VERSIONS = {
     "nccl_version": "NCCL",

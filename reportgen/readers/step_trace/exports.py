@@ -14,9 +14,10 @@ from charset_normalizer import from_bytes
 from reportgen.errors import ReportgenError
 from reportgen.model.step_trace import NO_MODEL
 from reportgen.readers.csv_table import ENCODINGS, HEADER_WITHIN_LINES, SEPARATORS
-from reportgen.readers.journal import Warn, counted
+from reportgen.readers.journal import Warn
 from reportgen.readers.json_file import read_json
 from reportgen.readers.step_trace.rows import Iteration, Rows, Span
+from reportgen.units import counted
 
 REQUIRED = {"iterationid", "iterationend", "iterationtime"}
 LONGEST_NS = 10**18  # one of msprof's writers subtracts the wrong way round, and wraps

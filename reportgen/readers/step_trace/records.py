@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reportgen.readers.database import open_database
-from reportgen.readers.journal import Journal, Warn, counted
+from reportgen.readers.journal import Journal, Warn
+from reportgen.units import counted
 
 Records = NDArray[Any]
 RECORD = np.dtype([(name, np.int64) for name in ("model", "tag", "ticks", "stream", "task", "index")])
