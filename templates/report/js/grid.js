@@ -5,6 +5,11 @@ import { el } from "./dom.js";
 const HEAT_LEVELS = 7;
 const BAND_HEIGHT = 17;
 const LABEL_WIDTH = 7;
+/** Fullest first. A grid uses the first that fits all its cells. */
+const CELL_LABELS = [
+  ({ rank, ranks }) => ranks ?? `${rank}`,
+  ({ rank, ranks }) => (ranks ? `${rank}…` : `${rank}`),
+];
 
 function gridGeometry(about, count, available, largest) {
   const columns = count / about.stages;
@@ -21,12 +26,13 @@ function gridGeometry(about, count, available, largest) {
   const fitting = Math.max(1, Math.floor((available - left + gap) / blockWidth));
   const lines = Math.ceil(columns / about.block / fitting);
   const perLine = Math.ceil(columns / about.block / lines);
-  const labelled = (band) => width >= 30 || (band.axis !== "TP" && blockWidth >= 40);
+  const labelled = (band) => width >= 30 || band.axis === "DP" || (band.axis !== "TP" && blockWidth >= 40);
   const bands = about.bands.filter(labelled);
   const top = bands.length * BAND_HEIGHT + 2;
   const lineHeight = top + about.stages * height + gap + 4;
   return {
     bands,
+    blockWidth,
     width,
     height,
     lines,
@@ -41,13 +47,17 @@ function gridGeometry(about, count, available, largest) {
 function bandLabels(about, geometry) {
   const labels = [];
   geometry.bands.forEach(({ axis, values }, level) => {
+    // Where the replicas' labels would touch, only every few are written.
+    const widest = `${axis}${values.at(-1)}`.length * (LABEL_WIDTH + 1);
+    const stride = axis === "DP" ? Math.ceil(widest / geometry.blockWidth) : 1;
     for (let first = 0, last = 0; first < values.length; first = last = last + 1) {
       while (values[last + 1] === values[first] && (last + 1) % about.block !== 0) last++;
+      if (values[first] % stride) continue;
       const x = geometry.leftOf(first) + 1;
       const y = geometry.lineOf(first) * geometry.lineHeight + (level + 1) * BAND_HEIGHT;
       const span = (last - first + 1) * geometry.width - 2;
       const full = `${axis}${values[first]}`;
-      const text = full.length * LABEL_WIDTH <= span + 6 ? full : values[first];
+      const text = axis === "DP" || full.length * LABEL_WIDTH <= span + 6 ? full : values[first];
       labels.push(el("text", { x: x + span / 2, y: y - 4, class: `band level-${level}` }, text));
       if (last > first) labels.push(el("line", { x1: x, x2: x + span, y1: y - 1, y2: y - 1, class: "span" }));
     }
@@ -110,6 +120,9 @@ export function drawGrid(
   const anchor = (index) =>
     corner(elements[index]).map((edge, axis) => edge + (axis ? height * 0.8 : width / 2));
 
+  const labelOf = CELL_LABELS.find((label) =>
+    elements.every((element) => label(element).length * LABEL_WIDTH <= width),
+  );
   const cells = elements.map((element, index) => {
     const [x, y] = corner(element);
     const { classes, tooltip } = styleOf(index);
@@ -120,12 +133,7 @@ export function drawGrid(
       height: height - 2,
       rx: Math.min(4, width / 6),
     });
-    const label =
-      about.members > 1 && element.ranks.length * LABEL_WIDTH > width
-        ? `${element.rank}…`
-        : (element.ranks ?? `${element.rank}`);
-    const text =
-      label.length * LABEL_WIDTH <= width && el("text", { x: x + width / 2, y: y + height * 0.46 }, label);
+    const text = labelOf && el("text", { x: x + width / 2, y: y + height * 0.46 }, labelOf(element));
     const attributes = {
       class: `cell ${classes}${index === picked ? " current" : ""}`,
       "data-index": index,
@@ -172,7 +180,7 @@ export function drawGrid(
   node.replaceChildren(
     el("svg", { ...size, ...access, onclick, onkeydown }, bandLabels(about, geometry), cells, drawn),
   );
-  const current = node.querySelector(".current")?.getBBox();
+  const current = node.querySelector(".current, .culprit")?.getBBox();
   if (current && (current.y < node.scrollTop || current.y + height > node.scrollTop + node.clientHeight)) {
     node.scrollTop = current.y - node.clientHeight / 2;
   }
