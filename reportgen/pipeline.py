@@ -99,7 +99,7 @@ def draw_layout(layout: Layout, out: Path) -> None:
 def _baseline_of(path: Path, settings: Settings, progress: workers.Progress) -> Run:
     """Captures are cut to the same steps as the run, or their warm-up would count as a change."""
     steps = None if saved.saved_run_at(path) else settings.steps
-    shared = Settings(steps=steps, jobs=settings.jobs, thresholds=settings.thresholds)
+    shared = msgspec.structs.replace(settings, steps=steps, name=None, tags={}, layout={})
     return _timed(run_of([path], shared, progress), path)
 
 

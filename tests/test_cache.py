@@ -65,6 +65,11 @@ def test_the_cache_can_be_turned_off_and_stays_out_of_the_input(build, cache):
     assert not cache.exists()
 
 
+def test_no_cache_holds_for_the_baseline_too(build, cache):
+    assert build("--no-cache", "--baseline", "job") == 4
+    assert not cache.exists()
+
+
 def test_the_oldest_entries_go_when_the_cache_is_full(build, cache):
     cache.mkdir()
     (cache / "old.digest").write_bytes(bytes(1 << 20))
