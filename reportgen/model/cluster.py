@@ -47,6 +47,11 @@ class Cluster:
         return replace(self, tables=tables)
 
     @property
+    def roles(self) -> dict[str, str | None]:
+        """By group id."""
+        return {group.id: group.role for group in self.groups.values()}
+
+    @property
     def platform(self) -> Platform:
         return next((origin.platform for origin in self.origins.values()), "ascend")
 

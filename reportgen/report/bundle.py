@@ -23,7 +23,7 @@ IMPORT = re.compile(r'^import [^;]+ from "\./([\w-]+\.js)";\n', re.MULTILINE)
 def bundle(run: Run, pages: Sequence[Page]) -> str:
     jinja, folder = environment(), templates_folder() / "report"
     shared = {"run": run, "terms": words.TERMS, "hardware": words.HARDWARE[run.info.platform]}
-    shared |= {"colours": COLOURS, "page_ids": [page.id for page in pages]}
+    shared["colours"] = COLOURS
     bodies = [
         jinja.get_template(f"report/pages/{page.id}.html").render(shared, **page.context) for page in pages
     ]

@@ -7,7 +7,6 @@ import jinja2
 from markupsafe import Markup
 
 from reportgen import units
-from reportgen.layout import rank_text
 from reportgen.model.names import name_ranks, name_steps
 from reportgen.model.run import Finding
 from reportgen.report import markdown
@@ -34,7 +33,6 @@ def environment() -> jinja2.Environment:
         percent=units.percent,
         counted=units.counted,
         worth=Finding.worth,
-        rank_text=rank_text,
         name_ranks=name_ranks,
         name_steps=name_steps,
         md=lambda text: Markup(markdown.escape(text)),

@@ -41,6 +41,5 @@ def group_times(cluster: Cluster) -> pd.DataFrame:
         **{f"recorded_{name}_us": ops[f"{name}_ns"].astype(float) / 1e3 for name in RECORDED},
     )
     sums = parts.groupby(["rank", "step", "group"], as_index=False, dropna=False).sum(min_count=1)
-    roles = {group.id: group.role for group in cluster.groups.values()}
-    sums.insert(3, "role", sums["group"].map(roles).astype("str"))
+    sums.insert(3, "role", sums["group"].map(cluster.roles).astype("str"))
     return sums.astype({"step": "int64", "last_count": "Int64"})

@@ -80,7 +80,7 @@ def _rows(cluster: Cluster, steps: pd.DataFrame) -> pd.DataFrame:
     ops = ops[["rank", "step", "op", "kind", "group", "collective", "complete", "bytes"]].assign(
         start_ns=ops["aligned_start_ns"],
         end_ns=ops["aligned_end_ns"],
-        role=ops["group"].map({group.id: group.role for group in cluster.groups.values()}),
+        role=ops["group"].map(cluster.roles),
         place=OP,
     )
     ops = ops.merge(own).merge(cluster.tables["progress"].drop(columns="step"), "left", ["rank", "op"])

@@ -44,8 +44,7 @@ def match(cluster: Cluster) -> Cluster:
 
 def analyse(cluster: Cluster) -> Result:
     ops, offsets = cluster.tables["comm_ops"], cluster.tables["clocks"]
-    roles = {group.id: group.role for group in cluster.groups.values()}
-    saved = ops.assign(role=ops["group"].map(roles).astype("str"))[SAVED].assign(
+    saved = ops.assign(role=ops["group"].map(cluster.roles).astype("str"))[SAVED].assign(
         start_us=ops["aligned_start_ns"] / 1e3,
         end_us=ops["aligned_end_ns"] / 1e3,
         transfer_us=ops["transfer_ns"].astype(float) / 1e3,

@@ -13,9 +13,8 @@ def reduce(capture: Capture) -> Result:
 
 
 def analyse(cluster: Cluster) -> Result:
-    roles = {group.id: group.role for group in cluster.groups.values()}
     exposed = cluster.tables["exposed"]
-    exposed = exposed.assign(role=exposed["group"].map(roles).astype("str"))
+    exposed = exposed.assign(role=exposed["group"].map(cluster.roles).astype("str"))
     kernels = cluster.tables["operators"].drop(columns="first_ns")
     overall = tree(cluster.tables["breakdown"], kernels, exposed)
     return Result(tables={"overall": overall, "operators": kernels, "exposed": exposed.drop(columns="label")})
