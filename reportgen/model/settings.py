@@ -15,10 +15,10 @@ class Thresholds(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     small_sdma_bytes: Positive = 16e6
     small_rdma_bytes: Positive = 1e6
     alignment_bytes: Literal[32, 64, 128, 256, 512, 1024, 2048, 4096] = 512
-    contention_gbps: Positive = 14.4  # 80% of an HCCS link of the first Ascend 910
+    contention_gb_per_s: Positive = 14.4  # 80% of an HCCS link of the first Ascend 910
     contention_min_bytes: Positive = 1e6  # below this, latency sets the bandwidth
     retransmission_ms: Positive = 4000  # follows HCCL_RDMA_TIMEOUT
-    reference_gbps: dict[Literal["HCCS", "PCIE", "SIO", "RDMA"], Positive] = {}
+    reference_gb_per_s: dict[Literal["HCCS", "PCIE", "SIO", "RDMA"], Positive] = {}
 
 
 class ExpertSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -17,7 +17,7 @@ COLOURS = {
     "preparing_us": "var(--preparing)",
 }
 HEAT = [f"var(--heat-{level})" for level in range(7)]
-FORMATS = {"_us": "duration", "bytes": "size", "_share": "percent", "_gbps": "rate"}
+FORMATS = {"_us": "duration", "bytes": "size", "_share": "percent", "_gb_per_s": "rate"}
 """The script's formatter for each ending of a column's name."""
 
 

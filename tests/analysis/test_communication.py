@@ -73,7 +73,7 @@ def test_bus_bandwidth_follows_from_the_shortest_member(kind, factor):
         capture(r, ops=[span(r * 300, 1000, key="a", kind=kind, bytes=10**6)], **about) for r in range(4)
     ]
     [row] = analysed(*ranks).tables["bus_bandwidth"].to_dict("records")
-    assert (row["count"], row["algorithm_gbps"], row["bus_gbps"]) == (1, 10, 10 * factor)
+    assert (row["count"], row["algorithm_gb_per_s"], row["bus_gb_per_s"]) == (1, 10, 10 * factor)
 
 
 @pytest.mark.parametrize(("name", "folder"), DATABASES)
@@ -90,7 +90,7 @@ def test_bandwidths_agree_with_msprof_analyze(built, samples, name, folder):
     ours = built(f"ascend/{name}")[0].tables["bandwidth"].set_index(["rank", "group", "transport"])
     theirs = totals(samples, folder, "ClusterCommunicationBandwidth").query("transit_size > 0")
     theirs = theirs.groupby(["rank_id", "group_name", "band_type"])["bandwidth"].first()
-    assert ours["bandwidth_gbps"].to_dict() == pytest.approx(theirs.to_dict(), abs=1e-3)
+    assert ours["bandwidth_gb_per_s"].to_dict() == pytest.approx(theirs.to_dict(), abs=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def test_a_rank_that_is_slow_in_one_step_is_found_as_such(diagnosed):
 def test_culprits_that_mask_one_another_are_named_together(diagnosed):
     run = diagnosed(SMALL, dp=8, faults=(SlowCompute(1, 1.3), SlowCompute(12, 1.3)))
     assert run.findings[0].ranks == (1, 12)
-    assert run.tables["rank_gains"]["gain_us"].max() < run.findings[0].saving_us / 5
+    assert run.tables["rank_savings"]["saving_us"].max() < run.findings[0].saving_us / 5
 
 
 def test_a_stall_is_traced_to_its_host_op(diagnosed):

@@ -88,9 +88,9 @@ def test_a_large_job_is_bounded_and_its_slowest_link_survives():
     job = data["cells"].query("scope == 'job'")
     assert job["src"].nunique() == matrix.MOST_SIDE
     assert job["bytes"].sum() == links["bytes"].sum()
-    assert job.nsmallest(1, "bandwidth_gbps")[["link_name", "bandwidth_gbps"]].to_numpy().tolist() == [
-        [SLOW_LINK, 2]
-    ]
+    assert job.nsmallest(1, "bandwidth_gb_per_s")[
+        ["link_name", "bandwidth_gb_per_s"]
+    ].to_numpy().tolist() == [[SLOW_LINK, 2]]
     assert data["slowest"]["link_name"].iloc[0] == SLOW_LINK
 
 

@@ -50,7 +50,7 @@ def advise(cluster: Cluster) -> Advice:
     covered = beside["rank"].unique()
     moved = moved[(moved["transport"] == "SDMA") & (moved["bytes"] >= limits.contention_min_bytes)]
     moved = moved.merge(beside, on=["rank", "step", "op"])
-    slow = moved[moved["overlapped"] & (moved["bytes"] < moved["transit_ns"] * limits.contention_gbps)]
+    slow = moved[moved["overlapped"] & (moved["bytes"] < moved["transit_ns"] * limits.contention_gb_per_s)]
     if slow.empty:
         return QUESTION.clean(cluster, covered)
     is_similar = moved["bytes"].between(
@@ -58,23 +58,23 @@ def advise(cluster: Cluster) -> Advice:
     )
     alone = moved[is_similar & ~moved["overlapped"] & (moved["transit_ns"] > 0)]
     if alone.empty:
-        usual_gbps, comparison = (
-            limits.contention_gbps,
+        usual_gb_per_s, comparison = (
+            limits.contention_gb_per_s,
             "No transfer of a similar size ran alone, to compare with.",
         )
     else:
-        usual_gbps = _gbps(alone)
-        comparison = f"Transfers of a similar size that ran alone reached {usual_gbps:.3g} GB/s."
-    excess_ns = (slow["transit_ns"] - slow["bytes"] / usual_gbps).clip(lower=0)
+        usual_gb_per_s = _gb_per_s(alone)
+        comparison = f"Transfers of a similar size that ran alone reached {usual_gb_per_s:.3g} GB/s."
+    excess_ns = (slow["transit_ns"] - slow["bytes"] / usual_gb_per_s).clip(lower=0)
     return QUESTION.found(
         cluster,
         covered,
         with_ops(cluster, slow.assign(at_stake_ns=excess_ns), "name"),
         title="SDMA transfers are slow beside matrix multiplications",
-        detail=f"{units.counted(len(slow), 'operator')} beside a matmul reached {_gbps(slow):.3g} GB/s, "
-        f"below the limit of {limits.contention_gbps:g} GB/s. {comparison}",
+        detail=f"{units.counted(len(slow), 'operator')} beside a matmul reached {_gb_per_s(slow):.3g} GB/s, "
+        f"below the limit of {limits.contention_gb_per_s:g} GB/s. {comparison}",
     )
 
 
-def _gbps(transfers: pd.DataFrame) -> float:
+def _gb_per_s(transfers: pd.DataFrame) -> float:
     return float(transfers["bytes"].sum() / transfers["transit_ns"].sum())

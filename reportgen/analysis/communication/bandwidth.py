@@ -7,8 +7,8 @@ import pandas as pd
 from reportgen.model.cluster import Cluster
 
 KEYS = ["rank", "step", "group", "transport"]
-FIRST_910_GBPS = {"HCCS": 18.0, "PCIE": 20.0, "RDMA": 12.5}
-LATER_CHIPS_GBPS = {"910B": {"HCCS": 28.0, "RDMA": 25.0}, "910_9": {}, "910C": {}, "950": {}, "310": {}}
+FIRST_910_GB_PER_S = {"HCCS": 18.0, "PCIE": 20.0, "RDMA": 12.5}
+LATER_CHIPS_GB_PER_S = {"910B": {"HCCS": 28.0, "RDMA": 25.0}, "910_9": {}, "910C": {}, "950": {}, "310": {}}
 LARGE_PACKET_BYTES = {"HCCS": 32e6, "PCIE": 32e6, "SIO": 32e6, "RDMA": 0.5e6}
 RING_PASSES = {"all_reduce": 2, "all_gather": 1, "reduce_scatter": 1, "all_to_all": 1, "all_to_all_v": 1}
 """How many times a collective of n members sends (n - 1) / n of its message. The rest send it once, whole."""
@@ -27,8 +27,8 @@ def by_transport(cluster: Cluster) -> pd.DataFrame:
     transit_ns = sums.pop("transit_ns")
     return sums.assign(
         transit_us=transit_ns / 1e3,
-        bandwidth_gbps=sums["bytes"] / transit_ns.where(transit_ns > 0),
-        reference_gbps=sums["transport"].map(_references(cluster)).astype(float),
+        bandwidth_gb_per_s=sums["bytes"] / transit_ns.where(transit_ns > 0),
+        reference_gb_per_s=sums["transport"].map(_references(cluster)).astype(float),
     )
 
 
@@ -58,12 +58,15 @@ def bus_bandwidth(cluster: Cluster) -> pd.DataFrame:
     passes = sums["kind"].map(RING_PASSES).astype(float)
     rate = sums["bytes"] * sums["count"] / sums["transfer_us"].where(sums["transfer_us"] > 0) / 1e3
     factor = (passes * (members - 1) / members).where(passes.notna(), 1)
-    return sums.assign(algorithm_gbps=rate, bus_gbps=rate * factor)
+    return sums.assign(algorithm_gb_per_s=rate, bus_gb_per_s=rate * factor)
 
 
 def _references(cluster: Cluster) -> Mapping[str, float]:
     """What a link should reach: as set, else the chip's figures, else those of the first Ascend 910."""
     chip = next((origin.device_name for origin in cluster.origins.values() if origin.device_name), "")
-    known = next((gbps for name, gbps in LATER_CHIPS_GBPS.items() if name in chip.upper()), FIRST_910_GBPS)
-    given = cluster.settings.thresholds.reference_gbps
-    return {**known, **{str(transport): gbps for transport, gbps in given.items()}}
+    known = next(
+        (gb_per_s for name, gb_per_s in LATER_CHIPS_GB_PER_S.items() if name in chip.upper()),
+        FIRST_910_GB_PER_S,
+    )
+    given = cluster.settings.thresholds.reference_gb_per_s
+    return {**known, **{str(transport): gb_per_s for transport, gb_per_s in given.items()}}

@@ -96,7 +96,7 @@ def _tables(case: Case, alternatives: dict[str, float]) -> dict[str, pd.DataFram
     critical_rows = case.replay.critical_rows()
     return {
         "critical_path": case.replay.critical_path(critical_rows),
-        "rank_gains": slow_ranks.gains_by_rank(case, critical_rows),
+        "rank_savings": slow_ranks.gains_by_rank(case, critical_rows),
         "alternatives": pd.DataFrame({"fix": list(alternatives), "saving_us": list(alternatives.values())}),
     }
 

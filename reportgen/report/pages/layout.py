@@ -138,10 +138,13 @@ def _columns(layout: Layout | None, view: View | None, indicators: Arrays, times
 
 def _gains(run: Run, view: View | None) -> Arrays:
     """The largest gain among each element's ranks. It is a figure of the whole capture, not of one step."""
-    if "rank_gains" not in run.tables:
+    if "rank_savings" not in run.tables:
         return {}
     gains = (
-        run.tables["rank_gains"].set_index("rank")["gain_us"].reindex(range(run.info.world_size)).to_numpy()
+        run.tables["rank_savings"]
+        .set_index("rank")["saving_us"]
+        .reindex(range(run.info.world_size))
+        .to_numpy()
     )
     return {"gain_us": np.fmax.reduce(gains[view.ranks], axis=1) if view else gains}
 

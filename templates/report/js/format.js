@@ -23,7 +23,7 @@ export const FORMATTERS = {
   rate: orMissing((value) => `${THREE_DIGITS.format(value)}\u00a0GB/s`),
 };
 
-const FORMAT_BY_ENDING = { _us: "duration", bytes: "size", _share: "percent", _gbps: "rate" };
+const FORMAT_BY_ENDING = { _us: "duration", bytes: "size", _share: "percent", _gb_per_s: "rate" };
 
 /** A value as text. Its column's name ends in its unit. */
 export function formatValue(column, value) {

@@ -6,7 +6,7 @@ import pandas as pd
 
 from reportgen.model.run import Run
 from reportgen.report import charts
-from reportgen.report.pages.communication.section import Section, gbps, named, per_step, transport_colour
+from reportgen.report.pages.communication.section import Section, gb_per_s, named, per_step, transport_colour
 from reportgen.report.scope import Steps
 
 WITHIN_HOST = ("HCCS", "PCIE", "SIO")
@@ -19,14 +19,16 @@ def transports(run: Run, steps: Steps) -> Section:
     table = _each_byte_once(named(run, run.tables["bandwidth"]))
     keys = ["role", "transport"]
     ranks = per_step(steps, table, [*keys, "rank"], ["bytes", "transit_us"])
-    ranks["slowest_gbps"] = gbps(ranks)
-    slowest = ranks.sort_values("slowest_gbps").drop_duplicates(["step", *keys])
+    ranks["slowest_gb_per_s"] = gb_per_s(ranks)
+    slowest = ranks.sort_values("slowest_gb_per_s").drop_duplicates(["step", *keys])
     rows = per_step(steps, table, keys, ["bytes", "transit_us"]).merge(
-        slowest[["step", *keys, "rank", "slowest_gbps"]].rename(columns={"rank": "slowest"})
+        slowest[["step", *keys, "rank", "slowest_gb_per_s"]].rename(columns={"rank": "slowest"})
     )
-    rows["bandwidth_gbps"] = gbps(rows)
-    rows["reference_gbps"] = rows["transport"].map(table.groupby("transport")["reference_gbps"].first())
-    rows["reference_share"] = rows["bandwidth_gbps"] / rows["reference_gbps"]
+    rows["bandwidth_gb_per_s"] = gb_per_s(rows)
+    rows["reference_gb_per_s"] = rows["transport"].map(
+        table.groupby("transport")["reference_gb_per_s"].first()
+    )
+    rows["reference_share"] = rows["bandwidth_gb_per_s"] / rows["reference_gb_per_s"]
     return Section(
         {"used_transports": set(rows["transport"])},
         {"bandwidth": rows.sort_values("transit_us", ascending=False)},
@@ -58,7 +60,7 @@ def bus(run: Run, steps: Steps) -> Section:
     if "bus_bandwidth" not in run.tables:
         return Section()
     table = named(run, run.tables["bus_bandwidth"])
-    rates = ["algorithm_gbps", "bus_gbps"]
+    rates = ["algorithm_gb_per_s", "bus_gb_per_s"]
     table[rates] = table[rates].mul(table["transfer_us"], axis=0)
     rows = per_step(steps, table, ["role", "kind", "bytes", "complete"], ["count", "transfer_us", *rates])
     rows[rates] = rows[rates].div(rows["transfer_us"], axis=0)
@@ -85,13 +87,15 @@ def _against_reference() -> alt.LayerChart:
         .encode(
             y=alt.Y("label:N", sort=None, axis=alt.Axis(title=None, ticks=False)),
             tooltip=charts.tooltips(
-                label="Traffic", bandwidth_gbps="Bandwidth", reference_gbps="Reference", bytes="Moved"
+                label="Traffic", bandwidth_gb_per_s="Bandwidth", reference_gb_per_s="Reference", bytes="Moved"
             ),
         )
     )
     axis = alt.Axis(title="Bandwidth per link (GB/s)", tickCount=5)
-    bars = base.mark_bar().encode(x=alt.X("bandwidth_gbps:Q", axis=axis), color=transport_colour())
-    ticks = base.mark_tick(color="var(--text)", thickness=2, size=24, opacity=1).encode(x="reference_gbps:Q")
+    bars = base.mark_bar().encode(x=alt.X("bandwidth_gb_per_s:Q", axis=axis), color=transport_colour())
+    ticks = base.mark_tick(color="var(--text)", thickness=2, size=24, opacity=1).encode(
+        x="reference_gb_per_s:Q"
+    )
     return alt.LayerChart(layer=[bars, ticks], height=alt.Step(24))
 
 
@@ -133,14 +137,14 @@ def _rate_by_size() -> alt.Chart:
             x=alt.X(
                 "bytes:Q", scale=alt.Scale(type="log", base=2), axis=charts.axis("bytes", "Message size")
             ),
-            y=alt.Y("algorithm_gbps:Q", axis=alt.Axis(title="Algorithm bandwidth (GB/s)", tickCount=5)),
+            y=alt.Y("algorithm_gb_per_s:Q", axis=alt.Axis(title="Algorithm bandwidth (GB/s)", tickCount=5)),
             shape=alt.Shape("kind:N", legend=alt.Legend(title=None, orient="bottom", columns=3)),
             tooltip=charts.tooltips(
                 kind="Kind",
                 role="Role",
                 bytes="Size",
-                algorithm_gbps="Algorithm",
-                bus_gbps="Bus",
+                algorithm_gb_per_s="Algorithm",
+                bus_gb_per_s="Bus",
                 basis="Basis",
             ),
         )

@@ -9,7 +9,7 @@ import pandas as pd
 
 from reportgen.model.run import Run
 from reportgen.report import charts
-from reportgen.report.pages.communication.section import Section, gbps, named, per_step, transport_colour
+from reportgen.report.pages.communication.section import Section, gb_per_s, named, per_step, transport_colour
 from reportgen.report.scope import Steps
 
 JOB = "job"
@@ -20,7 +20,7 @@ SLOWEST_ROWS = 30
 TELLING_BYTES = 1e6
 """Below this, latency sets a link's bandwidth, and a low one says nothing about the link."""
 METRICS = {
-    "bandwidth_gbps": "Bandwidth",
+    "bandwidth_gb_per_s": "Bandwidth",
     "bytes": "Size",
     "transit_us": "Transit time",
     "transport": "Transport",
@@ -46,7 +46,7 @@ def section(run: Run, steps: Steps, groups: set[str]) -> Section:
     folds = _folds(run, world)
     in_groups = _cells(links.assign(scope=links["group"])[links["group"].isin(groups)], folds, world)
     kept = _within_budget(in_groups)
-    slowest = links.sort_values(["peer_share", "bandwidth_gbps"]).groupby("step").head(SLOWEST_ROWS)
+    slowest = links.sort_values(["peer_share", "bandwidth_gb_per_s"]).groupby("step").head(SLOWEST_ROWS)
     return Section(
         context={
             "metrics": METRICS,
@@ -67,8 +67,8 @@ def section(run: Run, steps: Steps, groups: set[str]) -> Section:
 
 def _against_peers(links: pd.DataFrame) -> pd.DataFrame:
     """Each link's bandwidth, and its share of the median of links that do like work."""
-    links = links.assign(bandwidth_gbps=gbps(links))
-    telling = links["bandwidth_gbps"].where(links["bytes"] >= TELLING_BYTES)
+    links = links.assign(bandwidth_gb_per_s=gb_per_s(links))
+    telling = links["bandwidth_gb_per_s"].where(links["bytes"] >= TELLING_BYTES)
     like = [links["step"], links["role"], links["transport"], (np.log2(links["bytes"]) / 2).round()]
     return links.assign(peer_share=telling / telling.groupby(like).transform("median"))
 
@@ -97,8 +97,10 @@ def _cells(links: pd.DataFrame, folds: pd.DataFrame, world: int) -> pd.DataFrame
             links[end].mask(is_folded, links[end].map(folds["first"]).fillna(world)).astype("int64")
         )
     links = links.assign(**at, is_folded=is_folded, is_idle=links["peer_share"].isna())
-    grouped = links.sort_values(["is_idle", "bandwidth_gbps"]).groupby(["step", "scope", *at], as_index=False)
-    slowest = {name: (name, "first") for name in (*ENDS, "bandwidth_gbps", "transport", "is_folded")}
+    grouped = links.sort_values(["is_idle", "bandwidth_gb_per_s"]).groupby(
+        ["step", "scope", *at], as_index=False
+    )
+    slowest = {name: (name, "first") for name in (*ENDS, "bandwidth_gb_per_s", "transport", "is_folded")}
     cells = grouped.agg(
         bytes=("bytes", "sum"), transit_us=("transit_us", "sum"), peer_share=("peer_share", "min"), **slowest
     )
@@ -130,7 +132,7 @@ def _matrix(metric: str) -> alt.LayerChart:
         y=alt.Y("src:N", sort=alt.EncodingSortField("src_at", "min"), axis=charts.rank_axis("Source")),
         tooltip=charts.tooltips(src="Source", dst="Destination", link_name="Slowest link", **METRICS),
     )
-    unrated = "datum.bytes < " + str(TELLING_BYTES if metric == "bandwidth_gbps" else 0)
+    unrated = "datum.bytes < " + str(TELLING_BYTES if metric == "bandwidth_gb_per_s" else 0)
     outline: dict[str, Any] = {"stroke": "var(--rule-strong)", "strokeWidth": 0.5}
     rated = cells.transform_filter(f"!({unrated})").mark_rect(**outline).encode(color=_colour(metric))
     return alt.LayerChart(
@@ -141,11 +143,11 @@ def _matrix(metric: str) -> alt.LayerChart:
 def _colour(metric: str) -> alt.Color:
     if metric == "transport":
         return transport_colour()
-    if metric != "bandwidth_gbps":
+    if metric != "bandwidth_gb_per_s":
         return charts.heat(metric, METRICS[metric])
     # The strongest colour goes to what needs attention, which here is the lowest value.
     return alt.Color(
-        "bandwidth_gbps:Q",
+        "bandwidth_gb_per_s:Q",
         scale=alt.Scale(type="quantize", range=charts.HEAT[::-1], zero=True),
         legend=alt.Legend(title="Bandwidth (GB/s)", orient="bottom", gradientLength=240, format=".3~r"),
     )

@@ -53,7 +53,7 @@ def per_step(steps: Steps, table: pd.DataFrame, keys: Sequence[str], sums: Seque
     return steps.with_mean(grouped, mean.reset_index())
 
 
-def gbps(table: pd.DataFrame) -> "pd.Series[float]":
+def gb_per_s(table: pd.DataFrame) -> "pd.Series[float]":
     return table["bytes"] / table["transit_us"].where(table["transit_us"] > 0) / 1e3
 
 
