@@ -1,31 +1,34 @@
 """Streams the events of a Chrome trace in bounded pieces, and saves what it can of a damaged one."""
 
-import codecs
-import gzip
-import json
 import re
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from reportgen import units
 from reportgen.errors import ReportgenError
 from reportgen.readers.journal import Warn
-from reportgen.units import counted
+from reportgen.readers.json_file import pieces
+from reportgen.readers.json_salvage import INVALID, by_byte, salvage, value_end
 
 Event = TypeVar("Event")
 
 PIECE_BYTES = 4 << 20
 LONGEST_VALUE_BYTES = 64 << 20
-GZIP_MAGIC = b"\x1f\x8b"
-OPENING = re.compile(rb'\A\s*\[|"traceEvents"\s*:\s*\[')
+MOST_EVENTS = 100_000_000
+NEARBY_BYTES = 1 << 16
+BARE_OPENING = re.compile(rb"\s*\[")
+OPENING = re.compile(rb'"traceEvents"\s*:\s*\[')
+CLOSING = re.compile(rb"(?:\A|\})\s*\]")
+PHASE = re.compile(rb'"ph"\s*:')  # every event has one, and nothing else does
+BEFORE_EVENT = re.compile(rb'[\[,]\s*(?=\{\s*")')
 BETWEEN_EVENTS = re.compile(rb'\}\s*,\s*(?=\{\s*")')
-AFTER_DAMAGE = re.compile(r'[,\n]\s*(?=\{\s*")|\}\s*(?=\])')
-FILLER = re.compile(r"[\s,]*")
-INVALID = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+OBJECT = re.compile(rb'\{\s*"')
+FILLER = re.compile(rb"(?:[\s,]++|\{\s*+\})*+")
 
 
 class ChromeTrace(Generic[Event]):
@@ -43,130 +46,130 @@ class ChromeTrace(Generic[Event]):
         self._offset = 0  # of the first byte that is not decoded yet
         self._invalid = 0
         self._first_invalid = 0
-        self._bare = self._closed = False
+        self._bare = False
 
     def __iter__(self) -> Iterator[list[Event]]:
-        pieces = _pieces(self._path, self._piece_bytes)
-        data = self._open(pieces)
+        unread = pieces(self._path, self._piece_bytes, self._warn)
+        data, count = self._open(unread), 0
         while True:
-            piece = next(pieces, None)
-            data += piece or b""
             events, used = self._decode_whole(data) or self._decode_singly(data, last=False)
-            if piece is None:
-                yield events
-                self._offset += used
-                yield self._decode_singly(data[used:], last=True)[0]
-                break
+            data, count = data[used:], count + len(events)
             self._offset += used
-            data = data[used:]
             yield events
+            if count > MOST_EVENTS:
+                self._warn(f"is past the limit of {MOST_EVENTS:,} events; only its first {count:,} were read")
+                break
+            if len(data) > LONGEST_VALUE_BYTES:
+                stretch = f"{units.size(LONGEST_VALUE_BYTES)} from byte {self._offset:,}"
+                self._warn(f"has no valid event in the {stretch}; only those before were read")
+                break
+            # What cannot be decoded yet is tried again only once it has doubled.
+            if not (more := b"".join(islice(unread, 1 + len(data) // self._piece_bytes))):
+                events, used = self._decode_singly(data, last=True)
+                yield events
+                self._close(data, used)
+                break
+            data += more
         if self._invalid:
-            self._warn(f"lost {counted(self._invalid, 'invalid event')}, from byte {self._first_invalid:,}")
-        if not self._closed:
-            self._warn("is cut off or damaged at its end; its complete events were read")
+            lost = units.counted(self._invalid, "invalid event")
+            self._warn(f"lost {lost}, from byte {self._first_invalid:,}")
 
-    def _open(self, pieces: Iterator[bytes]) -> bytes:
+    def _open(self, unread: Iterator[bytes]) -> bytes:
         """Reads up to the first event, and returns the bytes from there on."""
         data = b""
-        for piece in pieces:
-            data = (data + piece).removeprefix(codecs.BOM_UTF8)
-            if opening := OPENING.search(data):
-                self._offset = opening.end()
-                self._bare = b"traceEvents" not in opening[0]
-                if not self._bare and not self._keep_properties(data[: opening.end()] + b"]}"):
-                    self._warn("has invalid JSON before its events; only the events were read")
+        for piece in unread:
+            data += piece
+            bare = BARE_OPENING.match(data)
+            if opening := bare or OPENING.search(data) or _before_first_event(data):
+                self._offset, self._bare = opening.end(), bool(bare)
+                header = data[: opening.end()]
+                if not bare and not self._keep_properties(header + b"]}"):
+                    self._warn("has invalid JSON before its events; the entries that are whole were read")
                 return data[opening.end() :]
             if len(data) > LONGEST_VALUE_BYTES:
-                break
-        raise ReportgenError("it holds no list of trace events" if data else "it is empty")
-
-    def _keep_properties(self, document: bytes) -> bool:
-        try:
-            self.properties |= msgspec.json.decode(document, type=dict[str, Any])
-        except INVALID:
-            return False
-        del self.properties["traceEvents"]
-        return True
+                raise ReportgenError(f"its first {units.size(LONGEST_VALUE_BYTES)} hold no trace events")
+        if not data.strip():
+            raise ReportgenError("it is empty")
+        raise ReportgenError("it holds no list of trace events, or is cut off or damaged before them")
 
     def _decode_whole(self, data: bytes) -> tuple[list[Event], int] | None:
         """The fast way: one call for all up to what looks like the last gap between events."""
-        gaps = list(BETWEEN_EVENTS.finditer(data, max(0, len(data) - (1 << 16))))
-        if gaps:
+        if gaps := list(BETWEEN_EVENTS.finditer(data, max(0, len(data) - NEARBY_BYTES))):
+            events = memoryview(data)[_after_filler(data, 0) : gaps[-1].start() + 1]
             with suppress(*INVALID):
-                events = b"".join((b"[", memoryview(data)[: gaps[-1].start() + 1], b"]"))
-                return self._many.decode(events), gaps[-1].end()
+                return self._many.decode(_checked(b"".join((b"[", events, b"]")))), gaps[-1].end()
         return None
 
     def _decode_singly(self, data: bytes, last: bool) -> tuple[list[Event], int]:
-        """The careful way, for a piece with damage, a false gap or the end of the list in it."""
-        text = data.decode("latin-1")  # one character a byte, so that positions carry over
-        scanner = json.JSONDecoder()
-        events: list[Event] = []
-        position = 0
-        while (position := _skip_filler(text, position)) < len(text):
-            can_wait = not last and len(text) - position < LONGEST_VALUE_BYTES
-            if text[position] == "]":
-                if can_wait:
-                    break
-                if self._close(data[position:]):
-                    return events, len(data)
+        """The careful way, for damage, a false gap or the end of the list. Stops after the last whole event."""
+        text, events = by_byte(data), []
+        used = position = _after_filler(data, 0)
+        while found := OBJECT.search(data, position):
+            start = found.start()
             try:
-                end = scanner.raw_decode(text, position)[1]
-            except (ValueError, RecursionError) as error:
-                resumed = AFTER_DAMAGE.search(text, position + 1)
-                if can_wait and (not resumed or _ran_out(error)):
+                end = value_end(text, start)
+            except EOFError:
+                if not last:
                     break
-                if not resumed:
-                    if not last:
-                        self._lose(position)
-                    return events, len(data)
-                self._lose(position)
-                position = resumed.end()
-                continue
-            try:
-                events.append(self._one.decode(data[position:end]))
-            except INVALID:
-                self._lose(position)
-            position = end
-        return events, position
+                end = None
+            position = end or start + 1
+            # Past damage, or past the end of the list, an object may be a part of something else.
+            if end and (start == used or PHASE.search(data, start, end)):
+                if start > used:
+                    self._lose(data, used, start)
+                try:
+                    events.append(self._one.decode(_checked(data[start:end])))
+                except INVALID:
+                    self._lose(data, start, end)
+                used = position = _after_filler(data, end)
+        return events, used
 
-    def _close(self, rest: bytes) -> bool:
-        if self._bare:
-            self._closed = rest.strip() == b"]"
-        else:
-            self._closed = self._keep_properties(b'{"traceEvents":[' + rest)
-        return self._closed
+    def _close(self, data: bytes, used: int) -> None:
+        """Reads what follows the last whole event."""
+        rest = data[used:]
+        phases = [phase.end() for phase in PHASE.finditer(rest)]
+        closing = CLOSING.search(rest, phases[-1] if phases else 0)
+        if closing and closing.end() > 1:
+            self._lose(data, used, used + closing.end())
+        elif len(phases) > 1:
+            self._lose(data, used, used + phases[-2])
+        if not closing:
+            self.properties = salvage(rest) | self.properties
+            self._warn("is cut off or damaged at its end; its complete events were read")
+            return
+        tail = rest[closing.end() :]
+        if tail.strip() if self._bare else not self._keep_properties(b'{"traceEvents":[]' + tail):
+            self._warn("is cut off or invalid after its events; the entries that are whole were read")
 
-    def _lose(self, position: int) -> None:
+    def _keep_properties(self, document: bytes) -> bool:
+        """Keeps the members that are whole, and tells whether all of them are."""
+        try:
+            members, valid = msgspec.json.decode(document, type=dict[str, Any]), True
+        except INVALID:
+            members, valid = salvage(document), False
+        members.pop("traceEvents", None)
+        self.properties |= members
+        return valid
+
+    def _lose(self, data: bytes, start: int, end: int) -> None:
         if not self._invalid:
-            self._first_invalid = self._offset + position
-        self._invalid += 1
+            self._first_invalid = self._offset + start
+        self._invalid += max(1, len(PHASE.findall(data, start, end)))
 
 
-def _skip_filler(text: str, position: int) -> int:
-    filler = FILLER.match(text, position)
+def _before_first_event(data: bytes) -> re.Match[bytes] | None:
+    """Where the events begin, in a file whose opening is damaged."""
+    for phase in islice(PHASE.finditer(data), 2):
+        if gaps := list(BEFORE_EVENT.finditer(data, max(0, phase.start() - NEARBY_BYTES), phase.end())):
+            return gaps[-1]
+    return None
+
+
+def _after_filler(data: bytes, position: int) -> int:
+    filler = FILLER.match(data, position)
     return filler.end() if filler else position
 
 
-def _ran_out(error: Exception) -> bool:
-    """Whether the value may only lack bytes that the next piece brings."""
-    longest_token = 32
-    return isinstance(error, json.JSONDecodeError) and (
-        error.msg.startswith("Unterminated") or error.pos > len(error.doc) - longest_token
-    )
-
-
-def _pieces(path: Path, size: int) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        if not file.peek(2).startswith(GZIP_MAGIC):
-            yield from iter(lambda: file.read(size), b"")
-            return
-        piece = bytearray()
-        # A broken archive ends the data early, which the caller reports as a cut-off trace.
-        with gzip.open(file) as unpacked, suppress(EOFError, zlib.error, gzip.BadGzipFile):
-            while block := unpacked.read1(size):
-                piece += block
-                if len(piece) >= size:
-                    yield bytes(piece)
-                    piece.clear()
-        yield bytes(piece)
+def _checked(data: bytes) -> bytes:
+    """The decoder skips a key that it does not know, so a garbled one would change its event in silence."""
+    return data if data.isascii() else data.decode().encode()

@@ -1,33 +1,56 @@
 """Read-only access to SQLite files whose tables and columns vary by version."""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from reportgen import units
+from reportgen.errors import ReportgenError
+from reportgen.readers.journal import Warn, refuse
+
+T = TypeVar("T")
+Row = tuple[Any, ...]
+
 ROWS_PER_FETCH = 50_000
+MAGIC = b"SQLite format 3\0"
+HEADER_BYTES = 100
+DAMAGE = (sqlite3.DatabaseError, UnicodeDecodeError)  # SQLite's message may quote the damaged bytes
 
 
 class Database:
-    """A missing table has no rows, and a missing column is null. `a|b` names a column's spellings."""
+    """A missing or damaged table has no rows, and a missing column is null. `a|b` names a column's spellings."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: sqlite3.Connection, warn: Warn) -> None:
+        self._connection, self._warn = connection, warn
+        self.is_whole = True  # in the tables read so far
 
-    def rows(self, table: str, *columns: str) -> list[tuple[Any, ...]]:
-        return self._select(table, columns, "{}", "1").fetchall()
+    def rows(self, table: str, *columns: str) -> list[Row]:
+        return [row for rows in self._fetch(table, columns, "{}", "1", list) for row in rows]
 
     def integers(self, table: str, where: str = "1", /, **columns: str) -> pa.Table:
         """The columns as 64-bit integers, under the names of the keywords."""
-        cursor = self._select(table, tuple(columns.values()), "CAST({} AS INTEGER)", where)
         schema = pa.schema(dict.fromkeys(columns, pa.int64()))
-        batches = []
-        while rows := cursor.fetchmany(ROWS_PER_FETCH):
-            batches.append(pa.record_batch(list(zip(*rows, strict=True)), schema=schema))
+
+        def batch(rows: list[Row]) -> pa.RecordBatch:
+            return pa.record_batch(list(zip(*rows, strict=True)), schema=schema)
+
+        batches = self._fetch(table, tuple(columns.values()), "CAST({} AS INTEGER)", where, batch)
         return pa.Table.from_batches(batches, schema).combine_chunks()
+
+    def _fetch(
+        self, table: str, columns: tuple[str, ...], form: str, where: str, pack: Callable[[list[Row]], T]
+    ) -> list[T]:
+        try:
+            cursor = self._select(table, columns, form, where)
+            return [pack(rows) for rows in iter(lambda: cursor.fetchmany(ROWS_PER_FETCH), [])]
+        except DAMAGE:
+            self.is_whole = False
+            self._warn(f"lost its table {table}, which is damaged")
+            return []
 
     def _select(self, table: str, columns: tuple[str, ...], form: str, where: str) -> sqlite3.Cursor:
         described = self._connection.execute("SELECT lower(name) FROM pragma_table_info(?)", (table,))
@@ -44,9 +67,47 @@ class Database:
 
 
 @contextmanager
-def open_database(path: Path) -> Iterator[Database]:
+def open_database(path: Path, warn: Warn = refuse) -> Iterator[Database]:
+    size, stated_size = path.stat().st_size, _stated_size(path)
     # Without `immutable`, SQLite may leave lock and journal files beside the input.
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as connection:
         connection.text_factory = lambda data: data.decode(errors="replace")
-        connection.execute("SELECT count(*) FROM sqlite_master")
-        yield Database(connection)
+        cut = (
+            f"is cut off after {units.size(size)} of {units.size(stated_size)}" if size < stated_size else ""
+        )
+        try:
+            if cut:  # SQLite opens a file that is shorter than its header says only in this mode
+                connection.execute("PRAGMA writable_schema = ON")
+            connection.execute("SELECT count(*) FROM sqlite_master")
+        except DAMAGE as error:
+            raise ReportgenError(f"it {cut}" if cut else "its list of tables is damaged") from error
+        if cut:
+            warn(cut)
+        if log := _unmerged_log(path):
+            warn(
+                f"may be incomplete, as the changes in {log} are not merged into it; close the program "
+                "that has it open, or run: sqlite3 FILE 'PRAGMA wal_checkpoint'"
+            )
+        yield Database(connection, warn)
+
+
+def _stated_size(path: Path) -> int:
+    with path.open("rb") as file:
+        header = file.read(HEADER_BYTES)
+    if not header:
+        raise ReportgenError("it is empty")
+    if not MAGIC.startswith(header[: len(MAGIC)]):
+        raise ReportgenError("it is not a SQLite database")
+    if len(header) < HEADER_BYTES:
+        raise ReportgenError("it is cut off within its header")
+    page_bytes, pages = int.from_bytes(header[16:18]), int.from_bytes(header[28:32])
+    return pages * (1 << 16 if page_bytes == 1 else page_bytes)
+
+
+def _unmerged_log(path: Path) -> str | None:
+    """A log that is done with is empty, or starts with zeros."""
+    for name in (f"{path.name}-wal", f"{path.name}-journal"):
+        with suppress(OSError), path.with_name(name).open("rb") as log:
+            if any(log.read(8)):
+                return name
+    return None

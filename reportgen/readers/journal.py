@@ -18,7 +18,21 @@ Section = TypeVar("Section", bound=Sized)
 Warn = Callable[[str], None]
 Reader = Callable[[Path, Warn], T]
 
-DAMAGE = (ReportgenError, OSError, ValueError, OverflowError, sqlite3.Error, msgspec.MsgspecError)
+DAMAGE = (
+    ReportgenError,
+    OSError,
+    ValueError,
+    OverflowError,
+    RecursionError,
+    sqlite3.Error,
+    pa.ArrowException,
+    msgspec.MsgspecError,
+)
+
+
+def refuse(message: str) -> None:
+    """The Warn of a reader that needs all of its file."""
+    raise ReportgenError(f"it {message}")
 
 
 class Journal:
@@ -34,10 +48,10 @@ class Journal:
         """What the reader makes of the file, or None and a warning if the file is beyond use."""
         try:
             result = reader(path, lambda message: self.warn(path, message))
-        except (*DAMAGE, pa.ArrowException) as error:
-            # The text of an OSError holds the absolute path.
-            cause = error.strerror if isinstance(error, OSError) and error.strerror else error
-            self.warn(path, f"cannot be read: {cause}")
+        except DAMAGE as error:
+            if isinstance(error, MemoryError):  # Arrow's own, which says nothing of the file
+                raise
+            self.warn(path, f"cannot be read: {_cause(error)}")
             return None
         self._used[path] = None
         return result
@@ -60,6 +74,9 @@ class Journal:
                 self.pass_over(others, f"the same data was read from {paths[0].name}")
             return section
         return max(partial, key=len, default=None)
+
+    def has_read(self, path: Path) -> bool:
+        return path in self._used
 
     def warn(self, path: Path, message: str) -> None:
         self._warnings.append(Notice(self._label(path), message))
@@ -91,3 +108,13 @@ class Journal:
 
     def _label(self, path: Path) -> str:
         return posixpath.normpath(posixpath.join(self._prefix, self._relative(path)))
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror  # its full text holds the absolute path
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply"
+    if isinstance(error, OverflowError):
+        return "it holds a number that is out of range"
+    return str(error)

@@ -113,7 +113,9 @@ def test_each_device_of_a_database_is_a_capture_and_the_input_stays_untouched(tm
 def test_a_damaged_file_falls_to_its_twin(tmp_path):
     analysis = {"StepTraceTime": ["step computing", ("", 7.0)]}
     files = {"step_trace_time.csv": "", "analysis.db": analysis}
-    capture = rank(tmp_path, files | {"ascend_pytorch_profiler.db": {}, "kernel_details.csv": KERNELS})
+    capture = rank(
+        tmp_path, files | {"ascend_pytorch_profiler.db": {"TASK": ["startNs"]}, "kernel_details.csv": KERNELS}
+    )
     assert list(capture.step_summary[["step", "computing_us"]].iloc[0]) == [UNMARKED_STEP, 7]
     assert list(capture.kernels.start_ns) == [1736412474730135222]
     assert [notice.path for notice in capture.warnings] == [f"{tmp_path.name}/{OUTPUT}/step_trace_time.csv"]

@@ -15,9 +15,10 @@ class Event(Struct):
 
 
 EVENTS = [
-    {"name": f'算子 {i} }}, {{"x": ]', "ts": i, "args": {"of": [{"a": 1}, {"b": 2}]}} for i in range(20)
+    {"ph": "X", "name": f'算子 {i} }}, {{"x": ]', "ts": i, "args": {"of": [{"a": 1}, {"b": 2}]}}
+    for i in range(20)
 ]
-PLAIN = [{"name": f"op{i}", "ts": i, "args": {"a": [1]}} for i in range(20)]
+PLAIN = [{"ph": "X", "name": f"op{i}", "ts": i, "args": {"a": [1]}} for i in range(20)]
 
 
 @pytest.fixture(params=[7, 300, 1 << 20])

@@ -12,14 +12,17 @@ from reportgen.readers.ascend.comm_json import (
     Times,
     is_total,
     millionths,
+    natural,
     report_invalid,
     summable,
     timed_op,
+    transport_of,
 )
 from reportgen.readers.ascend.names import comm_kind, step_number
 from reportgen.readers.ascend.ops import Link, Op
 from reportgen.readers.database import Database, open_database
 from reportgen.readers.journal import Warn
+from reportgen.readers.values import known, text, whole
 
 STEP_TIMES = {
     "computing_us": "computing",
@@ -37,17 +40,17 @@ OP_TRAFFIC = ("transport_type|band_type", "transit_size", "transit_time")
 
 
 def read_steps(path: Path, warn: Warn) -> pa.Table:
-    with open_database(path) as database:
+    with open_database(path, warn) as database:
         return step_table(database, "StepTraceTime", device="deviceId")
 
 
 def read_ops(path: Path, warn: Warn) -> list[Op]:
-    with open_database(path) as database:
+    with open_database(path, warn) as database:
         return [op for _, op in ranked_ops(database, "CommAnalyzer", warn)]
 
 
 def read_links(path: Path, warn: Warn) -> list[Link]:
-    with open_database(path) as database:
+    with open_database(path, warn) as database:
         return matrix_links(database, "CommAnalyzerMatrix", warn, positional=True)
 
 
@@ -56,8 +59,10 @@ def step_table(database: Database, table: str, **labels: str) -> pa.Table:
     names = ["step", *STEP_TIMES, *labels]
     rows = database.rows(table, "step", *STEP_TIMES.values(), *labels.values())
     values = {name: [row[position] for row in rows] for position, name in enumerate(names)}
-    columns = {name: pa.array(map(_number, values[name]), pa.float64()) for name in names}
-    columns |= {name: columns[name].cast(pa.int64()) for name in labels}
+    columns = {name: pa.array(map(_number, values[name]), pa.float64()) for name in STEP_TIMES}
+    columns |= {
+        name: pa.array([known(whole(value)) for value in values[name]], pa.int64()) for name in labels
+    }
     columns["step"] = pa.array(map(step_number, values["step"]), pa.int64())
     if "type" in labels:
         columns["type"] = pa.array(map(str, values["type"]), pa.string())
@@ -79,7 +84,7 @@ def ranked_ops(database: Database, prefix: str, warn: Warn) -> list[tuple[Any, O
             continue
         try:
             recorded = Times(float(start_us), float(elapse_ms), *map(_number, times))
-            op = timed_op(name, _text(group), None if step is None else step_number(step), recorded)
+            op = timed_op(name, text(group), None if step is None else step_number(step), recorded)
             _add_traffic(op, traffic[row[: len(OP_KEY)]])
             ops.append((rank, op))
         except INVALID:
@@ -96,7 +101,7 @@ def _add_traffic(op: Op, rows: list[tuple[Any, ...]]) -> None:
             transfers[transport] = (str(transport), size, millionths(float(transit_ms)))
             if _number(count):
                 packet, total_ns = millionths(float(packet_mb)), millionths(float(total_ms))
-                op.packets.append((str(transport), packet, int(count), total_ns))
+                op.packets.append((str(transport), packet, natural(count), total_ns))
     op.transfers = list(transfers.values())
 
 
@@ -108,25 +113,28 @@ def matrix_links(database: Database, table: str, warn: Warn, positional: bool) -
     ):
         label = str(label).partition("@")[0]
         try:
-            ends = int(float(src)), int(float(dst))
+            ends = natural(src), natural(dst)
             moved = millionths(float(size_mb)), millionths(float(transit_ms))
         except INVALID:
             invalid.append(label)
             continue
         link = Link(
-            step_number(step), _text(group), comm_kind(label), *ends, positional, _text(transport), *moved
+            step_number(step),
+            text(group),
+            comm_kind(label),
+            *ends,
+            positional,
+            transport_of(transport),
+            *moved,
         )
-        rows.append(MatrixRow(label, _text(op_name), link))
+        rows.append(MatrixRow(label, text(op_name), link))
     report_invalid(invalid, warn)
     return summable(rows)
 
 
-def _text(value: object) -> str | None:
-    return None if value in (None, "") else str(value)
-
-
 def _number(value: Any) -> float | None:
     try:
-        return float(value)
+        number = float(value)
     except (TypeError, ValueError):
         return None
+    return number if abs(number) < 1e15 else None

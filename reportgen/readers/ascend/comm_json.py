@@ -3,21 +3,24 @@
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct, field
 
 from reportgen.model.capture import UNMARKED_STEP
-from reportgen.readers.ascend.names import comm_kind, step_number
+from reportgen.readers.ascend.names import NO_ID, comm_kind, step_number
 from reportgen.readers.ascend.ops import Link, Op, correct_kinds
-from reportgen.readers.journal import Warn
-from reportgen.readers.json_file import read_json
+from reportgen.readers.journal import Warn, refuse
+from reportgen.readers.json_file import read_members
+from reportgen.readers.json_salvage import salvage
+from reportgen.readers.values import LATEST_NS, UNKNOWN, text, whole
 from reportgen.units import counted
 
 TOTAL = "total"
+DAMAGED = Raw(b"null")
 PICK = re.compile(r"-(top\d+|middle|bottom\d+)$")
-INVALID = (msgspec.DecodeError, ValueError, TypeError, OverflowError)
+INVALID = (msgspec.DecodeError, ValueError, TypeError, OverflowError, RecursionError)
 
 
 class Times(Struct, gc=False):
@@ -75,8 +78,19 @@ def millionths(value: float) -> int:
     return round(value * 1e6)
 
 
+def natural(value: object) -> int:
+    """A rank or a count."""
+    if not UNKNOWN < (number := whole(value)) < NO_ID:
+        raise ValueError(f"{value} is not a rank or a count")
+    return number
+
+
+def transport_of(name: object) -> str | None:
+    return (text(name) or "").upper() or None
+
+
 def timed_op(name: str, group: str | None, step: int | None, times: Times) -> Op:
-    if not 0 <= times.start_us < 8e15 or times.elapse_ms < 0:
+    if not 0 <= times.start_us < LATEST_NS / 1000 or times.elapse_ms < 0:
         raise ValueError("its times are out of range")
     whole_us = int(times.start_us)
     start_ns = whole_us * 1000 + round((times.start_us - whole_us) * 1000)
@@ -105,22 +119,31 @@ def report_invalid(names: list[str], warn: Warn) -> None:
         warn(f"lost {counted(len(names), 'record')} with missing or invalid values, first {names[0][:80]}")
 
 
-def entries(path: Path) -> Iterator[Entry]:
+def entries(path: Path, warn: Warn = refuse) -> Iterator[Entry]:
     """The ops of a file, below whichever of the group, step and p2p or collective levels it has."""
-    return _descend(read_json(path, dict[str, Raw]), None, None)
+    return _descend(read_members(path, Raw, warn), None, None)
 
 
-def _descend(level: dict[str, Raw], step: int | None, members: str | None) -> Iterator[Entry]:
+def _descend(level: dict[str, Any], step: int | None, members: str | None) -> Iterator[Entry]:
+    """A value is undecoded if it is whole, and otherwise what was salvaged of it."""
     for key, value in level.items():
-        if key.startswith("step"):
-            yield from _descend(_LEVEL.decode(value), step_number(key), members)
-        elif key in ("p2p", "collective"):
-            yield from _descend(_LEVEL.decode(value), step, members)
-        elif key.startswith("("):
-            yield from _descend(_LEVEL.decode(value), step, key)
+        is_step, is_group = key.startswith("step"), key.startswith("(")
+        if (is_step or is_group or key in ("p2p", "collective")) and (below := _level(value)) is not None:
+            yield from _descend(below, step_number(key) if is_step else step, key if is_group else members)
         elif not is_total(key):
             name, _, group = key.partition("@")
-            yield Entry(name, group or None, step, members, value)
+            yield Entry(name, group or None, step, members, value if isinstance(value, Raw) else DAMAGED)
+
+
+def _level(value: object) -> dict[str, Any] | None:
+    if not isinstance(value, Raw):
+        return value if isinstance(value, dict) else None
+    try:
+        return _LEVEL.decode(value)
+    except UnicodeDecodeError:
+        return salvage(bytes(value), msgspec.json.Decoder(Raw).decode)
+    except INVALID:
+        return None
 
 
 def decode_op(entry: Entry, value: Raw) -> Op:
@@ -131,13 +154,13 @@ def decode_op(entry: Entry, value: Raw) -> Op:
         if traffic.size_mb > 0:
             op.transfers.append((transport, millionths(traffic.size_mb), millionths(traffic.transit_ms)))
             for size_mb, (count, total_ms) in traffic.packets.items():
-                op.packets.append((transport, millionths(size_mb), count, millionths(total_ms)))
+                op.packets.append((transport, millionths(size_mb), natural(count), millionths(total_ms)))
     return op
 
 
 def read_ops(path: Path, warn: Warn) -> list[Op]:
     ops, invalid = [], []
-    for entry in entries(path):
+    for entry in entries(path, warn):
         try:
             ops.append(decode_op(entry, entry.value))
         except INVALID:
@@ -148,14 +171,14 @@ def read_ops(path: Path, warn: Warn) -> list[Op]:
 
 def read_links(path: Path, warn: Warn, positional: bool = True) -> list[Link]:
     rows, invalid = [], []
-    for entry in entries(path):
+    for entry in entries(path, warn):
         step = UNMARKED_STEP if entry.step is None else entry.step
         group, kind = entry.group or entry.members, comm_kind(entry.name)
         try:
             for ends, cell in _CELLS.decode(entry.value).items():
-                src, dst = map(int, ends.split("-"))
+                src, dst = map(natural, ends.split("-"))
                 moved = millionths(cell.size_mb), millionths(cell.transit_ms)
-                link = Link(step, group, kind, src, dst, positional, cell.transport, *moved)
+                link = Link(step, group, kind, src, dst, positional, transport_of(cell.transport), *moved)
                 rows.append(MatrixRow(entry.name, cell.op_name, link))
         except INVALID:
             invalid.append(entry.name)

@@ -9,8 +9,11 @@ from reportgen.readers.ascend.cluster import CLUSTER_FILES, ClusterSource
 from reportgen.readers.ascend.csv_files import KERNEL_COLUMNS
 from reportgen.readers.ascend.files import DESCRIPTIVE_ROLES, Files, is_slice, role_of
 from reportgen.readers.ascend.rank import RankSource
+from reportgen.readers.ascend.trace_events import is_ascend_trace
+from reportgen.readers.chrome_trace import PHASE
 from reportgen.readers.csv_table import has_columns
 from reportgen.readers.discovery import Folder, Found
+from reportgen.readers.json_file import has_json_name, head
 from reportgen.readers.step_trace.finder import holds_only_step_traces
 
 FRAMEWORK_OUTPUT = "ASCEND_PROFILER_OUTPUT"
@@ -27,9 +30,17 @@ def find_ascend(folder: Folder) -> Found:
         return _msprof_folder(folder)
     cluster = tuple(path for path in folder.files if path.name.lower() in CLUSTER_FILES)
     summaries = [ClusterSource(folder.label, folder.path, cluster)] if cluster else []
-    return replace(
-        _loose_files(folder, [path for path in folder.files if path not in cluster]), stand_ins=summaries
-    )
+    loose = _loose_files(folder, [path for path in folder.files if path not in cluster])
+    return replace(loose, stand_ins=summaries or ([] if loose.sources else _renamed_traces(folder)))
+
+
+def _renamed_traces(folder: Folder) -> list[RankSource]:
+    """`export_chrome_trace` writes under any name. Beside whole captures, such a file is a copy."""
+    return [
+        RankSource(folder.label_of(path.name), folder.path, folder.prefix, Files(trace=(path,)))
+        for path in folder.files
+        if has_json_name(path) and PHASE.search(start := head(path)) and is_ascend_trace(start)
+    ]
 
 
 def _holds_only_raw_data(folder: Folder) -> bool:

@@ -13,7 +13,9 @@ from reportgen.model.capture import Group, LayoutHints
 from reportgen.readers.ascend.names import NO_ID, group_hash
 from reportgen.readers.database import open_database
 from reportgen.readers.journal import Warn
-from reportgen.readers.json_file import read_json
+from reportgen.readers.json_file import fault_of, read_members
+from reportgen.readers.json_salvage import INVALID
+from reportgen.readers.values import LATEST_NS, UNKNOWN, text, whole
 
 FOLDER_STAMP = re.compile(r"(?:^|_)(\d{14})(\d{0,9})_(?:ascend_(?:pt|ms)|[A-Za-z0-9]+$)")
 FOLDER_HOST = re.compile(r"(.+)_\d+_\d{14,}_ascend_(?:pt|ms)")
@@ -63,28 +65,27 @@ class Identity:
 
     def read_info(self, path: Path, warn: Warn) -> None:
         self.read_name(path)
-        info = read_json(path, dict[str, Any])
+        info = read_members(path, Any, warn)
         self._note_rank(info.get("rank_id"))
         self._note_time(_at(info, "end_info").get("collectionTimeEnd"))
-        level = _at(info, "config", "experimental_config").get("_profiler_level")
-        self.level = str(level) if level else None
+        self.level = text(_at(info, "config", "experimental_config").get("_profiler_level"))
         for key, version in info.items():
             if key.endswith("_version") and isinstance(version, str) and version:
                 self.versions[key.removesuffix("_version")] = version
 
     def read_metadata(self, path: Path, warn: Warn) -> None:
-        self.metadata = read_json(path, dict[str, Any]) | self.metadata
+        self.metadata = read_members(path, Any, warn) | self.metadata
 
     def read_database(self, path: Path, warn: Warn) -> None:
         self.read_name(path)
-        with open_database(path) as database:
+        with open_database(path, warn) as database:
             for rank, device in database.rows("RANK_DEVICE_MAP", "rankId", "deviceId"):
                 if (number := _id(device)) is not None:
                     self.mapped_ranks[number] = _id(rank)
                 else:
                     self._note_rank(rank)
             for (host,) in database.rows("HOST_INFO", "hostName"):
-                self.host = self.host or (str(host) if host else None)
+                self.host = self.host or text(host)
             for (end_ns,) in database.rows("SESSION_TIME_INFO", "endTimeNs"):
                 self._note_time(end_ns)
             self.device_names = {
@@ -94,16 +95,16 @@ class Identity:
                 if str(value).startswith(("{", "true")):
                     try:
                         self.metadata.setdefault(name, msgspec.json.decode(value))
-                    except msgspec.DecodeError as error:
-                        warn(f"lost its metadata {name}: {error}")
+                    except INVALID as error:
+                        warn(f"lost its metadata {name}, which {fault_of(error)}")
 
     def read_device_file(self, path: Path, warn: Warn) -> None:
         """msprof's `info.json.<device>` or `end_info.<device>`."""
-        info = read_json(path, dict[str, Any])
+        info = read_members(path, Any, warn)
         self._note_time(info.get("collectionTimeEnd"))
-        if path.name.startswith("info"):
-            self.device_ranks[int(path.suffix[1:])] = _id(info.get("rank_id"))
-            self.host = self.host or str(info.get("hostname") or "") or None
+        if path.name.lower().startswith("info"):
+            self.device_ranks[whole(path.suffix[1:])] = _id(info.get("rank_id"))
+            self.host = self.host or text(info.get("hostname"))
 
     def ranks(self, devices: list[int | None]) -> list[int | None]:
         """A rank for each device, given busiest first. No rank is given twice."""
@@ -130,9 +131,7 @@ class Identity:
     @property
     def tuning(self) -> dict[str, str]:
         variables = _at(self.metadata, "ENV_VARIABLES")
-        return {
-            name: str(variables[name]) for name in TUNING_VARIABLES if variables.get(name) not in (None, "")
-        }
+        return {name: value for name in TUNING_VARIABLES if (value := text(variables.get(name)))}
 
     @property
     def hints(self) -> LayoutHints:
@@ -150,11 +149,9 @@ class Identity:
         self.rank = _first(self.rank, _id(value))
 
     def _note_time(self, value: object) -> None:
-        if self.captured_at_ns is None and str(value).isdecimal():
-            stamp = int(str(value))
+        if self.captured_at_ns is None and (stamp := whole(value)) > 0:
             # msprof writes microseconds where the frameworks write nanoseconds.
-            stamp *= 1000 if stamp < 10**17 else 1
-            self.captured_at_ns = stamp if 0 < stamp < 2**63 else None
+            self.captured_at_ns = stamp * 1000 if stamp < LATEST_NS // 1000 else stamp
 
 
 def _rank_of(device: int | None, ranks: dict[int, int | None]) -> int | None:
@@ -162,12 +159,10 @@ def _rank_of(device: int | None, ranks: dict[int, int | None]) -> int | None:
 
 
 def _group(group_id: str, entry: dict[str, Any]) -> Group:
-    role = entry.get("group_name")
-    try:
-        ranks = msgspec.convert(entry.get("global_ranks"), tuple[int, ...], strict=False)
-    except msgspec.ValidationError:
-        ranks = ()
-    return Group(group_hash(group_id), str(role) if role else None, ranks or None)
+    listed = entry.get("global_ranks")
+    ranks = tuple(map(whole, listed)) if isinstance(listed, list) else ()
+    is_valid = ranks and all(UNKNOWN < rank < NO_ID for rank in ranks)
+    return Group(group_hash(group_id), text(entry.get("group_name")), ranks if is_valid else None)
 
 
 def _at(tree: dict[str, Any], *keys: str) -> dict[str, Any]:
@@ -179,8 +174,7 @@ def _at(tree: dict[str, Any], *keys: str) -> dict[str, Any]:
 
 
 def _id(value: object) -> int | None:
-    text = str(value).strip()
-    return int(text) if text.isdecimal() and int(text) < NO_ID else None
+    return number if UNKNOWN < (number := whole(value)) < NO_ID else None
 
 
 def _first(*values: int | None) -> int | None:

@@ -1,10 +1,7 @@
 """The profiler's own database of tasks, host calls and memory."""
 
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from sqlite3 import DatabaseError
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,43 +9,61 @@ import pyarrow.compute as pc
 
 from reportgen.readers.ascend import names
 from reportgen.readers.ascend.ops import Op
+from reportgen.readers.ascend.string_ids import Strings
 from reportgen.readers.ascend.timeline import Timeline, find_peers
 from reportgen.readers.columns import integers, lookup, paired, stack, translate, with_columns
 from reportgen.readers.database import Database, open_database
 from reportgen.readers.journal import Warn
+from reportgen.readers.values import LATEST_NS, text, whole
 from reportgen.units import counted
-
-T = TypeVar("T")
 
 SPAN = {"start_ns": "startNs", "end_ns": "endNs"}
 
 
 def read_timeline(path: Path, warn: Warn) -> Timeline:
-    with open_database(path) as database:
+    with open_database(path, warn) as database:
         tables = _Tables(database, warn)
-
-        def section(what: str, read: Callable[[], T]) -> T | None:
-            try:
-                return read()
-            except DatabaseError as error:
-                warn(f"lost its {what}: {error}")
-                return None
-
-        ops, tasks = section("communication", tables.communication) or ([], None)
-        return Timeline(
-            kernels=section("kernels", tables.kernels),
+        ops, tasks = tables.communication()
+        timeline = Timeline(
+            kernels=tables.kernels(),
             ops=ops,
             tasks=tasks,
-            host_ops=section("host operators", tables.host_ops),
-            autograd_links=section("autograd links", tables.autograd_links),
-            passes=section("pipeline passes", tables.passes),
-            step_marks=section("step marks", tables.step_marks),
+            host_ops=tables.host_ops(),
+            autograd_links=tables.autograd_links(),
+            passes=tables.passes(),
+            step_marks=tables.step_marks(),
         )
+    if not timeline and timeline.host_ops and database.is_whole:
+        warn(timeline.lack)
+    return timeline
 
 
 def read_memory(path: Path, warn: Warn) -> pa.Table | None:
-    with open_database(path) as database:
-        return _Tables(database, warn).memory()
+    with open_database(path, warn) as database:
+        allocators = database.integers(
+            "MEMORY_RECORD",
+            component="component",
+            time_ns="timestamp|timeStamp|time_stamp",
+            allocated_bytes="totalAllocated|total_allocated",
+            reserved_bytes="totalReserved|total_reserved",
+            device="deviceId|device_id",
+        )
+        strings = Strings(database)
+        allocators = with_columns(
+            allocators, component=strings.names(allocators["component"]).cast(pa.string())
+        )
+        samples = database.integers(
+            "NPU_MEM", component="type", time_ns="timestampNs", reserved_bytes="hbm", device="deviceId"
+        )
+        kinds = strings.enum("ENUM_MEMORY")
+        app = translate(samples["component"], lambda key: "APP" if kinds(key) == "app" else None, pa.string())
+        tables = (allocators, with_columns(samples, component=app))
+        return stack(
+            [
+                rows.filter(pc.and_(rows["component"].is_valid(), rows["time_ns"].is_valid()))
+                for rows in tables
+            ]
+        )
 
 
 class _Tables:
@@ -56,6 +71,8 @@ class _Tables:
 
     def __init__(self, database: Database, warn: Warn) -> None:
         self._database, self._warn = database, warn
+        self._strings = Strings(database)
+        self._step_names = self._strings.steps()
 
     def kernels(self) -> pa.Table:
         texts = {
@@ -68,7 +85,7 @@ class _Tables:
         }
         info = self._database.integers("COMPUTE_TASK_INFO", task="globalTaskId", **texts)
         tasks, info = self._tasks_of(info, "kernel")
-        columns = {name: self._text(info[name]) for name in texts}
+        columns = {name: self._strings.names(info[name]) for name in texts}
         mac_time, cycles = self._counters(tasks["task"], "mac_time", "aic_total_cycles")
         columns["core"] = names.core_kinds(mac_time, cycles, columns["core"].cast(pa.string()))
         return with_columns(tasks, **columns, **self._launches(tasks["connection"]))
@@ -87,13 +104,13 @@ class _Tables:
         of_tasks = lookup(rows["connection"], self._tasks["connection"], self._tasks["device"])
         rows = with_columns(
             rows,
-            name=self._text(rows["name"]),
-            group=self._hashes(rows["group"]),
-            lane=self._text(rows["group"]),
+            name=self._strings.names(rows["name"]),
+            group=self._strings.hashes(rows["group"]),
+            lane=self._strings.names(rows["group"]),
             device=pc.coalesce(rows["device"], of_tasks),
             **self._launches(rows["connection"]),
         )
-        data_types = self._enum("ENUM_HCCL_DATA_TYPE")
+        data_types = self._strings.enum("ENUM_HCCL_DATA_TYPE")
         pairs = self._database.rows("COMMUNICATION_OP", "opId", "startNs", "opConnectionId")
         pair_names = {(op, start_ns): str(pair) for op, start_ns, pair in pairs if pair not in (None, "")}
         ops = [
@@ -129,9 +146,14 @@ class _Tables:
             src="srcRank",
             dst="dstRank",
         )
-        types = translate(info["type"], lambda key: names.task_type(self._string(key) or ""), pa.string())
+        types = translate(
+            info["type"], lambda key: names.task_type(self._strings.get(key) or ""), pa.string()
+        )
         tasks, info = self._tasks_of(with_columns(info, type=types).filter(types.is_valid()), None)
-        transports, links = self._enum("ENUM_HCCL_TRANSPORT_TYPE"), self._enum("ENUM_HCCL_LINK_TYPE")
+        transports, links = (
+            self._strings.enum("ENUM_HCCL_TRANSPORT_TYPE"),
+            self._strings.enum("ENUM_HCCL_LINK_TYPE"),
+        )
         on_chip = translate(info["link"], lambda key: names.task_transport(None, links(key)), pa.string())
         stated = translate(
             info["transport"], lambda key: names.task_transport(transports(key), None), pa.string()
@@ -144,7 +166,7 @@ class _Tables:
             tasks,
             op=op,
             sibling=op,
-            group=self._hashes(info["group"]),
+            group=self._strings.hashes(info["group"]),
             plane=names.known_ids(info["plane"]).fill_null(0),
             bytes=pc.if_else(pc.less(info["bytes"], 0), None, info["bytes"]),
             transport=pc.coalesce(on_chip, stated),
@@ -159,7 +181,7 @@ class _Tables:
         tables = [
             with_columns(
                 calls.select(list(SPAN)),
-                name=self._text(calls["name"]),
+                name=self._strings.names(calls["name"]),
                 thread=_thread(calls["thread"]),
                 kind=pa.DictionaryArray.from_arrays(np.full(len(calls), kind, np.int8), kinds),
             )
@@ -182,50 +204,27 @@ class _Tables:
         """What msprof-analyze's `pp_chart` adds to the database."""
         rows = self._database.integers("StepTaskInfo", **SPAN)
         labels = pa.array(
-            [str(name or "") for (name,) in self._database.rows("StepTaskInfo", "name")], pa.string()
+            [text(name) or "" for (name,) in self._database.rows("StepTaskInfo", "name")], pa.string()
         )
         directions = translate(labels, _pass_direction, pa.string())
         return self._valid(with_columns(rows, name=labels, direction=directions), "StepTaskInfo")
 
     def step_marks(self) -> pa.Table:
         """STEP_TIME, and the framework's own mark for each step that is not in it."""
-        listed = self._database.integers("STEP_TIME", step="id", **SPAN).drop_null()
+        listed = self._valid(self._database.integers("STEP_TIME", step="id", **SPAN).drop_null(), "STEP_TIME")
         ops = self._framework_ops
         marks = ops.filter(pc.is_in(ops["name"], pa.array(self._step_names, pa.int64())))
         steps = translate(marks["name"], self._step_names.get, pa.int64())
         marks = with_columns(marks, step=steps).select(listed.column_names)
         return pa.concat_tables([listed, marks.filter(pc.invert(pc.is_in(steps, listed["step"])))])
 
-    def memory(self) -> pa.Table | None:
-        allocators = self._database.integers(
-            "MEMORY_RECORD",
-            component="component",
-            time_ns="timestamp|timeStamp|time_stamp",
-            allocated_bytes="totalAllocated|total_allocated",
-            reserved_bytes="totalReserved|total_reserved",
-            device="deviceId|device_id",
-        )
-        allocators = with_columns(allocators, component=self._text(allocators["component"]).cast(pa.string()))
-        samples = self._database.integers(
-            "NPU_MEM", component="type", time_ns="timestampNs", reserved_bytes="hbm", device="deviceId"
-        )
-        kinds = self._enum("ENUM_MEMORY")
-        app = translate(samples["component"], lambda key: "APP" if kinds(key) == "app" else None, pa.string())
-        tables = (allocators, with_columns(samples, component=app))
-        return stack(
-            [
-                rows.filter(pc.and_(rows["component"].is_valid(), rows["time_ns"].is_valid()))
-                for rows in tables
-            ]
-        )
-
     def _spans(self, table: str, where: str = "1", /, **columns: str) -> pa.Table:
         return self._valid(self._database.integers(table, where, **SPAN, **columns), table)
 
     def _valid(self, rows: pa.Table, table: str) -> pa.Table:
-        valid = rows.filter(
-            pc.and_(pc.greater(rows["end_ns"], 0), pc.less_equal(rows["start_ns"], rows["end_ns"]))
-        )
+        starts, ends = integers(rows["start_ns"]), integers(rows["end_ns"])
+        sound = (starts >= 0) & (starts <= ends) & (ends > 0) & (ends < LATEST_NS)
+        valid = rows if sound.all() else rows.filter(sound)
         if len(valid) < len(rows):
             self._warn(
                 f"lost {counted(len(rows) - len(valid), 'row')} of {table} with no valid start and end"
@@ -244,7 +243,7 @@ class _Tables:
         return self._tasks.filter(rows.is_valid()), info.take(rows.drop_null())
 
     def _counters(self, tasks: pa.Array, *counters: str) -> list[pa.Array]:
-        keys = [self._keys(counter) for counter in counters]
+        keys = [self._strings.keys_of(counter) for counter in counters]
         wanted = ", ".join(str(key) for spellings in keys for key in spellings)
         rows = self._database.integers(
             "TASK_PMU_INFO", f"name IN ({wanted})", task="globalTaskId", name="name", value="value"
@@ -255,7 +254,9 @@ class _Tables:
     @cached_property
     def _framework_ops(self) -> pa.Table:
         types = [
-            str(int(key)) for key, name in self._database.rows("ENUM_API_TYPE", "id", "name") if name == "op"
+            str(whole(key))
+            for key, name in self._database.rows("ENUM_API_TYPE", "id", "name")
+            if name == "op"
         ]
         where = f"type IN ({', '.join(types)})" if types else "1"
         return self._spans("PYTORCH_API", where, name="name", thread="globalTid", link="connectionId")
@@ -271,51 +272,9 @@ class _Tables:
         )
 
     def _launches(self, connections: pa.Array) -> dict[str, pa.Array]:
-        try:
-            calls = self._connected_ops
-        except DatabaseError:  # reported with the host operators; the device's work stands without them
-            return dict.fromkeys(("launch_ns", "launch_thread"), pa.nulls(len(connections), pa.int64()))
+        calls = self._connected_ops
         launches = lookup(connections, calls["connection"], calls)
         return {"launch_ns": launches["start_ns"], "launch_thread": launches["thread"]}
-
-    @cached_property
-    def _strings(self) -> dict[int, str]:
-        rows = (
-            (key, str(value).strip('"'))
-            for key, value in self._database.rows("STRING_IDS", "id", "value")
-            if value
-        )
-        return {key: text for key, text in rows if text not in ("", "N/A")}
-
-    @cached_property
-    def _string_arrays(self) -> tuple[pa.Array, pa.Array]:
-        return pa.array(self._strings.keys(), pa.int64()), pa.array(self._strings.values(), pa.string())
-
-    @cached_property
-    def _step_names(self) -> dict[int, int]:
-        marks = ((key, names.STEP_MARK.fullmatch(text)) for key, text in self._strings.items())
-        return {key: int(mark[1]) for key, mark in marks if mark}
-
-    def _string(self, key: int) -> str | None:
-        return self._strings.get(key)
-
-    def _keys(self, text: str) -> list[int]:
-        keys, texts = self._string_arrays
-        return list(keys.filter(pc.equal(texts, text)).to_pylist())
-
-    def _text(self, keys: pa.ChunkedArray) -> pa.Array:
-        known, texts = self._string_arrays
-        return pa.DictionaryArray.from_arrays(pc.index_in(keys.combine_chunks(), value_set=known), texts)
-
-    def _hashes(self, groups: pa.Array) -> pa.Array:
-        return translate(
-            groups, lambda key: (text := self._string(key)) and names.group_hash(text), pa.string()
-        )
-
-    def _enum(self, table: str) -> Callable[[int], str | None]:
-        """Older databases have no table for an enumeration, and keep its names with the other strings."""
-        members: dict[int, str] = dict(self._database.rows(table, "id", "name"))
-        return lambda key: members.get(key) or self._string(key)
 
 
 def _pass_direction(name: str) -> str:

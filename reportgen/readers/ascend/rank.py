@@ -197,6 +197,8 @@ def _read_text_timeline(files: Files, journal: Journal) -> Timeline:
     kernels = stack([part.kernels for part in listed]) or timeline.kernels
     timeline.kernels = with_launches(kernels, timeline.launches) if kernels else None
     timeline.ops = communication.join_ops(timeline.ops, [op for part in listed for op in part.ops])
+    if not timeline and files.trace and journal.has_read(files.trace[0]):
+        journal.warn(files.trace[0], timeline.lack)
     return timeline
 
 

@@ -27,6 +27,15 @@ class Timeline:
         """The number of device events."""
         return len(self.kernels or ()) + len(self.ops) + len(self.overlap or ())
 
+    @property
+    def lack(self) -> str:
+        """What to say of a file that gave a timeline with no device events."""
+        if not self.host_ops:
+            return "holds no device events"
+        return (
+            "holds host events but no device events; profile with ProfilerActivity.NPU among the activities"
+        )
+
 
 def find_peers(ops: list[Op], tasks: pa.Table) -> None:
     """The other end of a send or receive is the rank that its tasks exchange notifications with."""

@@ -1,26 +1,28 @@
 """One pass over a trace that keeps the events of interest as rows of integers."""
 
-from array import array
+import re
 from collections import defaultdict
 from decimal import Decimal
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
 from msgspec import Struct, field
 
 from reportgen.readers.ascend.names import message_bytes, task_transport
 from reportgen.readers.chrome_trace import ChromeTrace
 from reportgen.readers.journal import Warn
+from reportgen.readers.rows import Rows
+from reportgen.readers.values import UNKNOWN, span_ns, text, whole
 from reportgen.units import counted
 
 COMPUTE_TASKS = frozenset({"AI_CORE", "AI_VECTOR_CORE", "AI_CPU", "MIX_AIC", "MIX_AIV", "DSA_SQE"})
 IGNORED_CATEGORIES = frozenset({"python_function", "enqueue", "dequeue"})
 FLOW_CATEGORIES = ("async_npu", "fwdbwd")
 TRANSPORTS = ("SDMA", "RDMA", "LOCAL")
-UNKNOWN = -1
+SIGNS = re.compile(rb'"(Ascend Hardware|CANN|async_npu|torch_to_npu|HostToDevice|Task Type)"')
+# The framework's operators come first. Unlike Kineto's, they are in a bare list and have quoted times.
+FRAMEWORK_OPENING = re.compile(rb'\s*\[\s*\{(?=[^{}]*"ts"\s*:\s*")[^{}]*"cat"\s*:\s*"cpu_op"')
 
 Id = int | str
 Lane = tuple[Id, Id]
@@ -29,7 +31,7 @@ Lane = tuple[Id, Id]
 class _Args(Struct, gc=False):
     name: Any = None
     sort_index: Any = None
-    task_type: Any = field(name="Task Type", default=None)
+    task_type: str | int | None = field(name="Task Type", default=None)
     count: Any = None
     data_type: Any = None
     size: Any = field(name="size(Byte)", default=None)
@@ -40,36 +42,19 @@ class _Args(Struct, gc=False):
 
 
 class _Event(Struct, gc=False):
-    ph: str = ""
+    ph: str
     name: str = ""
     cat: str | None = None
     pid: Id = 0
     tid: Id = 0
     ts: Decimal | None = None
-    dur: float = 0.0
+    dur: float = -1.0
     id: Id | None = None
     args: _Args | None = None
 
 
-class Rows:
-    """A growing table of integers, at eight bytes a cell."""
-
-    def __init__(self, *columns: str) -> None:
-        self._settled = {name: array("q") for name in columns}
-        self._recent = array("q")
-        self.add = self._recent.fromlist
-
-    def settle(self) -> None:
-        """Moves the recent rows into columns, which the table can then use without a copy."""
-        for position, column in enumerate(self._settled.values()):
-            column.extend(self._recent[position :: len(self._settled)])
-        del self._recent[:]
-
-    def table(self) -> pa.Table:
-        """Hands the rows over, and keeps none."""
-        self.settle()
-        settled, self._settled = self._settled, {name: array("q") for name in self._settled}
-        return pa.table({name: np.frombuffer(column, np.int64) for name, column in settled.items()})
+def is_ascend_trace(head: bytes) -> bool:
+    return bool(SIGNS.search(head) or FRAMEWORK_OPENING.match(head))
 
 
 class TraceEvents:
@@ -89,7 +74,7 @@ class TraceEvents:
         self.flows = {(cat, end): Rows("id", "lane", "time_ns") for cat in FLOW_CATEGORIES for end in "sf"}
 
     def read(self, path: Path, warn: Warn) -> None:
-        invalid = 0
+        invalid, spans = 0, (self.framework_ops, self.kernels, self.communication, self.others)
         for events in ChromeTrace(path, _Event, warn):
             for event in events:
                 try:
@@ -100,15 +85,9 @@ class TraceEvents:
                         self._add_flow(event, event.cat)
                     elif event.ph == "M" and event.args:
                         self._add_metadata(event, event.args)
-                except (ValueError, TypeError, ArithmeticError):
+                except (ValueError, ArithmeticError):
                     invalid += 1
-            for rows in (
-                self.framework_ops,
-                self.kernels,
-                self.communication,
-                self.others,
-                *self.flows.values(),
-            ):
+            for rows in (*spans, *self.flows.values()):
                 rows.settle()
         if invalid:
             warn(f"lost {counted(invalid, 'event')} with no valid time")
@@ -117,10 +96,7 @@ class TraceEvents:
         args = event.args
         if args and args.task_type and args.task_type not in COMPUTE_TASKS:
             return
-        if event.ts is None or event.dur < 0:
-            raise ValueError
-        start_ns = int(event.ts * 1000)
-        end_ns = start_ns + round(event.dur * 1000)
+        start_ns, end_ns = span_ns(event.ts, event.dur)
         row = [self.lanes[event.pid, event.tid], self.names[event.name], start_ns, end_ns]
         if event.cat == "cpu_op":
             self.framework_ops.add(row)
@@ -132,23 +108,21 @@ class TraceEvents:
             self.others.add(row)
 
     def _add_flow(self, event: _Event, category: str) -> None:
-        if event.ts is None:
-            raise ValueError
         if rows := self.flows.get((category, event.ph)):
             # Ids are strings or integers too wide for a cell, and are only ever compared.
-            rows.add([hash(str(event.id)), self.lanes[event.pid, event.tid], int(event.ts * 1000)])
+            rows.add([hash(str(event.id)), self.lanes[event.pid, event.tid], span_ns(event.ts)[0]])
 
     def _add_metadata(self, event: _Event, args: _Args) -> None:
         if event.name == "process_name":
-            self.process_names[event.pid] = str(args.name)
+            self.process_names[event.pid] = text(args.name) or ""
         elif event.name == "thread_name":
-            self.lane_names[event.pid, event.tid] = str(args.name)
+            self.lane_names[event.pid, event.tid] = text(args.name) or ""
         elif event.name == "thread_sort_index":
             self.lane_order[event.pid, event.tid] = whole(args.sort_index)
 
 
 def _details(args: _Args) -> list[int]:
-    size = args.size if args.transport else message_bytes(whole(args.count), str(args.data_type))
+    size = args.size if args.transport else message_bytes(whole(args.count), text(args.data_type))
     transport = task_transport(args.transport, args.link)
     return [
         whole(size),
@@ -156,9 +130,3 @@ def _details(args: _Args) -> list[int]:
         whole(args.src),
         whole(args.dst),
     ]
-
-
-def whole(value: object) -> int:
-    """A count or an id, however it is written; UNKNOWN for anything else."""
-    text = str(value)
-    return int(text) if text.isdecimal() and len(text) < 19 else UNKNOWN

@@ -1,6 +1,5 @@
 """One pass over a trace that keeps the events of interest as rows of integers."""
 
-from array import array
 from collections import defaultdict
 from decimal import Decimal
 from enum import IntEnum
@@ -8,16 +7,14 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from msgspec import Raw, Struct, field
 
 from reportgen.readers.chrome_trace import ChromeTrace
 from reportgen.readers.journal import Warn
-from reportgen.readers.kineto.spans import Integers, SpanRows, Spans
+from reportgen.readers.kineto.spans import COLUMNS, Integers, Spans
+from reportgen.readers.rows import Rows
+from reportgen.readers.values import UNKNOWN, span_ns, whole
 from reportgen.units import counted
-
-UNKNOWN = -1
-LONGEST_US = 1e15
 
 
 class Role(IntEnum):
@@ -73,7 +70,7 @@ class Args(Struct, gc=False):
 
 
 class _Event(Struct, gc=False):
-    ph: str = ""
+    ph: str
     name: str = ""
     cat: str | None = None
     tid: int | str = 0
@@ -93,7 +90,7 @@ class Allocations(NamedTuple):
 
 
 class Trace(NamedTuple):
-    properties: dict[str, Any]
+    properties: dict[str, Any]  # with those of `distributedInfo` among them
     spans: Spans
     allocations: Allocations
     names: list[str]
@@ -119,17 +116,9 @@ def read_trace(path: Path, warn: Warn) -> Trace:
         collector.spans.settle()
     if invalid:
         warn(f"lost {counted(invalid, 'event')} with no valid time")
-    return collector.finish(trace.properties)
-
-
-def whole(value: object) -> int:
-    """A count or an id, however it is written; UNKNOWN for anything else."""
-    if value is None:
-        return UNKNOWN
-    if type(value) is int and 0 <= value < 10**18:
-        return value
-    text = str(value)
-    return int(text) if text.isdecimal() and len(text) < 19 else UNKNOWN
+    # Damage can move an entry into this block or out of it, so they are all looked up as one.
+    distributed = trace.properties.get("distributedInfo")
+    return collector.finish(trace.properties | (distributed if isinstance(distributed, dict) else {}))
 
 
 class _Threads(dict[int | str, int]):
@@ -143,7 +132,7 @@ class _Threads(dict[int | str, int]):
 
 class _Collector:
     def __init__(self) -> None:
-        self.spans, self._allocations = SpanRows(), array("q")
+        self.spans, self._allocations = Rows(*COLUMNS), Rows(*Allocations._fields)
         self._names: dict[str, int] = defaultdict(count().__next__)
         self._inputs: dict[tuple[bytes, bytes], int] = defaultdict(count().__next__)
         self._collectives: list[Args] = []
@@ -151,8 +140,7 @@ class _Collector:
         self._no_args = Args()
 
     def add_span(self, event: _Event, role: Role) -> None:
-        if event.ts is None or not 0 <= event.dur < LONGEST_US:
-            raise ValueError
+        start_ns, end_ns = span_ns(event.ts, event.dur)
         args = event.args or self._no_args
         inputs = self._inputs[bytes(args.dims), bytes(args.types)] if args.dims else UNKNOWN
         collective = UNKNOWN
@@ -160,7 +148,6 @@ class _Collector:
             collective = len(self._collectives)
             args.dims = args.types = Raw()  # these would keep the whole piece of the file alive
             self._collectives.append(args)
-        start_ns = int(event.ts * 1000)
         self.spans.add(
             [
                 UNKNOWN if args.rank is None else whole(args.rank),
@@ -168,7 +155,7 @@ class _Collector:
                 self._names[event.name],
                 whole(args.device) if role in DEVICE_ROLES else self._threads[event.tid],
                 start_ns,
-                start_ns + round(event.dur * 1000),
+                end_ns,
                 args.correlation or UNKNOWN,
                 inputs,
                 collective,
@@ -176,34 +163,21 @@ class _Collector:
         )
 
     def add_flow(self, event: _Event, role: Role) -> None:
-        if event.ts is None:
-            raise ValueError
         rank, thread = whole((event.args or self._no_args).rank), self._threads[event.tid]
-        time_ns = int(event.ts * 1000)
-        self.spans.add([rank, role, 0, thread, time_ns, time_ns, whole(event.id), UNKNOWN, UNKNOWN])
+        self.spans.add([rank, role, 0, thread, *span_ns(event.ts), whole(event.id), UNKNOWN, UNKNOWN])
 
     def add_allocation(self, event: _Event) -> None:
-        if event.ts is None:
-            raise ValueError
         args = event.args or self._no_args
         device = whole(args.memory_device) if whole(args.memory_type) > 0 else UNKNOWN
         totals = [UNKNOWN if total is None else total for total in (args.allocated, args.reserved)]
-        self._allocations.fromlist(
-            [whole(args.rank), device, int(event.ts * 1000), args.change or 0, *totals]
-        )
+        self._allocations.add([whole(args.rank), device, span_ns(event.ts)[0], args.change or 0, *totals])
 
     def finish(self, properties: dict[str, Any]) -> Trace:
-        spans = self.spans.spans()
-        allocations = Allocations(*_columns(self._allocations, len(Allocations._fields)))
-        base = str(properties.get("baseTimeNanoseconds"))
-        base_ns = int(base) if base.isdecimal() else 0
+        spans, allocations = Spans(self.spans.columns()), Allocations(**self._allocations.columns())
+        base_ns = whole(properties.get("baseTimeNanoseconds"))
         # Some tools write epoch times into a trace and leave its base in place.
-        if spans.size and 0 < base_ns < 2**62 and (spans.start_ns < base_ns // 2).mean() > 0.5:
+        if spans.size and base_ns > 0 and (spans.start_ns < base_ns // 2).mean() > 0.5:
             for times in (spans.start_ns, spans.end_ns, allocations.time_ns):
                 times += base_ns
         names = list(self._names) or [""]
         return Trace(properties, spans, allocations, names, list(self._inputs), self._collectives)
-
-
-def _columns(cells: "array[int]", width: int) -> Integers:
-    return np.frombuffer(cells, np.int64).reshape(-1, width).T

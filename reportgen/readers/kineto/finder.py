@@ -1,55 +1,65 @@
 """Recognises Kineto traces by their first bytes, whatever they are called."""
 
-import codecs
 import re
-import zlib
 from pathlib import Path
 
 from reportgen.model.capture import Notice
-from reportgen.readers.chrome_trace import GZIP_MAGIC
+from reportgen.readers import json_file
+from reportgen.readers.ascend.trace_events import is_ascend_trace
+from reportgen.readers.chrome_trace import PHASE
 from reportgen.readers.discovery import Folder, Found
+from reportgen.readers.json_salvage import by_byte, value_end
 from reportgen.readers.kineto.source import TraceSource
 
-HEAD_BYTES = 1 << 16
-TRACE_NAME = re.compile(r"trace\.json(\.gz)?$", re.IGNORECASE)
+TRACE_NAME = re.compile(r"(?<!step_)trace\.json$|^rank[-_]?\d.*\.json$|\.json\.gz$", re.IGNORECASE)
 HEADER = re.compile(rb'"(deviceProperties|distributedInfo|baseTimeNanoseconds)"\s*:')
 EVENT = re.compile(
     rb'"cat"\s*:\s*"(cpu_op|user_annotation|python_function|cuda_runtime|cuda_driver|gpu_mem\w+|ac2g)"'
-    rb'|"[Ee]xternal id"\s*:|"correlation"\s*:'
+    rb'|"[Ee]xternal id"\s*:|"correlation"\s*:|"labels"\s*:\s*"GPU \d|"name"\s*:\s*"thread \d+ \('
 )
-ASCEND = re.compile(rb'"(Ascend Hardware|CANN|async_npu|torch_to_npu|HostToDevice|Task Type)"')
 EXECUTION_TRACE = re.compile(rb'\A\{\s*"schema"\s*:.*"nodes"\s*:', re.DOTALL)
 ASCEND_FOLDERS = ("ASCEND_PROFILER_OUTPUT", "FRAMEWORK")
 
 
 def find_kineto(folder: Folder) -> Found:
-    sources, skipped = [], []
+    traces, damaged, skipped = [], [], []
     for path in folder.files:
-        head, label = _head(path), folder.label_of(path.name)
-        # An empty or unreadable file can only be known by its name. Reading it will say what is wrong.
-        if _is_kineto(head) or (not head and TRACE_NAME.search(path.name)):
-            sources.append(TraceSource(label, path))
-        elif EXECUTION_TRACE.match(head):
-            skipped.append(Notice(label, "is an execution trace, which holds no timings"))
+        head = json_file.head(path)
+        if _is_kineto(head.lstrip(), path):
+            traces.append(path)
+        elif EXECUTION_TRACE.match(head.lstrip()):
+            skipped.append(
+                Notice(folder.label_of(path.name), "is an execution trace, which holds no timings")
+            )
+        elif not _is_sound(head):
+            damaged.append(path)
+    # A file that is damaged from its start can only be known by its name. Reading it will say what is wrong.
+    namesakes = set(map(_without_numbers, traces))
+    traces += [
+        path for path in damaged if TRACE_NAME.search(path.name) or _without_numbers(path) in namesakes
+    ]
+    sources = [TraceSource(folder.label_of(path.name), path) for path in sorted(traces)]
     covered = [child for name, child in folder.folders.items() if name in ASCEND_FOLDERS]
     return Found(sources, skipped=skipped, covered=covered)
 
 
-def _is_kineto(head: bytes) -> bool:
-    if not head.startswith(b"{") or ASCEND.search(head):
+def _is_kineto(head: bytes, path: Path) -> bool:
+    # A log, a script or an archive may quote a trace.
+    if not (head.startswith((b"{", b"[")) or json_file.has_json_name(path)) or is_ascend_trace(head):
         return False
-    if b'"traceEvents"' in head:
-        return bool(HEADER.search(head) or EVENT.search(head))
+    if b'"traceEvents"' in head or PHASE.search(head):
+        return bool(HEADER.search(head) or EVENT.search(head) or ".pt.trace." in path.name)
     # The groups of a large job can push the events beyond the head.
     return bool(HEADER.search(head)) and (b'"schemaVersion"' in head or b'"pg_config"' in head)
 
 
-def _head(path: Path) -> bytes:
+def _is_sound(head: bytes) -> bool:
+    """Whether the file is JSON as far as its head goes."""
     try:
-        with path.open("rb") as file:
-            head = file.read(HEAD_BYTES)
-        if head.startswith(GZIP_MAGIC):
-            head = zlib.decompressobj(wbits=31).decompress(head, HEAD_BYTES)
-    except (OSError, zlib.error):
-        return b""
-    return head.removeprefix(codecs.BOM_UTF8).lstrip()
+        return value_end(by_byte(head).lstrip(), 0) is not None
+    except EOFError:
+        return len(head) >= json_file.HEAD_BYTES
+
+
+def _without_numbers(path: Path) -> str:
+    return re.sub(r"\d+", "", path.name)

@@ -1,33 +1,31 @@
 """Process groups, from the trace's header and from the collectives that name them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
 import pandas as pd
 
 from reportgen.model.capture import Group
-from reportgen.readers.kineto.events import UNKNOWN, Args, whole
+from reportgen.readers.kineto.events import Args
+from reportgen.readers.values import UNKNOWN, text, whole
 
-LARGEST_GROUP = 1 << 22
+MOST_MEMBERS = 1 << 22
+"""Of all the groups of a trace together, as a few bytes can claim a group of any size."""
+RANK = re.compile(r"(?<![\d.])\d{1,9}(?!\d)")
 SERVING_ENGINE = re.compile(r"vllm::|sglang::|sgl_kernel::")
 
 
-def process_groups(distributed: dict[str, Any], collectives: Iterable[Args]) -> dict[str, Group]:
-    groups = {}
-    config = distributed.get("pg_config")
-    for entry in config if isinstance(config, list) else ():
-        if isinstance(entry, dict) and "pg_name" in entry:
-            name, size = str(entry["pg_name"]), whole(entry.get("pg_size"))
-            is_world = size == whole(distributed.get("world_size"))
-            ranks = _members(entry.get("ranks"), size, *((0, 1) if is_world else (UNKNOWN, UNKNOWN)))
-            groups[name] = _group(name, entry.get("pg_desc"), ranks)
-    for name, args in {group_name(args): args for args in collectives}.items():
+def process_groups(properties: dict[str, Any], collectives: Iterable[Args]) -> dict[str, Group]:
+    groups: dict[str, Group] = {}
+    room = MOST_MEMBERS
+    for name, description, members in _descriptions(properties, collectives):
         if name and not (name in groups and groups[name].ranks):
-            spacing = whole(args.group_start), whole(args.group_stride)
-            ranks = _members(args.group_ranks, whole(args.group_size), *spacing)
-            groups[name] = _group(name, args.group_role, ranks)
+            ranks = tuple(members) if len(members) <= room else ()
+            room -= len(ranks)
+            role = None if description == "undefined" else description
+            groups[name] = Group(name, role, ranks or None, f"Group {name}")
     return groups
 
 
@@ -41,28 +39,34 @@ def with_serving_roles(groups: dict[str, Group], ops: pd.DataFrame, names: Itera
     return groups | {used[0]: msgspec.structs.replace(groups[used[0]], role="tp")}
 
 
-def group_name(args: Args) -> str:
-    return "" if args.group is None else str(args.group)
+def _descriptions(
+    properties: dict[str, Any], collectives: Iterable[Args]
+) -> Iterator[tuple[str | None, str | None, Sequence[int]]]:
+    """The name, role and members of each group, the header's account first."""
+    config = properties.get("pg_config")
+    for entry in config if isinstance(config, list) else ():
+        if isinstance(entry, dict):
+            size = whole(entry.get("pg_size"))
+            spacing = (0, 1) if size == whole(properties.get("world_size")) else (UNKNOWN, UNKNOWN)
+            members = _members(entry.get("ranks"), size, *spacing)
+            yield text(entry.get("pg_name")), text(entry.get("pg_desc")), members
+    for name, args in {text(args.group): args for args in collectives}.items():
+        spacing = whole(args.group_start), whole(args.group_stride)
+        yield name, text(args.group_role), _members(args.group_ranks, whole(args.group_size), *spacing)
 
 
-def _group(name: str, description: object, ranks: tuple[int, ...] | None) -> Group:
-    role = str(description) if description and description != "undefined" else None
-    return Group(name, role, ranks, f"Group {name}")
-
-
-def _members(listed: object, size: int, start: int, stride: int) -> tuple[int, ...] | None:
+def _members(listed: object, size: int, start: int, stride: int) -> Sequence[int]:
     """The ranks of a list, or of its text, which the profiler cuts short for large groups."""
-    head, cut, tail = str(listed or "").partition("...")
-    ranks = [int(number) for number in re.findall(r"\d{1,9}", head)]
+    written = ",".join(text(rank) or "" for rank in listed) if isinstance(listed, list) else text(listed)
+    head, cut, tail = (written or "").partition("...")
+    ranks = [int(number) for number in RANK.findall(head)]
     if ranks and not cut:
-        return tuple(ranks)
-    if not 0 < size <= LARGEST_GROUP:
-        return None
-    if start >= 0 and stride > 0:
-        return tuple(range(start, start + stride * size, stride))
-    if len(ranks) > 1 and ranks[1] > ranks[0]:
+        return ranks
+    if start >= 0 and stride > 0 and start + stride * size < 10**9:
+        return range(start, start + stride * size, stride)
+    if len(ranks) > 1 and ranks[1] > ranks[0] and size > 0:
         # Only a last member that falls where the spacing says proves that the spacing holds throughout.
         spaced = range(ranks[0], ranks[0] + (ranks[1] - ranks[0]) * size, ranks[1] - ranks[0])
-        if list(spaced[: len(ranks)]) == ranks and re.findall(r"\d+", tail) == [str(spaced[-1])]:
-            return tuple(spaced)
-    return None
+        if list(spaced[: len(ranks)]) == ranks and RANK.findall(tail) == [str(spaced[-1])]:
+            return spaced
+    return ()

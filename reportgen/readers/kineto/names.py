@@ -3,8 +3,12 @@
 import math
 import re
 from functools import lru_cache
+from typing import Any
 
 import msgspec
+
+from reportgen.readers.json_salvage import INVALID
+from reportgen.readers.values import UNKNOWN, text, whole
 
 COMMUNICATION_KERNEL = re.compile(
     r"^(void )?(nccl|rccl|msccl)\w*Kernel|^(void )?nccl(Dev|Sym)"
@@ -65,14 +69,18 @@ def core_of(kernel: str) -> str:
 
 def tensors(dims: bytes, types: bytes) -> list[tuple[list[int], str]]:
     """The shape and type of each input that has a shape, from `Input Dims` and `Input type`."""
-    shapes, names = msgspec.json.decode(dims or b"[]"), msgspec.json.decode(types or b"[]")
-    if not isinstance(shapes, list) or not isinstance(names, list):
+    try:
+        shapes, names = (msgspec.json.decode(listed or b"[]", type=list[Any]) for listed in (dims, types))
+    except INVALID:
         return []
-    return [
-        (shape, str(name))
-        for shape, name in zip(shapes, names or [""] * len(shapes), strict=False)
-        if shape and isinstance(shape, list) and all(isinstance(extent, int) for extent in shape)
-    ]
+    inputs = zip(map(_extents, shapes), names or [""] * len(shapes), strict=False)
+    return [(shape, text(name) or "") for shape, name in inputs if shape]
+
+
+def _extents(shape: object) -> list[int]:
+    """Nothing for what is not one tensor, such as a list of them."""
+    extents = list(map(whole, shape)) if isinstance(shape, list) else []
+    return [] if UNKNOWN in extents else extents
 
 
 def tensor_bytes(dims: bytes, types: bytes) -> int | None:

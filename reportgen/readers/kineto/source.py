@@ -10,9 +10,10 @@ import numpy as np
 from reportgen.errors import ReportgenError
 from reportgen.model.capture import STEP_MARKS, Capture, Notice, Origin
 from reportgen.readers.kineto import tables, work
-from reportgen.readers.kineto.events import UNKNOWN, Trace, read_trace, whole
+from reportgen.readers.kineto.events import Trace, read_trace
 from reportgen.readers.kineto.groups import process_groups, with_serving_roles
 from reportgen.readers.kineto.spans import Spans
+from reportgen.readers.values import UNKNOWN, known, text, whole
 from reportgen.units import counted
 
 VERSIONS = {
@@ -24,6 +25,10 @@ VERSIONS = {
     "hip_driver_version": "HIP driver",
     "roctracer_version": "ROCtracer",
 }
+NO_DEVICE_EVENTS = (
+    "holds host events but no device events, though the job used a GPU, so its times are the host's alone; "
+    "profile with ProfilerActivity.CUDA, and check the job's log for CUPTI errors"
+)
 EARLIEST_DATE_NS = 10**18  # in 2001; a smaller time has lost its base
 
 
@@ -41,7 +46,8 @@ class TraceSource:
         try:
             trace = read_trace(self.path, losses.append)
         except ReportgenError as error:
-            raise ReportgenError(f"cannot be read: {error}") from error
+            # A gzip file that breaks off at once looks empty, so what went before is the better cause.
+            raise ReportgenError(losses[0] if losses else f"cannot be read: {error}") from error
         ranks = trace.spans.rank
         unranked = int((ranks == UNKNOWN).sum())
         if unranked * 2 >= len(ranks):
@@ -67,8 +73,10 @@ class TraceSource:
         # An idle trace with no rank may be a server's front end, which only the other traces can tell.
         if not done.spans.size and merged_rank == UNKNOWN and (origin.rank is not None or losses):
             raise ReportgenError("; ".join([*losses, "holds no kernels, operators or communication"]))
+        if device is None and work.drove_a_device(spans, trace.names):
+            losses.append(NO_DEVICE_EVENTS)
         collectives = [trace.collectives[row] for row in spans.collective[spans.collective != UNKNOWN]]
-        groups = process_groups(_distributed(trace.properties), collectives)
+        groups = process_groups(trace.properties, collectives)
         memory = tables.memory(trace.allocations, merged_rank, device, losses.append)
         ops = tables.comm_ops(trace, spans, done.take(done.communicates), groups)
         work.warn_of_backlog(done, steps, losses.append)
@@ -87,36 +95,27 @@ class TraceSource:
     def _origin(
         self, properties: dict[str, Any], spans: Spans, merged_rank: int, device: int | None
     ) -> Origin:
-        distributed = _distributed(properties)
-        stated = properties | distributed
         first_ns = int(spans.start_ns.min()) if spans.size else 0
         return Origin(
             path=self.label,
             format="PyTorch Kineto" if merged_rank == UNKNOWN else "PyTorch Kineto, merged",
             platform="cpu" if device is None else "gpu",
-            rank=_known(whole(distributed.get("rank")) if merged_rank == UNKNOWN else merged_rank),
-            world_size=_known(whole(distributed.get("world_size"))) or None,
-            host=str(properties.get("host_name") or "") or None,
-            device=_known(device),
+            rank=known(whole(properties.get("rank")) if merged_rank == UNKNOWN else merged_rank),
+            world_size=known(whole(properties.get("world_size"))) or None,
+            host=text(properties.get("host_name")),
+            device=known(device),
             device_name=_device_name(properties, device),
             captured_at_ns=first_ns if first_ns > EARLIEST_DATE_NS else None,
-            versions={name: str(stated[key]) for key, name in VERSIONS.items() if stated.get(key)},
+            versions={
+                name: version for key, name in VERSIONS.items() if (version := text(properties.get(key)))
+            },
             files=(self.path.name,),
         )
-
-
-def _distributed(properties: dict[str, Any]) -> dict[str, Any]:
-    block = properties.get("distributedInfo")
-    return block if isinstance(block, dict) else {}
 
 
 def _device_name(properties: dict[str, Any], device: int | None) -> str | None:
     devices = properties.get("deviceProperties")
     for each in devices if isinstance(devices, list) else ():
-        if isinstance(each, dict) and each.get("id") == device:
-            return str(each.get("name") or "").strip() or None
+        if isinstance(each, dict) and whole(each.get("id")) == device:
+            return text(each.get("name"))
     return None
-
-
-def _known(number: int | None) -> int | None:
-    return None if number == UNKNOWN else number

@@ -1,6 +1,5 @@
-"""Tens of millions of events, held in as few bytes as their values need."""
+"""Selections of a trace's events that share its columns."""
 
-from array import array
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +9,6 @@ from numpy.typing import NDArray
 
 Integers = NDArray[np.int64]
 """Or narrower ones."""
-
-WIDTHS = (np.int8, np.int16, np.int32, np.int64)
 
 
 class _Column:
@@ -58,31 +55,4 @@ class Spans:
         return len(self.columns["role"] if self.rows is None else self.rows)
 
 
-class SpanRows:
-    """Collects spans a row at a time, in the order of their columns."""
-
-    def __init__(self) -> None:
-        names = [name for name, value in vars(Spans).items() if isinstance(value, _Column)]
-        self._recent = array("q")
-        self._bytes = {name: bytearray() for name in names}
-        self._types = {name: np.dtype(np.int64 if name.endswith("_ns") else np.int8) for name in names}
-        self.add = self._recent.fromlist
-
-    def settle(self) -> None:
-        """Moves the recent rows into the columns, and widens those that have outgrown their type."""
-        rows = np.array(self._recent, np.int64).reshape(-1, len(self._bytes))
-        del self._recent[:]
-        for name, values in zip(self._bytes, rows.T, strict=True):
-            largest = np.abs(values).max(initial=0)
-            needed = np.dtype(next(width for width in WIDTHS if largest <= np.iinfo(width).max))
-            if needed.itemsize > self._types[name].itemsize:
-                self._bytes[name] = bytearray(self._column(name).astype(needed).data)
-                self._types[name] = needed
-            self._bytes[name] += values.astype(self._types[name]).tobytes()
-
-    def spans(self) -> Spans:
-        self.settle()
-        return Spans({name: self._column(name) for name in self._bytes})
-
-    def _column(self, name: str) -> Integers:
-        return np.frombuffer(self._bytes[name], self._types[name])
+COLUMNS = tuple(name for name, value in vars(Spans).items() if isinstance(value, _Column))

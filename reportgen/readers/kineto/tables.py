@@ -12,11 +12,11 @@ from reportgen.model.capture import Group
 from reportgen.readers.columns import from_rows, to_frame
 from reportgen.readers.journal import Warn
 from reportgen.readers.kineto import names
-from reportgen.readers.kineto.events import UNKNOWN, Allocations, Args, Role, Trace, whole
-from reportgen.readers.kineto.groups import group_name
+from reportgen.readers.kineto.events import Allocations, Args, Role, Trace
 from reportgen.readers.kineto.nesting import innermost
 from reportgen.readers.kineto.spans import Integers, Spans
 from reportgen.readers.kineto.work import Work, around_launches, first_match, named, pick
+from reportgen.readers.values import UNKNOWN, text, whole
 
 HOST_KINDS = {Role.OP: "op", Role.ANNOTATION: "annotation", Role.RUNTIME: "runtime"}
 NCCL_ANNOTATION = re.compile(r"^nccl:")
@@ -72,9 +72,9 @@ def comm_ops(trace: Trace, spans: Spans, work: Work, groups: Mapping[str, Group]
     rows, undescribed = [], Args()
     for name, collective, label, inputs, start_ns, end_ns, *launch in np.stack(columns, axis=1).tolist():
         args = trace.collectives[collective] if collective != UNKNOWN else undescribed
-        texts = (str(args.collective or ""), trace.names[label], trace.names[name])
+        texts = (text(args.collective) or "", trace.names[label], trace.names[name])
         kind = next(filter(None, map(names.kind_of, texts)), "other")
-        group = group_name(args) or None
+        group = text(args.group)
         size = _message_bytes(args) or input_bytes.get(inputs)
         rows.append(
             (
@@ -124,7 +124,7 @@ def memory(allocations: Allocations, rank: int, device: int | None, warn: Warn) 
     allocated, reserved = allocations.allocated[rows], allocations.reserved[rows]
     if len(rows) and (allocated == UNKNOWN).all():
         warn("records changes of memory but no totals, so memory held before the capture is not counted")
-        allocated = np.cumsum(allocations.change[rows])
+        allocated = np.cumsum(allocations.change[rows], dtype=np.int64)
         allocated -= min(allocated.min(), 0)
     return model.MEMORY.table(
         {
@@ -145,7 +145,7 @@ def _texts(codes: Integers, text_of: Callable[[int], str]) -> pa.Array:
 
 def _message_bytes(args: Args) -> int | None:
     elements = max(whole(args.elements_in), whole(args.elements_out), 0)
-    return elements * (names.element_bytes(str(args.dtype)) or 0) or None
+    return elements * (names.element_bytes(text(args.dtype) or "") or 0) or None
 
 
 def _key(args: Args, kind: str) -> str | None:

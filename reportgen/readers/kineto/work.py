@@ -8,13 +8,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reportgen.readers.journal import Warn
-from reportgen.readers.kineto.events import DEVICE_ROLES, UNKNOWN, Role
+from reportgen.readers.kineto.events import DEVICE_ROLES, Role
 from reportgen.readers.kineto.names import COMMUNICATION_KERNEL, COMMUNICATION_OP, STEP_MARK
 from reportgen.readers.kineto.nesting import innermost, is_outermost
 from reportgen.readers.kineto.spans import Integers, Spans
+from reportgen.readers.values import UNKNOWN
 from reportgen.units import counted
 
 GLOO_SPAN = re.compile(r"gloo:")
+DEVICE_CALL = re.compile(r"^(cuda|cu|hip)\w*Launch|^nccl:")
 SLIVER = 0.05
 """A last step with less than this share of a usual step's work, by both count and time, is not a step."""
 
@@ -59,6 +61,10 @@ def busiest_device(spans: Spans, warn: Warn) -> int | None:
             f"drives several devices; device {device} was read, and not {counted(others, 'kernel')} on others"
         )
     return device
+
+
+def drove_a_device(spans: Spans, names: list[str]) -> bool:
+    return bool(named(spans.having(Role.RUNTIME, Role.ANNOTATION), names, DEVICE_CALL).any())
 
 
 def device_work(spans: Spans, names: list[str], device: int) -> Work:
