@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -35,15 +35,18 @@ class Cache:
 
     folder: Path
     limit_bytes: int
+    takes: Callable[[Path], bool]  # whether digests of this file are kept
 
     @classmethod
-    def for_build(cls, paths: Sequence[Path], settings: Settings) -> Self | None:
+    def for_build(cls, paths: Sequence[Path], settings: Settings, is_passing: Callable[[Path], bool]) -> Self:
         folder = user_cache_path("reportgen").resolve()
-        within_input = any(folder.is_relative_to(path.resolve()) for path in paths)
-        return cls(folder, settings.cache_limit_mb << 20) if settings.cache and not within_input else None
+        is_on = settings.cache and not any(folder.is_relative_to(path.resolve()) for path in paths)
+        return cls(folder, settings.cache_limit_mb << 20, lambda file: is_on and not is_passing(file))
 
     def entry_of(self, source: Source) -> Path | None:
         """Where the source's digests are kept while its files stay as they are. No setting changes a digest."""
+        if not all(map(self.takes, source.files)):
+            return None
         try:
             stats = [(str(file), file.stat()) for file in source.files]
         except OSError:
@@ -52,13 +55,13 @@ class Cache:
         key = repr((code_version(), source, states)).encode(errors="backslashreplace")
         return self.folder / f"{hashlib.sha256(key).hexdigest()}{SUFFIX}"
 
-    def read(self, entry: Path) -> list[Digest] | None:
+    def read(self, entry: Path) -> list[Digest]:
         with suppress(OSError, msgspec.MsgspecError):
             data = entry.read_bytes()
             if _checksum(entry, data[CHECKSUM_BYTES:]) == data[:CHECKSUM_BYTES]:
                 os.utime(entry)
                 return msgspec.msgpack.decode(data[CHECKSUM_BYTES:], type=list[Digest])
-        return None
+        return []
 
     def write(self, entry: Path, digests: list[Digest]) -> None:
         with suppress(OSError, UnicodeError):

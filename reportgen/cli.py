@@ -1,17 +1,18 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
 import gc
+import signal
 import sys
 from enum import StrEnum, auto
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NoReturn
 
 import typer
 from typer import Argument, Option
 
 from reportgen import terminal
-from reportgen.errors import ReportgenError
+from reportgen.errors import MEMORY_ADVICE, ReportgenError
 
 GATE_FAILED, UNUSABLE = 1, 2
 LAYOUT = "Parallel layout"
@@ -38,13 +39,35 @@ class Extra(StrEnum):
     fusion = auto()
 
 
+class Stopped(BaseException):
+    """Ctrl-C or `kill`, as an exception that runs every clean-up and that Typer does not swallow."""
+
+
 def main() -> None:
     gc.set_threshold(100_000)  # most objects here live to the end, and the default keeps searching them
+    handlers = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         app()
+    except Stopped as stop:
+        _fail("interrupted. Any earlier report is as it was", 128 + stop.args[0])
     except ReportgenError as error:
-        terminal.error(str(error))
-        sys.exit(UNUSABLE)
+        _fail(str(error))
+    except MemoryError:
+        _fail(f"out of memory. {MEMORY_ADVICE}")
+    except OSError as error:
+        _fail(": ".join(str(part) for part in (error.filename, error.strerror or error) if part))
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _stop(number: int, _: object) -> NoReturn:
+    raise Stopped(number)
+
+
+def _fail(message: str, status: int = UNUSABLE) -> NoReturn:
+    terminal.error(message)
+    sys.exit(status)
 
 
 @app.callback(invoke_without_command=True)
@@ -84,12 +107,13 @@ def build(
     """Build the report of a job from its captures."""
     from reportgen import pipeline
     from reportgen.config import load_settings, parse_tags
+    from reportgen.model.names import readable
 
     sizes = {"tp": tp, "cp": cp, "dp": dp, "pp": pp, "ep": ep, "moe_tp": moe_tp}
     settings = load_settings(
         config,
-        name=name,
-        tags=parse_tags(tag or []),
+        name=name and readable(name),
+        tags=parse_tags(map(readable, tag or [])),
         steps=steps,
         jobs=jobs,
         scheduler=scheduler,

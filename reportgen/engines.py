@@ -1,19 +1,23 @@
 """Where sources are read: in this process, in a pool of processes, or on a Dask cluster."""
 
 import gc
+import multiprocessing
 import os
+import signal
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 import psutil
 
 from reportgen.cache import code_version
-from reportgen.errors import ReportgenError
+from reportgen.errors import MEMORY_ADVICE, ReportgenError
 from reportgen.model.settings import Settings
 from reportgen.model.source import Source
 
@@ -65,13 +69,53 @@ def _memory_needed(source: Source) -> int:
 
 @contextmanager
 def _pool(workers: int) -> Iterator[Mapper]:
-    pool = ProcessPoolExecutor(workers, initializer=gc.set_threshold, initargs=(RARE_COLLECTIONS,))
+    others = _children()
+    pool = ProcessPoolExecutor(workers, initializer=_prepare_worker)
+
+    def mapper(work: Callable[[Source], Any], sources: Sequence[Source]) -> Iterator[Any]:
+        # The pool's own `map` cancels what is left, and Python 3.11 then fails to clean up a broken pool.
+        futures = deque(pool.submit(_interruptible, work, source) for source in sources)
+        while futures:
+            yield futures.popleft().result()
+
     try:
-        yield pool.map
+        yield mapper
     except BrokenProcessPool as error:
-        raise ReportgenError("a worker was killed, probably for lack of memory. Try fewer --jobs") from error
+        raise ReportgenError(f"a worker was killed, probably for lack of memory. {MEMORY_ADVICE}") from error
+    except BaseException:
+        for pid in _children() - others:
+            with suppress(OSError):
+                os.kill(pid, signal.SIGINT)
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _children() -> set[int]:
+    return {child.pid for child in multiprocessing.active_children() if child.pid}
+
+
+def _prepare_worker() -> None:
+    gc.set_threshold(RARE_COLLECTIONS)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A killed main process cannot stop its workers, which would wait for work for ever."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _interruptible(work: Callable[[Source], Any], source: Source) -> Any:
+    """SIGINT ends a worker at once while it reads. While it sends its result, that would hang the pool."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        return work(source)
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 @contextmanager

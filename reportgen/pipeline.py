@@ -15,9 +15,11 @@ from reportgen.errors import ReportgenError
 from reportgen.layout import Layout, Resolution, groups
 from reportgen.model.capture import Notice
 from reportgen.model.digest import Digest
+from reportgen.model.names import readable
 from reportgen.model.run import LayoutInfo, Run, RunInfo
 from reportgen.model.settings import Settings
 from reportgen.model.source import JobData
+from reportgen.readers import Unpacker
 from reportgen.report.placements import placement_files
 from reportgen.report.summary import comparison_summary
 
@@ -31,7 +33,7 @@ def build(
 ) -> Run:
     folder.check_replaceable(out)
     base = _baseline_of(baseline, settings, progress) if baseline else None
-    run = run_of(paths, settings, progress)
+    run = analyse(paths, settings, progress)
     if base:
         run = compare(base, _timed(run, paths[0]), settings.thresholds)
     with folder.replacing(out) as staged:
@@ -45,11 +47,16 @@ def build(
     return run
 
 
-def run_of(paths: Sequence[Path], settings: Settings, progress: workers.Progress) -> Run:
+def analyse(paths: Sequence[Path], settings: Settings, progress: workers.Progress) -> Run:
+    with readers.unpacking() as unpacker:
+        return _run_of([unpacker.opened(path) for path in paths], settings, progress, unpacker)
+
+
+def _run_of(paths: Sequence[Path], settings: Settings, progress: workers.Progress, unpacker: Unpacker) -> Run:
     """The saved run that the paths name, or else the analysis of the captures under them."""
     stored = [found for path in paths if (found := saved.saved_run_at(path))]
     if not stored:
-        return analyse(paths, settings, progress)
+        return _of_captures(paths, settings, progress, unpacker)
     if len(paths) > 1:
         raise ReportgenError(f"{stored[0]}: is a saved run, which cannot be built together with other paths")
     if settings.steps or settings.layout:
@@ -61,17 +68,21 @@ def run_of(paths: Sequence[Path], settings: Settings, progress: workers.Progress
     return msgspec.structs.replace(run, info=info)
 
 
-def analyse(paths: Sequence[Path], settings: Settings, progress: workers.Progress) -> Run:
+def _of_captures(
+    paths: Sequence[Path], settings: Settings, progress: workers.Progress, unpacker: Unpacker
+) -> Run:
     if settings.steps is not None:
         parse_steps(settings.steps)  # a typing error should not cost the time it takes to read
-    found = readers.discover(paths)
-    outcomes = workers.digest_all(found.sources, settings, Cache.for_build(paths, settings), progress)
+    found = readers.discover(paths, unpacker)
+    cache = Cache.for_build(paths, settings, is_passing=unpacker.holds)
+    outcomes = workers.digest_all(found.sources, settings, cache, progress)
     digests = [each for each in outcomes if isinstance(each, Digest)]
-    losses = (*found.warnings, *(each for each in outcomes if isinstance(each, Notice)))
+    losses = (*unpacker.warnings, *found.warnings, *(each for each in outcomes if isinstance(each, Notice)))
     job_data = [each for each in outcomes if isinstance(each, JobData)]
     if not digests and not job_data:
-        raise _nothing_readable(paths, losses)
-    run = analysis.analyse(assemble(digests, settings, job_data), settings.name or paths[0].resolve().name)
+        raise _nothing_readable(paths, losses, found.skipped)
+    name = settings.name or readable(paths[0].resolve().name)
+    run = analysis.analyse(assemble(digests, settings, job_data), name)
     return msgspec.structs.replace(run, warnings=(*losses, *run.warnings), skipped=found.skipped)
 
 
@@ -98,9 +109,11 @@ def draw_layout(layout: Layout, out: Path) -> None:
 
 def _baseline_of(path: Path, settings: Settings, progress: workers.Progress) -> Run:
     """Captures are cut to the same steps as the run, or their warm-up would count as a change."""
-    steps = None if saved.saved_run_at(path) else settings.steps
-    shared = msgspec.structs.replace(settings, steps=steps, name=None, tags={}, layout={})
-    return _timed(run_of([path], shared, progress), path)
+    with readers.unpacking() as unpacker:
+        opened = unpacker.opened(path)
+        steps = None if saved.saved_run_at(opened) else settings.steps
+        shared = msgspec.structs.replace(settings, steps=steps, name=None, tags={}, layout={})
+        return _timed(_run_of([opened], shared, progress, unpacker), path)
 
 
 def _timed(run: Run, path: Path) -> Run:
@@ -109,10 +122,14 @@ def _timed(run: Run, path: Path) -> Run:
     return run
 
 
-def _nothing_readable(paths: Sequence[Path], losses: Sequence[Notice]) -> ReportgenError:
-    causes = [f"{loss.path}: {loss.message}" for loss in losses[:5]]
-    causes = causes or [
-        "Expected PyTorch profiler traces (JSON, plain or gzip), rank folders of the Ascend profiler, "
-        "msprof output or cluster_analysis_output."
-    ]
-    return ReportgenError("\n".join([f"{', '.join(map(str, paths))}: no readable profile found.", *causes]))
+def _nothing_readable(
+    paths: Sequence[Path], losses: Sequence[Notice], skipped: Sequence[Notice]
+) -> ReportgenError:
+    lines = [f"{notice.path}: {notice.message}" for notice in (*losses, *skipped)[:5]]
+    if not losses:
+        lines.append(
+            "Name PyTorch profiler traces (JSON, plain or gzip), rank folders of the Ascend profiler, "
+            "msprof output or cluster_analysis_output, or a folder or archive that holds them."
+        )
+    named = ", ".join(map(str, paths[:3])) + (", …" if len(paths) > 3 else "")
+    return ReportgenError("\n".join([f"{named}: no readable profile found.", *lines]))

@@ -16,12 +16,10 @@ Progress = Callable[[Iterable[Outcome], int], Iterable[Outcome]]
 """Passes on the outcomes, given their number, and may show how many have come."""
 
 
-def digest_all(
-    sources: Sequence[Source], settings: Settings, cache: Cache | None, progress: Progress
-) -> Outcome:
+def digest_all(sources: Sequence[Source], settings: Settings, cache: Cache, progress: Progress) -> Outcome:
     """The outcomes of all sources, in their order."""
-    entries = [cache and cache.entry_of(source) for source in sources]
-    outcomes: list[Outcome] = [[*((cache and entry and cache.read(entry)) or ())] for entry in entries]
+    entries = [cache.entry_of(source) for source in sources]
+    outcomes: list[Outcome] = [[*cache.read(entry)] if entry else [] for entry in entries]
     unread = [place for place, outcome in enumerate(outcomes) if not outcome]
     wanted = [sources[place] for place in unread]
     with engine_for(wanted, settings) as mapper:
@@ -29,9 +27,9 @@ def digest_all(
             outcomes[place], entry = outcome, entries[place]
             digests = [each for each in outcome if isinstance(each, Digest)]
             # A failure may pass, and a file that changed while it was read may have been read by halves.
-            if cache and entry and len(digests) == len(outcome) and cache.entry_of(sources[place]) == entry:
+            if entry and len(digests) == len(outcome) and cache.entry_of(sources[place]) == entry:
                 cache.write(entry, digests)
-    if cache:
+    if any(entries):
         cache.trim()
     return [each for outcome in outcomes for each in outcome]
 
@@ -42,6 +40,8 @@ def digest(source: Source) -> Outcome:
     try:
         for each in source.read():
             outcome.append(each if isinstance(each, JobData) else reduce(each))
+    except MemoryError:
+        raise  # the machine is at fault, not the source
     except ReportgenError as error:
         outcome.append(Notice(source.label, str(error).removeprefix(f"{source.label}: ")))
     except Exception as error:

@@ -51,8 +51,9 @@ def test_a_worker_that_cannot_see_the_files_stops_the_build(cluster, tmp_path):
     write_captures(Job(tp=1, dp=2, pp=1), tmp_path / "job")
     sources = readers.discover([tmp_path / "job"]).sources
     (tmp_path / "job").rename(tmp_path / "not mounted")
-    with pytest.raises(ReportgenError, match="a Dask worker cannot see"):
-        workers.digest_all(sources, Settings(scheduler=cluster.address), None, lambda outcomes, _: outcomes)
+    engine = engines.engine_for(sources, Settings(scheduler=cluster.address))
+    with pytest.raises(ReportgenError, match="a Dask worker cannot see"), engine as mapper:
+        list(mapper(workers.digest, sources))
 
 
 def test_a_cluster_gives_the_local_tables_though_a_worker_is_killed_midway(cluster, captures):

@@ -1,13 +1,13 @@
 """From digests in any order to one cluster: a capture per rank, the chosen steps, groups and a layout."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import msgspec
 
 from reportgen import layout, units
-from reportgen.analysis import groups, one_job
+from reportgen.analysis import groups, one_job, other_jobs
 from reportgen.analysis.digests import stacked
 from reportgen.errors import ReportgenError
 from reportgen.model.capture import Notice
@@ -42,15 +42,16 @@ def _without_ranks(settings: Settings) -> Cluster:
 
 def _of_ranks(digests: Sequence[Digest], settings: Settings) -> Cluster:
     digests, deviceless = one_job.without_bystanders(digests)
-    one_job.refuse_several_jobs(digests)
+    other_jobs.refuse_contradictions(digests)
     numbered, numbering = _number(digests)
     by_rank, passed_over = one_job.one_per_rank(numbered)
     tables = stacked(by_rank)
     merged = groups.merge_groups(by_rank, tables)
+    world = _within_limit(groups.known_world(by_rank, merged), by_rank)
     resolution = layout.resolve(settings.layout, groups.layout_evidence(by_rank, merged, tables))
     return Cluster(
         origins={rank: digest.origin for rank, digest in by_rank.items()},
-        world_size=resolution.layout.world if resolution.layout else groups.known_world(by_rank, merged),
+        world_size=resolution.layout.world if resolution.layout else world,
         groups=groups.with_layout_roles(merged, resolution.layout),
         resolution=resolution,
         settings=settings,
@@ -63,6 +64,16 @@ def _of_ranks(digests: Sequence[Digest], settings: Settings) -> Cluster:
             *(Notice(".", message) for message in resolution.warnings),
         ),
     )
+
+
+def _within_limit(world: int, digests: Mapping[int, Digest]) -> int:
+    if world > layout.MAX_WORLD:
+        largest = max(digests.values(), key=lambda d: max(d.origin.rank or 0, d.origin.world_size or 0))
+        raise ReportgenError(
+            f"{largest.origin.path}: is of a job of {world:,} ranks or more, which is past the limit of "
+            f"{layout.MAX_WORLD:,}. If the capture is damaged, leave it out"
+        )
+    return world
 
 
 def parse_steps(text: str) -> list[tuple[int, int]]:

@@ -2,19 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from reportgen import units
+from reportgen.analysis import other_jobs
 from reportgen.analysis.digests import table_of
 from reportgen.errors import ReportgenError
 from reportgen.model.capture import UNMARKED_STEP, Notice
 from reportgen.model.digest import Digest, pack, types_of
 
-PLATFORMS = {"ascend": "Ascend NPUs", "gpu": "GPUs", "cpu": "CPUs alone"}
 SAME_RUN_WITHIN_US = 3600e6
 """How far two captures of one run may lie from where their step numbers put them, at the least."""
 
@@ -48,51 +46,44 @@ def without_bystanders(digests: Sequence[Digest]) -> tuple[list[Digest], list[No
     return ranks, warnings
 
 
-def refuse_several_jobs(digests: Sequence[Digest]) -> None:
-    platforms = {f"ran on {PLATFORMS[d.origin.platform]}": d.origin.path for d in digests}
-    worlds = {
-        f"is of a job of {units.counted(n, 'rank')}": d.origin.path
-        for d in digests
-        if (n := d.origin.world_size)
-    }
-    for facts in (platforms, worlds):
-        if len(facts) > 1:
-            first, second, *_ = (f"{path} {fact}" for fact, path in facts.items())
-            raise ReportgenError(
-                f"the input holds different jobs: {first}, but {second}. Build each on its own"
-            )
-
-
 def one_per_rank(digests: Sequence[Digest]) -> tuple[dict[int, Digest], list[Notice]]:
     """The best capture of each rank, joined with those that hold other steps of the same run."""
     captures = defaultdict(list)
     for digest in digests:
         captures[digest.origin.rank or 0].append(digest)
-    chosen, notices = {}, []
+    chosen, notices, rivals = {}, [], []
     for rank in sorted(captures):
-        chosen[rank], passed_over = _choose(rank, captures[rank])
-        notices += passed_over
-    return chosen, [*notices, *_far_apart(list(chosen.values()))]
+        best, windows, passed_over = _choose(captures[rank])
+        chosen[rank] = _join(windows)
+        for digest in passed_over:
+            is_rival = not _same_recording(digest, best)
+            rivals += [(digest, best)] if is_rival else []
+            is_older = (digest.origin.captured_at_ns or 0) < (best.origin.captured_at_ns or 0)
+            why = "the newest" if is_rival or is_older else "the fullest form of the same recording"
+            message = f"skipped: rank {rank} has several captures, and {best.origin.path} is {why}"
+            notices.append(Notice(digest.origin.path, message))
+    other_jobs.refuse_rivals(rivals)
+    return chosen, [*notices, *other_jobs.check_times(chosen, rivals)]
 
 
-def _choose(rank: int, captures: list[Digest]) -> tuple[Digest, list[Notice]]:
+def _choose(captures: list[Digest]) -> tuple[Digest, list[Digest], list[Digest]]:
+    """The best capture, all the windows on its run in their order, and the rest."""
     if len(captures) == 1:
-        return captures[0], []
+        return captures[0], captures, []
     captures = sorted(captures, key=lambda d: (d.origin.captured_at_ns or 0, _fullness(d), d.origin.path))
-    exports = [digest for digest in captures if _same_recording(digest, captures[-1])]
-    best = max(reversed(exports), key=_fullness)
-    kept, taken, notices = [best], _steps(best), []
+    best = captures[-1]
+    if best.origin.platform != "ascend":  # a trace is dated by its first event, so a fuller one seems older
+        best = max((digest for digest in reversed(captures) if _same_recording(digest, best)), key=_fullness)
+    kept, taken, rest = [best], _steps(best), []
     for digest in reversed(captures):
         if digest is best:
             continue
         if taken.isdisjoint(_steps(digest)) and _same_run(digest, best):
             kept.append(digest)
             taken |= _steps(digest)
-            continue
-        why = "the fullest export" if _same_recording(digest, best) else "the newest"
-        message = f"skipped: rank {rank} has several captures, and {best.origin.path} is {why}"
-        notices.append(Notice(digest.origin.path, message))
-    return _join(sorted(kept, key=lambda digest: min(_steps(digest), default=0))), notices[::-1]
+        else:
+            rest.append(digest)
+    return best, sorted(kept, key=lambda digest: min(_steps(digest), default=0)), rest[::-1]
 
 
 def _steps(digest: Digest) -> set[int]:
@@ -100,16 +91,15 @@ def _steps(digest: Digest) -> set[int]:
 
 
 def _fullness(digest: Digest) -> int:
-    if digest.origin.platform == "ascend":
-        return 0
     return int(table_of(digest, "operators")["count"].sum()) + len(table_of(digest, "comm_ops"))
 
 
 def _same_recording(one: Digest, other: Digest) -> bool:
-    """Two exports of one recording have ops that start in the same nanosecond."""
-    if one is other or one.origin.platform == "ascend":
-        return one is other
-    return bool(np.isin(table_of(one, "comm_ops")["start_ns"], table_of(other, "comm_ops")["start_ns"]).any())
+    """Copies and exports of one recording have ops that start in the same microsecond, or else one stamp."""
+    ours, theirs = (table_of(digest, "comm_ops")["start_ns"].to_numpy() // 1000 for digest in (one, other))
+    if len(ours) and len(theirs):
+        return bool(2 * np.isin(ours, theirs).sum() >= min(len(ours), len(theirs)))
+    return one.origin.captured_at_ns == other.origin.captured_at_ns
 
 
 def _same_run(one: Digest, other: Digest) -> bool:
@@ -149,19 +139,3 @@ def _join(digests: Sequence[Digest]) -> Digest:
         warnings=tuple(warning for digest in digests for warning in digest.warnings),
         packed=pack(tables),
     )
-
-
-def _far_apart(digests: Sequence[Digest]) -> list[Notice]:
-    dated = sorted(
-        (origin.captured_at_ns, origin.path)
-        for origin in (digest.origin for digest in digests)
-        if origin.captured_at_ns and origin.platform != "ascend"
-    )
-    for (earlier_ns, earlier), (later_ns, later) in pairwise(dated):
-        if (gap_us := (later_ns - earlier_ns) / 1e3) > SAME_RUN_WITHIN_US:
-            message = (
-                f"starts {gap_us / 3600e6:,.1f} hours after {earlier}. Either a clock is wrong, "
-                "or these are different jobs and each should be built on its own"
-            )
-            return [Notice(later, message)]
-    return []

@@ -1,5 +1,6 @@
 """An output folder that changes as a whole or not at all."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -11,6 +12,8 @@ from reportgen.errors import ReportgenError
 REPORT_ENTRIES = ("tables", "summary.json", "comparison.md", "placements", "index.html")
 GENERATOR_TAG = b'<meta name="generator" content="reportgen'
 SCRATCH_PREFIX = ".reportgen-"
+OWN_FILES = {"tables": ".parquet", "placements": ".json"}
+DESKTOP_LITTER = (".DS_Store", "._", "Thumbs.db", "desktop.ini")
 
 
 def check_replaceable(out: Path) -> None:
@@ -19,11 +22,18 @@ def check_replaceable(out: Path) -> None:
         return
     if not out.is_dir():
         raise ReportgenError(f"{out}: is a file. Name a folder for the report with -o")
-    names = {entry.name for entry in out.iterdir() if not entry.name.startswith(SCRATCH_PREFIX)}
-    foreign = sorted(names - {*REPORT_ENTRIES} if _holds_report(out) else names)
-    if foreign:
+    entries = list(out.iterdir())
+    if _holds_report(out):
+        entries = [entry for entry in entries if entry.name not in REPORT_ENTRIES]
+        entries += [
+            file for name, own in OWN_FILES.items() for file in out.glob(f"{name}/*") if file.suffix != own
+        ]
+    if foreign := [
+        entry for entry in entries if not entry.name.startswith((SCRATCH_PREFIX, *DESKTOP_LITTER))
+    ]:
         raise ReportgenError(
-            f"{out}: holds {foreign[0]}, which is not part of a report. Name a new or empty folder with -o"
+            f"{out}: holds {min(foreign).relative_to(out)}, which is not part of a report. "
+            "Name a new or empty folder with -o"
         )
 
 
@@ -31,7 +41,7 @@ def check_replaceable(out: Path) -> None:
 def replacing(out: Path) -> Iterator[Path]:
     """Gives an empty folder whose contents replace those of `out` once the block has succeeded."""
     check_replaceable(out)
-    is_new = not out.exists()
+    created = [folder for folder in (out, *out.parents) if not folder.exists()]
     try:
         # Staging inside `out` keeps the renames on one file system, even when `out` is a mount point.
         out.mkdir(parents=True, exist_ok=True)
@@ -39,26 +49,26 @@ def replacing(out: Path) -> Iterator[Path]:
         yield staged
         _swap(out, staged, earlier)
     except OSError as error:
-        raise ReportgenError(f"{out}: cannot write the report: {error.strerror or error}") from error
+        cause = os.strerror(error.errno) if error.errno else error
+        raise ReportgenError(f"{out}: cannot write the report: {cause}. Nothing there was changed") from error
     finally:
         for scratch in out.glob(f"{SCRATCH_PREFIX}*"):
             shutil.rmtree(scratch, ignore_errors=True)
-        if is_new:
+        for folder in created:
             with suppress(OSError):
-                out.rmdir()
+                folder.rmdir()
 
 
 def _swap(out: Path, staged: Path, earlier: Path) -> None:
     moves = [(out / name, earlier / name) for name in reversed(REPORT_ENTRIES) if (out / name).exists()]
     moves += [(staged / name, out / name) for name in REPORT_ENTRIES if (staged / name).exists()]
-    done = []
     try:
         for source, target in moves:
             source.rename(target)
-            done.append((source, target))
     except BaseException:
-        for source, target in reversed(done):
-            target.rename(source)
+        for source, target in reversed(moves):
+            if not source.exists():
+                target.rename(source)
         raise
 
 

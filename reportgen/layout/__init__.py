@@ -1,7 +1,7 @@
 """Parallel layouts: which rank does what, with whom, and what their times say. Pure NumPy, no I/O."""
 
 from reportgen.layout.axes import coordinates
-from reportgen.layout.config import ALGORITHMS, Layout, LayoutError, full_algorithm_name
+from reportgen.layout.config import ALGORITHMS, MAX_WORLD, Layout, LayoutError, full_algorithm_name
 from reportgen.layout.groups import groups
 from reportgen.layout.indicators import (
     STAT_KEYS,
@@ -30,6 +30,7 @@ __all__ = [
     "ALGORITHMS",
     "FULL_VIEW",
     "GROUP_MEANINGS",
+    "MAX_WORLD",
     "REPLICA_VIEW",
     "STAGE_VIEW",
     "STAT_KEYS",

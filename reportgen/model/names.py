@@ -19,3 +19,8 @@ def name_steps(steps: Sequence[int]) -> str:
         return "the whole capture"
     numbered = [step for step in steps if step != UNMARKED_STEP]
     return name_ranks(numbered).replace("rank", "step", 1)
+
+
+def readable(name: str) -> str:
+    """A name from the file system or the command line as true text, whatever the locale made of its bytes."""
+    return name.encode(errors="surrogateescape").decode(errors="replace")

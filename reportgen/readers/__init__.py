@@ -10,8 +10,9 @@ from reportgen.readers.graph_dump import find_graph_dumps
 from reportgen.readers.kineto.finder import find_kineto
 from reportgen.readers.op_tables import find_op_tables
 from reportgen.readers.step_trace.finder import find_step_traces
+from reportgen.readers.unpacking import Unpacker, unpacking
 
-__all__ = ["Discovery", "discover"]
+__all__ = ["Discovery", "Unpacker", "discover", "unpacking"]
 
 FINDERS: tuple[Finder, ...] = (
     find_ascend,
@@ -23,6 +24,6 @@ FINDERS: tuple[Finder, ...] = (
 )
 
 
-def discover(paths: Sequence[Path]) -> Discovery:
-    """The sources at any depth under the given files and folders."""
-    return search(paths, FINDERS)
+def discover(paths: Sequence[Path], unpacker: Unpacker | None = None) -> Discovery:
+    """The sources at any depth under the given files and folders and, with an unpacker, in archives there."""
+    return search(paths, FINDERS, unpacker)

@@ -9,7 +9,10 @@ from pathlib import Path
 
 from reportgen.errors import ReportgenError
 from reportgen.model.capture import Notice
+from reportgen.model.names import readable
 from reportgen.model.source import Source
+from reportgen.readers.archives import is_archive
+from reportgen.readers.unpacking import MOST_FOLDERS_DEEP, Unpacker, reason_to_leave
 
 REPORT_FILES = frozenset({"index.html", "summary.json"})
 
@@ -33,10 +36,10 @@ class Folder:
 
     @property
     def label(self) -> str:
-        return self.prefix or self.path.name
+        return self.prefix or readable(self.path.name)
 
     def label_of(self, name: str) -> str:
-        return f"{self.prefix}/{name}" if self.prefix else name
+        return readable(f"{self.prefix}/{name}" if self.prefix else name)
 
     @property
     def files(self) -> list[Path]:
@@ -49,7 +52,19 @@ class Folder:
 
     @property
     def is_report(self) -> bool:
-        return not self.chosen and REPORT_FILES.issubset(path.name for path in self._listing[0])
+        return "tables" in self.folders and REPORT_FILES.issubset(path.name for path in self._listing[0])
+
+    def open_archives(self, unpacker: Unpacker) -> list[Notice]:
+        """Adds the archives that hold profiles to its folders, and says why the others were left."""
+        left = []
+        for archive in filter(is_archive, self.files):
+            label = self.label_of(archive.name)
+            self.taken.add(archive)
+            if reason := reason_to_leave(archive):
+                left.append(Notice(label, reason))
+            else:
+                self.folders[archive.name] = Folder(unpacker.unpack(archive, label), label, self.taken)
+        return left
 
     @cached_property
     def _listing(self) -> tuple[list[Path], dict[str, "Folder"]]:
@@ -73,7 +88,7 @@ class Folder:
                 elif entry.is_file():
                     files.append(path)
             else:
-                self.error = f"the link {entry.name} leads nowhere"
+                self.error = f"the link {readable(entry.name)} leads nowhere"
         return files, folders
 
 
@@ -91,7 +106,7 @@ class Found:
 Finder = Callable[[Folder], Found]
 
 
-def search(paths: Sequence[Path], finders: Sequence[Finder]) -> Discovery:
+def search(paths: Sequence[Path], finders: Sequence[Finder], unpacker: Unpacker | None = None) -> Discovery:
     """Walks the paths in sorted order. A file goes to the first source that lists it."""
     found: dict[Finder, list[Found]] = {finder: [] for finder in finders}
     warnings: list[Notice] = []
@@ -102,6 +117,8 @@ def search(paths: Sequence[Path], finders: Sequence[Finder]) -> Discovery:
             continue
         if folder.error:
             warnings.append(Notice(folder.label, f"cannot be listed in full: {folder.error}"))
+        if unpacker:
+            skipped += folder.open_archives(unpacker)
         for finder in interested:
             result = finder(folder)
             found[finder].append(result)
@@ -127,6 +144,11 @@ def _walk(roots: list[Folder], found: dict[Finder, list[Found]]) -> Iterator[tup
     pending = [(root, list(found)) for root in reversed(roots)]
     while pending:
         folder, finders = pending.pop()
+        if folder.prefix.count("/") >= MOST_FOLDERS_DEEP:
+            raise ReportgenError(
+                f"{folder.prefix[:60]}…: has folders more than {MOST_FOLDERS_DEEP} deep, which is past the limit. "
+                "Name the folder that holds the captures"
+            )
         try:
             status = folder.path.stat()
         except OSError as error:
@@ -160,7 +182,9 @@ def _roots(paths: Sequence[Path]) -> list[Folder]:
     chosen = {path: tuple(sorted(names)) for path, names in files.items()} | dict.fromkeys(folders, ())
     outermost = sorted(path for path in chosen if folders.isdisjoint(path.parents))
     taken: set[Path] = set()
-    return [Folder(path, prefix, taken, chosen[path]) for path, prefix in _prefixes(outermost).items()]
+    return [
+        Folder(path, readable(prefix), taken, chosen[path]) for path, prefix in _prefixes(outermost).items()
+    ]
 
 
 def _prefixes(roots: list[Path]) -> dict[Path, str]:

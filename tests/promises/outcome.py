@@ -9,7 +9,7 @@ import pandas as pd
 class Outcome:
     def __init__(self, result, out):
         assert result.status == 0, result.err
-        self.out, self.err = Path(out), result.err
+        self.out, self.err = Path(out).absolute(), result.err
         self.summary = json.loads((self.out / "summary.json").read_text(encoding="utf-8"))
         self.ranks = self.summary["run"]["ranks"]
         self.warnings = [f"{each['path']}: {each['message']}" for each in self.summary["warnings"]]

@@ -1,0 +1,111 @@
+"""Tells when captures are not of one job: with a refusal where that is sure, and a warning where it is likely."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from posixpath import dirname
+
+import numpy as np
+
+from reportgen import units
+from reportgen.analysis.digests import table_of
+from reportgen.errors import ReportgenError
+from reportgen.model.capture import Notice
+from reportgen.model.digest import Digest
+
+PLATFORMS = {"ascend": "Ascend NPUs", "gpu": "GPUs", "cpu": "CPUs alone"}
+HOUR_NS = 3600 * 10**9
+EARLIEST_DATE_NS = 10**18
+FEWEST_OPERATORS, LEAST_SHARED = 20, 0.25
+"""Two captures of one model share nearly all their operators, and two models a few."""
+
+Rivals = Sequence[tuple[Digest, Digest]]
+"""Pairs of separate recordings of one rank: one that is passed over, and the one that is used."""
+
+
+def refuse_contradictions(digests: Sequence[Digest]) -> None:
+    """Refuses captures that state different things of their job."""
+    facts: dict[str, dict[str, str]] = {}
+    for digest in digests:
+        origin = digest.origin
+        stated = {axis: f"has {axis.upper()}{size}" for axis, size in digest.hints.sizes.items()}
+        if origin.world_size:
+            stated = {"world": f"is of a job of {units.counted(origin.world_size, 'rank')}"} | stated
+        for subject, fact in ({"platform": f"ran on {PLATFORMS[origin.platform]}"} | stated).items():
+            facts.setdefault(subject, {}).setdefault(fact, origin.path)
+    for paths in facts.values():
+        if len(paths) > 1:
+            first, second, *_ = (f"{path} {fact}" for fact, path in paths.items())
+            raise _different_jobs(f"{first}, but {second}")
+
+
+def refuse_rivals(rivals: Rivals) -> None:
+    """A profiler that runs again writes beside its earlier captures, and records the same model."""
+    apart = {
+        used.origin.rank: (dirname(other.origin.path) or ".", dirname(used.origin.path) or ".")
+        for other, used in rivals
+        if dirname(other.origin.path) != dirname(used.origin.path)
+    }
+    if len(apart) > 1:
+        first, second = next(iter(apart.values()))
+        raise _different_jobs(f"{first} and {second} each hold a recording of the same ranks")
+    for other, used in rivals:
+        if abs(_moment_ns(used) - _moment_ns(other)) > HOUR_NS and _are_other_models(other, used):
+            both = f"{other.origin.path} and {used.origin.path}"
+            raise _different_jobs(f"{both} are both rank {used.origin.rank}, but ran different operators")
+
+
+def check_times(chosen: Mapping[int, Digest], rivals: Rivals) -> list[Notice]:
+    """Warns of ranks that seem to be of different runs. With no group in common either, they are refused."""
+    dated = sorted((d for d in chosen.values() if d.origin.captured_at_ns), key=_stamp_ns)
+    for other, used in rivals[:1]:
+        halfway_ns = (_stamp_ns(other) + _stamp_ns(used)) // 2
+        if _stamp_ns(other) and _stamp_ns(dated[0]) < halfway_ns and _is_nearer(dated[0], other, used):
+            message = (
+                f"is of a later run than {dated[0].origin.path}, so waits between them mean nothing. "
+                "Name the captures of one run"
+            )
+            return [Notice(used.origin.path, message)]
+    for place, (earlier, later) in enumerate(pairwise(dated), 1):
+        if _stamp_ns(later) - _stamp_ns(earlier) <= HOUR_NS:
+            continue
+        if (hours := (_moment_ns(later) - _moment_ns(earlier)) / HOUR_NS) > 1:
+            gap = f"starts {hours:,.1f} hours after {earlier.origin.path}"
+            before, after = _group_ids(dated[:place]), _group_ids(dated[place:])
+            if hours > 24 and before and after and before.isdisjoint(after):
+                raise _different_jobs(f"{later.origin.path} {gap}, and they share no communication group")
+            advice = (
+                "Either a clock is wrong, or these are different jobs and each should be built on its own"
+            )
+            return [Notice(later.origin.path, f"{gap}. {advice}")]
+    return []
+
+
+def _stamp_ns(digest: Digest) -> int:
+    return digest.origin.captured_at_ns or 0
+
+
+def _moment_ns(digest: Digest) -> int:
+    """Surer than the stamp, which a folder's name gives in local time, but slower to find."""
+    starts_ns = table_of(digest, "comm_ops")["start_ns"].to_numpy()
+    return int(starts_ns[0]) if np.any(starts_ns[:1] > EARLIEST_DATE_NS) else _stamp_ns(digest)
+
+
+def _is_nearer(digest: Digest, one: Digest, other: Digest) -> bool:
+    moment_ns = _moment_ns(digest)
+    return 2 * abs(moment_ns - _moment_ns(one)) < abs(moment_ns - _moment_ns(other))
+
+
+def _are_other_models(one: Digest, other: Digest) -> bool:
+    ours, theirs = (set(table_of(digest, "operators")["name"].tolist()) for digest in (one, other))
+    fewest = min(len(ours), len(theirs))
+    return fewest >= FEWEST_OPERATORS and len(ours & theirs) < LEAST_SHARED * fewest
+
+
+def _group_ids(digests: Sequence[Digest]) -> set[str]:
+    return {group.id for digest in digests for group in digest.groups}
+
+
+def _different_jobs(evidence: str) -> ReportgenError:
+    return ReportgenError(
+        f"the input holds different jobs: {evidence}. Build each on its own, or use `reportgen compare`"
+    )
