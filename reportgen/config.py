@@ -37,7 +37,8 @@ def parse_tags(pairs: Iterable[str]) -> dict[str, str]:
 
 def _read(file: Path) -> dict[str, Any]:
     try:
-        values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        # Settings copied from a web page or a chat bring no-break spaces along.
+        values = tomllib.loads(file.read_text(encoding="utf-8-sig").replace("\xa0", " "))
     except OSError as error:
         raise ReportgenError(f"{file}: {error.strerror}") from error
     except (ValueError, RecursionError) as error:

@@ -11,9 +11,13 @@ from reportgen.model.source import JobData
 
 Counts = NDArray[np.float64]  # NaN is unknown
 Ids = NDArray[np.int64]
-Size = Annotated[int, Meta(ge=1, le=10_000)]
 
 NO_EXPERT = -1
+MOST_IDS = 10_000  # of layers, of ranks and of experts
+MOST_CELLS = 2_000_000  # layers times ranks times slots
+MOST_TOKENS = 2.0**63
+
+Size = Annotated[int, Meta(ge=1, le=MOST_IDS)]
 
 
 class ModelConfig(Struct, frozen=True, kw_only=True):
@@ -21,8 +25,10 @@ class ModelConfig(Struct, frozen=True, kw_only=True):
 
     num_moe_layers: Size | None = None
     num_of_experts: Size | None = None  # routed ones
-    collection_Interval: int | None = None
-    num_dangling_shared_experts: int = 0  # leading ranks that hold only the shared expert
+    collection_Interval: Annotated[int, Meta(ge=0, le=10**9)] | None = None
+    num_dangling_shared_experts: Annotated[int, Meta(le=MOST_IDS)] = (
+        0  # leading ranks that hold only the shared expert
+    )
     eplb_expert_map_file: str | None = None
     simulated: bool = False
 

@@ -4,8 +4,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from reportgen.model.experts import MOST_IDS
+
 Share = Annotated[float, Meta(ge=0, le=1)]
-Positive = Annotated[float, Meta(gt=0)]
+Positive = Annotated[float, Meta(gt=0, le=1e15)]
 
 
 class Thresholds(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -22,12 +24,12 @@ class Thresholds(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class ExpertSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    dense_layers: tuple[Annotated[int, Meta(ge=0, lt=10_000)], ...] = ()
+    dense_layers: tuple[Annotated[int, Meta(ge=0, lt=MOST_IDS)], ...] = ()
     version: Literal["unbalanced", "balanced"] | None = None  # of dumps whose folders do not name one
-    ranks: Annotated[int, Meta(ge=1, le=10_000)] | None = None  # this and the rest: what to plan for
-    redundant_slots: Annotated[int, Meta(ge=0, le=10_000)] | None = None  # in a layer, over all ranks
-    groups: Annotated[int, Meta(ge=1)] = 1
-    nodes: Annotated[int, Meta(ge=1)] = 1
+    ranks: Annotated[int, Meta(ge=1, le=MOST_IDS)] | None = None  # this and the rest: what to plan for
+    redundant_slots: Annotated[int, Meta(ge=0, le=MOST_IDS)] | None = None  # in a layer, over all ranks
+    groups: Annotated[int, Meta(ge=1, le=MOST_IDS)] = 1
+    nodes: Annotated[int, Meta(ge=1, le=MOST_IDS)] = 1
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -1,56 +1,46 @@
 """Typed columns from a CSV file, as the profiler wrote it or as a spreadsheet saved it again."""
 
-import csv
-import io
-import re
-from collections.abc import Mapping, Sequence
-from itertools import islice
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from charset_normalizer import from_bytes
-from pyarrow import csv as arrow_csv
+from numpy.typing import ArrayLike, NDArray
 
 from reportgen.errors import ReportgenError
+from reportgen.readers import csv_rows
+from reportgen.readers.csv_numbers import EXCEL_KEEPS_NS, NO_TEXT, Numbers, plain_numbers, rounded_to_ns
+from reportgen.readers.csv_rows import Header, plain
 from reportgen.readers.journal import Warn
 from reportgen.units import counted
 
-ENCODINGS = ["utf_8", "utf_16", "gb18030", "latin_1"]
-SEPARATORS = ",;\t|"
-HEADER_WITHIN_LINES = 30
-HEADER_WITHIN_BYTES = 1 << 15
 MISSING = pa.array(["", "N/A", "NA", "n/a", "#N/A", "None", "nan", "NaN", "null", "NULL"])
-NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$"
-ROUNDED_STAMP = r"^\d(\.\d{0,13})?[eE]\+?1\d$"
-FULL_STAMP_LENGTH = 20  # with its three decimals
-LARGEST = pa.scalar(9e15)  # as microseconds, still within 64 bits of nanoseconds
+SHORTENED_STAMP = r"^\d(\.\d{0,8})?[eE]\+?1\d$"  # 1.69512E+15
+LARGEST_NUMBER = pa.scalar(2.0**65)
+LARGEST_US = pa.scalar(4e15)  # two of them add up within 64 bits of nanoseconds
 TYPES = {"text": pa.string(), "number": pa.float64()}
-NO_TEXT = pa.scalar(None, pa.string())
+NO_NUMBER = pa.scalar(None, pa.float64())
+ROUNDED = "timestamps that a spreadsheet rounded"
+AS_WRITTEN = "use the file as the profiler wrote it"
 
 
 class Column(NamedTuple):
     """A wanted column. A `duration` or an `instant` is read as microseconds and given as nanoseconds."""
 
-    kind: Literal["text", "number", "integer", "duration", "instant"]
+    kind: Literal["text", "number", "id", "duration", "instant"]
     headings: tuple[str, ...]
     required: bool = False
-
-
-class _Header(NamedTuple):
-    line: int
-    separator: str
-    width: int
-    positions: dict[str, int]
+    rough: bool = False  # an instant whose rows are of use even if it is badly rounded
+    repeats: bool = False  # given as `name 0`, `name 1`…; a row may end before each of the first such column
 
 
 def has_columns(path: Path, columns: Mapping[str, Column]) -> bool:
     """Whether the file begins like a table with the required columns."""
     try:
         with path.open("rb") as file:
-            _find_header(_decode(file.read(HEADER_WITHIN_BYTES)), columns)
+            _find_header(csv_rows.decode(file.read(csv_rows.HEADER_WITHIN_BYTES)), columns)
     except (OSError, ReportgenError):
         return False
     return True
@@ -58,138 +48,166 @@ def has_columns(path: Path, columns: Mapping[str, Column]) -> bool:
 
 def read_csv(path: Path, columns: Mapping[str, Column], warn: Warn) -> pa.Table:
     """Every wanted column, null where the file has no value. Rows that lack a required one are left out."""
-    text = _decode(path.read_bytes())
+    text = csv_rows.decode(path.read_bytes())
     header = _find_header(text, columns)
-    cells, ragged = _split(text, header)
-    broken = [row.number for row in ragged if row.text.strip(f'{header.separator}" \t\x1a')]
-    if broken:
-        warn(f"lost {counted(len(broken), 'row')} cut off or with the wrong number of cells ({_at(broken)})")
-
-    def lines(mask: pa.Array) -> list[int]:
-        numbers = np.arange(len(cells) + len(ragged)) + header.line + 1
-        return list(np.setdiff1d(numbers, [row.number for row in ragged])[np.asarray(mask)])
-
-    table = {}
+    present, positions = _present(header, columns)
+    raw = csv_rows.split(text, header, positions, _row_ends(header, columns), warn)
+    sheet = _Sheet(header, present, raw, warn)
+    table = sheet.typed()
     for name, column in columns.items():
-        if name not in cells.column_names:
-            table[name] = pa.nulls(len(cells), TYPES.get(column.kind, pa.int64()))
-            continue
-        written = _tidy(cells[name].combine_chunks())
-        digits = written
-        if column.kind != "text" and header.separator != ",":
-            digits = pc.replace_substring(written, ",", ".")
-        table[name] = _convert(digits, column)
-        if table[name].null_count > written.null_count:
-            wrong = pc.and_(table[name].is_null(), written.is_valid())
-            example = written.filter(wrong)[0].as_py()[:40]
-            warn(f"has {example!r} for a number in {column.headings[0]} ({_at(lines(wrong))})")
-        if column.kind == "instant" and (example := _rounded(digits)):
-            warn(
-                f"has timestamps that a spreadsheet rounded ({example}), so the order and overlap of its "
-                "rows are lost; use the file as the profiler wrote it"
-            )
-
-    result = pa.table(table)
-    required = [name for name, column in columns.items() if column.required and table[name].null_count]
-    if not required:
-        return result
-    complete = np.all([table[name].is_valid() for name in required], axis=0)
-    lost = ~complete & np.any([_tidy(values).is_valid() for values in cells.columns], axis=0)
-    if lost.any():
-        lacking = [name for name in required if table[name].filter(lost).null_count]
-        headings = " or ".join(columns[name].headings[0] for name in lacking)
-        warn(f"lost {counted(int(lost.sum()), 'row')} with no {headings} ({_at(lines(lost))})")
-    return result.filter(complete)
+        if name not in table and not column.repeats:
+            table[name] = pa.nulls(len(raw), TYPES.get(column.kind, pa.int64()))
+    return pa.table(table).filter(pa.array(sheet.kept))
 
 
-def _decode(data: bytes) -> str:
-    return str(from_bytes(data, cp_isolation=ENCODINGS, steps=1, chunk_size=64).best() or "")
+def _positions(header: Header, column: Column) -> list[int]:
+    names = [plain(heading) for heading in column.headings]
+    return [at for name in names for at, heading in enumerate(header.headings) if heading == name]
 
 
-def _plain(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.casefold().replace("μ", "u"))
-
-
-def _find_header(text: str, columns: Mapping[str, Column]) -> _Header:
+def _find_header(text: str, columns: Mapping[str, Column]) -> Header:
     """The first line that holds the required headings, with the separator that makes it so."""
-    required = [name for name, column in columns.items() if column.required]
-    fewest_missing = required
-    head = io.StringIO(text[:HEADER_WITHIN_BYTES], newline=None)
-    for number, line in enumerate(islice(head, HEADER_WITHIN_LINES), 1):
-        for separator in SEPARATORS:
-            cells = [_plain(cell) for cell in next(csv.reader([line], delimiter=separator))]
-            positions = {
-                name: cells.index(heading)
-                for name, column in columns.items()
-                for heading in map(_plain, reversed(column.headings))
-                if heading in cells
-            }
-            missing = [name for name in required if name not in positions]
-            if not missing:
-                return _Header(number, separator, len(cells), positions)
-            fewest_missing = min(fewest_missing, missing, key=len)
-    headings = " or ".join(columns[name].headings[0] for name in fewest_missing)
+    fewest_missing = required = [column for column in columns.values() if column.required]
+    for header in csv_rows.possible_headers(text):
+        missing = [column for column in required if not _positions(header, column)]
+        if not missing:
+            return header
+        fewest_missing = min(fewest_missing, missing, key=len)
+    headings = " or ".join(column.headings[0] for column in fewest_missing)
     raise ReportgenError(f"it has no column {headings}" if text.strip() else "it is empty, or is not text")
 
 
-def _split(text: str, header: _Header) -> tuple[pa.Table, list[arrow_csv.InvalidRow]]:
-    """The wanted cells as text, and the rows that do not fit the header."""
-    ragged = []
+def _present(header: Header, columns: Mapping[str, Column]) -> tuple[dict[str, Column], dict[str, int]]:
+    """The wanted columns that the header has, and their positions."""
+    present, positions = {}, {}
+    for name, column in columns.items():
+        for number, position in enumerate(_positions(header, column)[: None if column.repeats else 1]):
+            own = f"{name} {number}" if column.repeats else name
+            present[own], positions[own] = column, position
+    return present, positions
 
-    def skip(row: arrow_csv.InvalidRow) -> str:
-        ragged.append(row)
-        return "skip"
 
-    wanted = {position: name for name, position in header.positions.items()}
-    names = [wanted.get(position, f"#{position}") for position in range(header.width)]
-    body = text.rstrip("\r\n").encode() + b"\n"
-    cells = arrow_csv.read_csv(
-        pa.BufferReader(body),
-        arrow_csv.ReadOptions(use_threads=False, skip_rows=header.line, column_names=names),
-        arrow_csv.ParseOptions(
-            delimiter=header.separator,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=skip,
-        ),
-        arrow_csv.ConvertOptions(
-            include_columns=list(wanted.values()), column_types=dict.fromkeys(wanted.values(), pa.string())
-        ),
-    )
-    return cells, ragged
+def _row_ends(header: Header, columns: Mapping[str, Column]) -> set[int]:
+    """A row may stop before the header's last, unnamed columns, and between groups of repeated ones."""
+    named = max(at for at, heading in enumerate(header.headings, 1) if heading)
+    group = next((_positions(header, column) for column in columns.values() if column.repeats), [])
+    return {*range(named, len(header.headings)), *group}
+
+
+class _Sheet:
+    """The wanted cells of every line, and which lines are still kept as rows."""
+
+    def __init__(self, header: Header, columns: Mapping[str, Column], raw: pa.Table, warn: Warn) -> None:
+        self._header, self._columns, self._raw, self._warn = header, columns, raw, warn
+        self._cells = {name: _tidy(raw[name].combine_chunks()) for name in columns}
+        self.kept = np.any([cells.is_valid() for cells in self._cells.values()], axis=0)
+
+    def typed(self) -> dict[str, pa.Array]:
+        if not self.kept.any():
+            self._warn("has no rows below its header")
+        self._drop_repeated_headers()
+        numeric = {name: column for name, column in self._columns.items() if column.kind != "text"}
+        digits = plain_numbers(
+            [
+                Numbers(each.headings[0], self._cells[name], each.kind == "instant")
+                for name, each in numeric.items()
+            ],
+            self._header.separator,
+            self._warn,
+        )
+        table = dict(self._cells)
+        for (name, column), own in zip(numeric.items(), digits, strict=True):
+            table[name] = _convert(own, column)
+            self._check_numbers(name, table[name])
+            if column.kind == "instant":
+                self._check_rounding(name, own, table[name])
+        for name, column in self._columns.items():
+            if column.required:
+                self._lose(table[name].is_null(), f"with no {column.headings[0]}")
+        return table
+
+    def _drop_repeated_headers(self) -> None:
+        name, column = next(
+            (name, each) for name, each in self._columns.items() if each.required and each.kind != "text"
+        )
+        again = np.asarray(
+            pc.equal(
+                self._cells[name], self._header.cells[_positions(self._header, column)[0]].strip()
+            ).fill_null(False)
+        )
+        if again.any():
+            self._warn(
+                f"has its header again ({self._at(again)}): if files were joined, rows may count twice"
+            )
+            self.kept &= ~again
+
+    def _check_numbers(self, name: str, values: pa.Array) -> None:
+        """A bad measure costs itself. A bad id, such as "Total", costs its row, which belongs nowhere."""
+        cells, column = self._cells[name], self._columns[name]
+        if values.null_count == cells.null_count:
+            return
+        heading = column.headings[0]
+        wrong = np.asarray(pc.and_(values.is_null(), cells.is_valid())) & self.kept
+        if not wrong.any():
+            return
+        cause = f"{cells.filter(wrong)[0].as_py()[:40]!r} for a number in {heading}"
+        if column.required or (column.kind == "id" and values.null_count < len(values)):
+            self._lose(wrong, f"with {cause}")
+        else:
+            self._warn(f"has {cause} ({self._at(wrong)})")
+
+    def _check_rounding(self, name: str, digits: pa.Array, stamps_ns: pa.Array) -> None:
+        """Rounded by more than a kernel lasts, times would give wrong figures that look right."""
+        # The profiler ends a timestamp with a tab, which keeps a spreadsheet from taking it for a number.
+        unguarded = pc.invert(pc.ends_with(self._raw[name].combine_chunks(), "\t"))
+        judged = np.asarray(pc.and_(unguarded, stamps_ns.is_valid())) & self.kept
+        if not judged.any():
+            return
+        step_ns = rounded_to_ns(stamps_ns.filter(judged))
+        shortened = np.asarray(pc.match_substring_regex(digits, SHORTENED_STAMP).fill_null(False))
+        spoiled = judged if step_ns > EXCEL_KEEPS_NS else judged & shortened
+        if not spoiled.any():
+            if step_ns:
+                self._warn(
+                    f"has {ROUNDED} to 10 µs, so shorter gaps and overlaps are not reliable; {AS_WRITTEN}"
+                )
+            return
+        cause = f"{ROUNDED} ({self._cells[name].filter(spoiled)[0]})"
+        if self._columns[name].rough:
+            self._warn(f"has {cause}, so its values hold but their times do not; {AS_WRITTEN}")
+        elif np.array_equal(spoiled, self.kept):
+            raise ReportgenError(
+                f"it has {cause}, so the order and overlap of its rows are lost; {AS_WRITTEN}"
+            )
+        else:
+            self._lose(spoiled, f"with {cause}")
+
+    def _lose(self, rows: ArrayLike, cause: str) -> None:
+        lost = np.asarray(rows) & self.kept
+        if lost.any():
+            self._warn(f"lost {counted(int(lost.sum()), 'row')} {cause} ({self._at(lost)})")
+            self.kept &= ~lost
+
+    def _at(self, rows: NDArray[np.bool_]) -> str:
+        return csv_rows.at((np.flatnonzero(rows)[:4] + self._header.line + 1).tolist())
 
 
 def _tidy(cells: pa.Array) -> pa.Array:
-    trimmed = pc.utf8_trim(cells, ' \t\r\n"\xa0')
+    trimmed = pc.utf8_trim(cells, ' \t\n"\xa0')
     return pc.if_else(pc.is_in(trimmed, value_set=MISSING), NO_TEXT, trimmed)
 
 
-def _convert(cells: pa.Array, column: Column) -> pa.Array:
+def _convert(digits: pa.Array, column: Column) -> pa.Array:
     """The cells as the column's kind, with null for each that is not one."""
-    if column.kind == "text":
-        return cells
-    try:
-        numbers = cells.cast(pa.float64())
-    except pa.ArrowInvalid:
-        numbers = pc.if_else(pc.match_substring_regex(cells, NUMBER), cells, NO_TEXT).cast(pa.float64())
-    sane = pc.less(pc.abs(numbers), LARGEST)
+    numbers = digits.cast(pa.float64())
+    sane = pc.less(pc.abs(numbers), LARGEST_NUMBER if column.kind == "number" else LARGEST_US)
     if column.kind == "instant":
         # A double resolves epoch microseconds to only 0.25 µs, so the digits go through a decimal.
-        exact = pc.if_else(sane, cells, NO_TEXT).cast(pa.decimal128(38, 3), safe=False)
+        exact = pc.if_else(sane, digits, NO_TEXT).cast(pa.decimal128(38, 3), safe=False)
         return exact.view(pa.decimal128(38, 0)).cast(pa.int64())
-    numbers = pc.if_else(sane, numbers, pa.scalar(None, pa.float64()))
-    if column.kind == "number":
-        return numbers
-    scale = pa.scalar(1000.0 if column.kind == "duration" else 1.0, pa.float64())
-    return pc.round(pc.multiply(numbers, scale)).cast(pa.int64())
-
-
-def _rounded(stamps: pa.Array) -> str | None:
-    short = stamps.filter(pc.less(pc.binary_length(stamps), pa.scalar(FULL_STAMP_LENGTH, pa.int32())))
-    rounded = short.filter(pc.match_substring_regex(short, ROUNDED_STAMP))
-    return rounded[0].as_py() if len(rounded) else None
-
-
-def _at(lines: Sequence[int]) -> str:
-    shown = ", ".join(map(str, lines[:3]))
-    return f"line {shown}" if len(lines) == 1 else f"lines {shown}{', …' if len(lines) > 3 else ''}"
+    if column.kind == "id":
+        sane = pc.and_(sane, pc.equal(pc.floor(numbers), numbers))
+    numbers = pc.if_else(sane, numbers, NO_NUMBER)
+    if column.kind == "duration":
+        numbers = pc.round(pc.multiply(numbers, pa.scalar(1000.0, pa.float64())))
+    return numbers if column.kind == "number" else numbers.cast(pa.int64(), safe=False)

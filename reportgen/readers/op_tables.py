@@ -24,11 +24,15 @@ from reportgen.model.capture import (
     Notice,
     Origin,
 )
+from reportgen.model.names import readable
 from reportgen.readers.discovery import Folder, Found
 
 Size = Annotated[int, msgspec.Meta(ge=1, le=1_000_000)]
 
-COLUMNS = ["rank", "dp_rank", "stage", "step", "optype", "start_ts", "duration", "seq_id", "mc"]
+IDS = ["rank", "dp_rank", "stage", "step", "seq_id", "mc"]
+TIMES = ["start_ts", "duration"]
+COLUMNS = [*IDS, *TIMES, "optype"]
+LARGEST = 2**31  # as seconds, still within 64 bits of nanoseconds
 WORK = ("forward-compute", "backward-compute", "optimizer")
 HOST = ("gc",)
 COMMUNICATION = pd.DataFrame(
@@ -114,7 +118,7 @@ class OpTableSource:
                 rank=int(rows["rank"].iloc[0]),
                 world_size=block * meta.dp_size * meta.pp_size,
                 stands_for=block,
-                files=tuple(file.name for file in self.files),
+                files=tuple(readable(file.name) for file in self.files),
             ),
             groups=tuple(Group(group, role, members[group]) for group, role in roles.items()),
             hints=LayoutHints(sizes={"tp": block, "dp": meta.dp_size, "pp": meta.pp_size}),
@@ -128,8 +132,8 @@ class OpTableSource:
     def _meta(self) -> Meta:
         try:
             return msgspec.yaml.decode(self.files[1].read_bytes(), type=Meta, strict=False)
-        except msgspec.MsgspecError as error:
-            raise ReportgenError(f"{self.files[1].name}: {error}") from error
+        except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+            raise ReportgenError(f"{self.files[1].name}: {' '.join(str(error).split())}") from error
 
     def _table(self) -> tuple[pd.DataFrame, tuple[Notice, ...]]:
         try:
@@ -140,7 +144,9 @@ class OpTableSource:
         if lacking := [column for column in COLUMNS if column not in table]:
             raise ReportgenError(f"lacks the column {', '.join(lacking)}")
         table = table[COLUMNS].assign(optype=table["optype"].astype("str").str.strip().str.lower())
-        filled = table.notna().all(axis=1) & (table["duration"] >= 0)
+        numbers = table[[*IDS, *TIMES]].apply(pd.to_numeric, errors="coerce").astype(float)
+        usable = (numbers.abs() < LARGEST).all(axis=1) & (numbers[["rank", "duration"]] >= 0).all(axis=1)
+        filled = usable & table["optype"].notna() & (numbers[IDS] % 1 == 0).all(axis=1)
         known = table["optype"].isin([*WORK, *HOST, *COMMUNICATION["optype"]])
         causes = {"that are incomplete": ~filled, "of an unknown optype": filled & ~known}
         losses = tuple(
@@ -151,15 +157,15 @@ class OpTableSource:
             for cause, lost in causes.items()
             if lost.any()
         )
-        whole = dict.fromkeys(("rank", "dp_rank", "stage", "step", "seq_id", "mc"), np.int64)
-        return table[filled & known].astype(whole), losses
+        if not (filled & known).any():
+            raise ReportgenError("; ".join(["holds no operation", *(loss.message for loss in losses)]))
+        rows = numbers.assign(optype=table["optype"])[filled & known]
+        return rows.astype(dict.fromkeys(IDS, np.int64)), losses
 
 
 def _on_one_clock(table: pd.DataFrame) -> pd.DataFrame:
     """Times are seconds from each step's start, so the steps are laid end to end."""
-    starts, durations = (
-        (table[column].astype(float) * 1e9).round().astype(np.int64) for column in ("start_ts", "duration")
-    )
+    starts, durations = ((table[column] * 1e9).round().astype(np.int64) for column in TIMES)
     lengths = (starts + durations).groupby(table["step"]).max()
     step_ns = table["step"].map(lengths.cumsum() - lengths)
     return table.assign(step_ns=step_ns, start_ns=step_ns + starts, end_ns=step_ns + starts + durations)

@@ -180,7 +180,7 @@ def test_an_offered_placement_is_whole_even_and_better(seed, ranks, slots, new_r
     redundant = -count % new_ranks + spare * new_ranks
     tokens, new_slots = values.reshape(3, -1), (count + redundant) // new_ranks
     assert all(set(layer.ravel()) == set(range(count)) for layer in eplb.place(tokens, new_ranks, new_slots))
-    offered = plan(load, ExpertSettings(ranks=new_ranks, redundant_slots=redundant)).experts
+    offered = plan(load, ExpertSettings(ranks=new_ranks, redundant_slots=redundant), lambda _: None).experts
     if offered is not None:
         assert offered.shape == (3, new_ranks, new_slots)
         assert all(set(layer.ravel()) == set(range(count)) for layer in offered)
@@ -202,3 +202,17 @@ def test_grouped_matmul_time_goes_to_the_layer_that_launched_it():
     time = reduce(capture).tables["expert_time"]
     assert time[["stage", "layer", "time_us"]].to_numpy().tolist() == [["decode", 1, 7]]
     assert reduce(Capture(origin=capture.origin)).tables["expert_time"].empty
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [({"redundant_slots": 1}, "redundant_slots = 2 would"), ({"nodes": 3}, "as if on one node")],
+)
+def test_settings_that_cannot_be_followed_give_a_warning(tmp_path, settings, words):
+    assert words in said(analysed(dump(tmp_path, "9,8\n9,8\n", "1,2\n1,2\n"), **settings))
+
+
+def test_a_dump_past_the_limit_is_refused_before_its_array_is_made(tmp_path):
+    dump(tmp_path, num_moe_layers=100)
+    (tmp_path / "decode_9999.csv").write_text("1,2,3\n" * 100)
+    assert "over 2,000,000 cells" in said(analysed(tmp_path))

@@ -31,11 +31,12 @@ def analyse(cluster: Cluster) -> Result:
     loads += kernel_time.loads(time, cluster.world_size)
     if not loads:
         lone = "has a model_gen_config.json, but the input holds no readable expert load or deployment"
-        return Result(warnings=tuple(Notice(each.origin.path, lone) for each in cluster.data(ExpertFiles)))
+        folders = cluster.data(ExpertFiles)
+        return Result(warnings=tuple(warnings or (Notice(each.origin.path, lone) for each in folders)))
     rebalanced = {load.stage for load in loads if load.version == "balanced" and load.kind != "placement"}
     parts, findings = defaultdict(list), []
     for load in loads:
-        planned = plan(load, cluster.settings.experts)
+        planned = plan(load, cluster.settings.experts, warnings.append)
         for name, table in tables_of(load, planned).items():
             parts[name].append(table)
         is_past = load.version == "unbalanced" and load.stage in rebalanced

@@ -11,7 +11,7 @@ def place(tokens: Counts, ranks: int, slots: int, groups: int = 1, nodes: int = 
     A group of consecutive experts stays within a node, if groups, experts and ranks divide evenly.
     """
     layers, experts = tokens.shape
-    if groups % nodes or experts % groups or ranks % nodes:
+    if not divide_evenly(experts, ranks, groups, nodes):
         groups = nodes = 1
     size = experts // groups
     packed_groups = _pack(tokens.reshape(layers, groups, size).sum(axis=2), nodes)
@@ -21,6 +21,10 @@ def place(tokens: Counts, ranks: int, slots: int, groups: int = 1, nodes: int = 
     replicas, shares = _replicate(load, ranks * slots // nodes)
     packed = np.take_along_axis(replicas, _pack(shares, ranks // nodes), axis=1)
     return np.take_along_axis(members.reshape(load.shape), packed, axis=1).reshape(layers, ranks, slots)
+
+
+def divide_evenly(experts: int, ranks: int, groups: int, nodes: int) -> bool:
+    return not (groups % nodes or experts % groups or ranks % nodes)
 
 
 def predict(tokens: Counts, placement: Ids) -> Counts:

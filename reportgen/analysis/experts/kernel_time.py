@@ -46,9 +46,8 @@ def reduce(capture: Capture) -> Result:
 def loads(time: pd.DataFrame, world_size: int) -> Iterator[Load]:
     for stage, rows in time.groupby("stage"):
         grid = rows.pivot_table("time_us", "layer", "rank", "sum")
-        values = grid.reindex(columns=range(max(world_size, rows["rank"].max() + 1))).to_numpy(float)[
-            :, :, None
-        ]
+        ranks = range(max(world_size, rows["rank"].max() + 1))
+        values = grid.reindex(columns=ranks).to_numpy(float)[:, :, None]
         yield Load(
             id=load_id(str(stage), "profiling"),
             path=".",

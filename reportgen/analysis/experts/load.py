@@ -1,12 +1,16 @@
 """One stage and version of a model's expert load, and how uneven it is."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from reportgen.model.capture import Notice
 from reportgen.model.experts import NO_EXPERT, Counts, Ids
+
+Warn = Callable[[Notice], None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +59,15 @@ class Load:
 
 def load_id(*words: str | None) -> str:
     return "-".join(filter(None, words))
+
+
+def model_layers(moe_count: int, dense: Sequence[int]) -> Ids:
+    """The model's number for each MoE layer."""
+    return np.setdiff1d(np.arange(moe_count + len(dense)), dense)[:moe_count]
+
+
+def layer_count(moe_count: int, dense: Sequence[int]) -> int:
+    return max(int(model_layers(moe_count, dense)[-1]), *dense, 0) + 1
 
 
 def rank_sums(values: Counts, routed: NDArray[np.bool_]) -> Counts:

@@ -5,12 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from reportgen.analysis.experts import eplb
-from reportgen.analysis.experts.load import Load, imbalance
-from reportgen.model.experts import NO_EXPERT, Counts, Ids
+from reportgen.analysis.experts.load import Load, Warn, imbalance
+from reportgen.model.capture import Notice
+from reportgen.model.experts import MOST_CELLS, NO_EXPERT, Counts, Ids
 from reportgen.model.settings import ExpertSettings
 from reportgen.units import counted
 
 LEAST_GAIN = 0.005
+NEEDS_TOKENS = "A plan needs the tokens of every expert: all ranks' files, and the deployment in force."
+NEEDS_RANKS = (
+    "A plan needs the number of ranks, each with equally many routed experts: set ranks in [experts]."
+)
+NEEDS_DEPLOYMENT = (
+    "Shared experts stay where they are, so a plan needs the deployment, with its ranks and slots."
+)
 
 
 @dataclass(frozen=True)
@@ -21,48 +29,55 @@ class Plan:
     in_force: Counts | None = None  # the same, where today's load by rank is predicted rather than measured
 
 
-def plan(load: Load, settings: ExpertSettings) -> Plan:
+def plan(load: Load, settings: ExpertSettings, warn: Warn) -> Plan:
+    """Warns where the settings ask for what cannot be planned."""
+
+    def refused(note: str) -> Plan:
+        if settings.ranks or settings.redundant_slots is not None:
+            warn(Notice(load.path, f"has no plan for the settings under [experts]. {note}"))
+        return Plan(note)
+
     tokens, count = load.by_expert, load.routed_count
-    if load.kind not in ("slots", "experts") or not np.isfinite(tokens).all() or not tokens.any():
-        return Plan("A plan needs the tokens of every expert: all ranks' files, and the deployment in force.")
-    current = _routed_in_force(load, settings)
-    shared = not load.routed.all()
-    if current is None:
-        return Plan(
-            "A plan needs the number of ranks, each with equally many routed experts: set ranks in [experts]."
-        )
-    ranks = settings.ranks or current.shape[1]
-    if settings.redundant_slots is None:
+    if load.kind not in ("slots", "experts"):
+        return Plan(NEEDS_TOKENS)
+    if not np.isfinite(tokens).all() or not tokens.any():
+        return refused(NEEDS_TOKENS)
+    if (current := _routed_in_force(load, settings)) is None:
+        return refused(NEEDS_RANKS)
+    ranks, redundant = settings.ranks or current.shape[1], settings.redundant_slots
+    if redundant is None:
         slots = current.shape[2] if ranks == current.shape[1] else -(-count // ranks)
-    elif (count + settings.redundant_slots) % ranks:
-        fitting = settings.redundant_slots + -(count + settings.redundant_slots) % ranks
-        return Plan(
-            f"{count} experts and {counted(settings.redundant_slots, 'redundant slot')} do not fill "
-            f"{ranks} ranks equally: redundant_slots = {fitting} would."
+    elif short := -(count + redundant) % ranks:
+        return refused(
+            f"{count} experts and {counted(redundant, 'redundant slot')} do not fill "
+            f"{ranks} ranks equally: redundant_slots = {redundant + short} would."
         )
     else:
-        slots = (count + settings.redundant_slots) // ranks
-    same_shape = current.shape[1:] == (ranks, slots)
-    if shared and not (same_shape and load.deployment is not None):
-        return Plan(
-            "Shared experts stay where they are, so a plan needs the deployment, with its ranks and slots."
-        )
+        slots = (count + redundant) // ranks
+    if len(tokens) * ranks * slots > MOST_CELLS:
+        return refused(f"A plan is limited to {MOST_CELLS:,} slots over all layers.")
+    if not load.routed.all() and (current.shape[1:] != (ranks, slots) or load.deployment is None):
+        return refused(NEEDS_DEPLOYMENT)
+    if settings.nodes > 1 and not eplb.divide_evenly(count, ranks, settings.groups, settings.nodes):
+        uneven = f"{count} experts, {settings.groups} groups and {ranks} ranks do not divide evenly"
+        warn(Notice(load.path, f"is planned as if on one node: on {settings.nodes} nodes, {uneven}"))
+    return _improvement(load, current, eplb.place(tokens, ranks, slots, settings.groups, settings.nodes))
 
-    experts, today = (
-        eplb.place(tokens, ranks, slots, settings.groups, settings.nodes),
-        eplb.predict(tokens, current),
-    )
-    if same_shape:
+
+def _improvement(load: Load, current: Ids, experts: Ids) -> Plan:
+    """The new placement, in the layers where it gains, if it gains on the whole."""
+    tokens, (_, ranks, slots) = load.by_expert, experts.shape
+    today = eplb.predict(tokens, current)
+    if experts.shape == current.shape:
         gains = eplb.predict(tokens, experts).max(axis=1) < today.max(axis=1)
         experts = np.where(gains[:, None, None], experts, current)
     predicted = eplb.predict(tokens, experts)
-    sizes = f"{counted(ranks, 'rank')} with {counted(ranks * slots - count, 'redundant slot')}"
+    sizes = f"{counted(ranks, 'rank')} with {counted(ranks * slots - load.routed_count, 'redundant slot')}"
     in_force = today if load.kind == "experts" else None
     if not imbalance(predicted) < np.fmin(imbalance(today), imbalance(load.by_rank)) - LEAST_GAIN:
-        return Plan(
-            f"No placement found for {sizes} predicts better than the one in force.", in_force=in_force
-        )
-    if shared and load.deployment is not None:
+        note = f"No placement found for {sizes} predicts better than the one in force."
+        return Plan(note, in_force=in_force)
+    if not load.routed.all() and load.deployment is not None:
         routed, experts = experts, load.deployment.copy()
         experts[load.routed] = routed.ravel()
     assumed = " Today's experts are taken to fill the ranks in order." if load.deployment is None else ""

@@ -14,9 +14,10 @@ from msgspec import Raw, Struct, json
 from reportgen.model.capture import STEP_SUMMARY, Capture, Group, LayoutHints, Origin
 from reportgen.readers.ascend import analysis_db, comm_json
 from reportgen.readers.ascend import ops as communication
-from reportgen.readers.ascend.csv_files import STEP_COLUMNS, with_step_numbers
+from reportgen.readers.ascend.csv_files import STEP_COLUMNS, each_once, with_step_numbers
 from reportgen.readers.ascend.ops import Link, Op
-from reportgen.readers.columns import from_rows
+from reportgen.readers.columns import from_rows, translate
+from reportgen.readers.csv_rows import plain
 from reportgen.readers.csv_table import Column, read_csv
 from reportgen.readers.database import open_database
 from reportgen.readers.journal import Journal, Reader, Section, Warn
@@ -36,7 +37,7 @@ AXES = ("dp", "pp", "tp")
 COLUMNS = STEP_COLUMNS | {
     "type": Column("text", ("Type",), required=True),
     "rank": Column("text", ("Index",), required=True),
-    **{axis: Column("integer", (f"{axis} Index",)) for axis in AXES},
+    **{axis: Column("id", (f"{axis} Index",)) for axis in AXES},
 }
 
 StepRow = dict[str, Any]
@@ -75,7 +76,7 @@ class ClusterSource:
             return paths, lambda: journal.read(paths[0], reader)
 
         members: dict[str, str] = {}
-        step_rows = journal.first(form(STEPS, _csv_steps), form(DATABASE, _database_steps)) or []
+        step_rows = journal.first(form(STEPS, read_csv_steps), form(DATABASE, _database_steps)) or []
         ranked = journal.first(
             form(OPS, lambda path, warn: _json_ops(path, warn, members)), form(DATABASE, _database_ops)
         )
@@ -154,7 +155,13 @@ def _rank_lists(listed: list[_GroupInfo], kind: str) -> tuple[tuple[int, ...], .
 
 def _rank_rows(table: pa.Table, warn: Warn) -> list[StepRow]:
     """Leaves out the rows of stages, which hold maxima over ranks."""
-    rows = table.filter(pc.equal(pc.utf8_lower(table["type"]), "rank")).to_pylist()
+    types = translate(table["type"], plain, pa.string())
+    unknown = table["type"].filter(pc.invert(pc.is_in(types, pa.array(["rank", "stage"]))))
+    if len(unknown):
+        warn(
+            f"lost {counted(len(unknown), 'row')} whose Type is neither rank nor stage, but {str(unknown[0])[:40]!r}"
+        )
+    rows = each_once(table.filter(pc.equal(types, "rank")), ("rank", "step"), warn).to_pylist()
     numbers = (re.fullmatch(r"(\d{1,9})(?:[.,]0*)?", str(row["rank"])) for row in rows)
     valid = [row | {"rank": int(number[1])} for row, number in zip(rows, numbers, strict=True) if number]
     if len(valid) < len(rows):
@@ -162,7 +169,7 @@ def _rank_rows(table: pa.Table, warn: Warn) -> list[StepRow]:
     return valid
 
 
-def _csv_steps(path: Path, warn: Warn) -> list[StepRow]:
+def read_csv_steps(path: Path, warn: Warn) -> list[StepRow]:
     return _rank_rows(with_step_numbers(read_csv(path, COLUMNS, warn)), warn)
 
 

@@ -1,5 +1,7 @@
 """The kernel, step and memory tables of a text export."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -22,9 +24,9 @@ KERNEL_COLUMNS = {
     "duration_ns": Column("duration", ("Duration(us)", "Task Duration(us)"), required=True),
     "type": Column("text", ("Type", "OP Type")),
     "core": Column("text", ("Accelerator Core", "Task Type")),
-    "step": Column("integer", ("Step Id",)),
-    "device": Column("integer", ("Device_id",)),
-    "stream": Column("integer", ("Stream ID",)),
+    "step": Column("id", ("Step Id",)),
+    "device": Column("id", ("Device_id",)),
+    "stream": Column("id", ("Stream ID",)),
     "input_shapes": Column("text", ("Input Shapes",)),
     "input_dtypes": Column("text", ("Input Data Types",)),
     "output_shapes": Column("text", ("Output Shapes",)),
@@ -32,8 +34,8 @@ KERNEL_COLUMNS = {
     "cube_cycles": Column("number", ("aic_total_cycles",)),
 }
 STEP_COLUMNS = {
-    "device": Column("integer", ("Device_id",)),
-    "step": Column("integer", ("Step",)),
+    "device": Column("id", ("Device_id",)),
+    "step": Column("id", ("Step",)),
     "computing_us": Column("number", ("Computing",), required=True),
     "communication_us": Column("number", ("Communication",)),
     "overlapped_us": Column("number", ("Overlapped",)),
@@ -45,7 +47,7 @@ STEP_COLUMNS = {
 }
 MEMORY_COLUMNS = {
     "component": Column("text", ("Component",), required=True),
-    "time_ns": Column("instant", ("Timestamp(us)",), required=True),
+    "time_ns": Column("instant", ("Timestamp(us)",), required=True, rough=True),
     "allocated": Column("number", ("Total Allocated(MB)",)),
     "reserved": Column("number", ("Total Reserved(MB)",)),
     "allocated_kb": Column("number", ("Total Allocated(KB)",)),
@@ -77,7 +79,22 @@ def read_kernels(path: Path, warn: Warn) -> Timeline:
 
 
 def read_steps(path: Path, warn: Warn) -> pa.Table:
-    return with_step_numbers(read_csv(path, STEP_COLUMNS, warn))
+    rows = read_csv(path, STEP_COLUMNS, warn)
+    if 0 < (unnumbered := rows["step"].null_count) < len(rows):
+        warn(f"lost {counted(unnumbered, 'row')} with no Step, as a row of totals would be")
+        rows = rows.filter(rows["step"].is_valid())
+    return each_once(with_step_numbers(rows), ("device", "step"), warn)
+
+
+def each_once(rows: pa.Table, keys: Sequence[str], warn: Warn) -> pa.Table:
+    """The first row of each step."""
+    firsts: dict[tuple[object, ...], int] = {}
+    for row, key in enumerate(zip(*rows.select(keys).to_pydict().values(), strict=True)):
+        firsts.setdefault(key, row)
+    if len(firsts) == len(rows):
+        return rows
+    warn(f"lost {counted(len(rows) - len(firsts), 'row')} for a step that an earlier row already gives")
+    return rows.take(list(firsts.values()))
 
 
 def with_step_numbers(rows: pa.Table) -> pa.Table:
@@ -102,5 +119,5 @@ def read_memory(path: Path, warn: Warn) -> pa.Table:
 
 
 def _device_number(device: str) -> int | None:
-    number = device.rpartition(":")[2]
-    return int(number) if number.isdecimal() else None
+    number = re.fullmatch(r"(?:.*:)?(\d{1,9})(?:[.,]0*)?", device)
+    return int(number[1]) if number else None

@@ -9,7 +9,8 @@ from reportgen.model.capture import Notice
 from reportgen.model.experts import Counter, Deployment, ExpertFiles, LogicalCount, ModelConfig
 from reportgen.model.source import JobOrigin
 from reportgen.readers.discovery import Folder, Found
-from reportgen.readers.experts.files import read_counter, read_deployment, read_logical_count
+from reportgen.readers.experts.counter import read_counter
+from reportgen.readers.experts.json_files import read_deployment, read_logical_count
 from reportgen.readers.journal import Journal
 from reportgen.readers.json_file import read_json
 
@@ -54,16 +55,14 @@ class ExpertSource:
         config, counters, deployments, logical_counts = None, [], [], []
         for path, kind in zip(self.files, self.kinds, strict=True):
             label, name = f"{self.prefix}/{path.name}".lstrip("/"), path.name.lower()
-            stage = _last(STAGE, f"{self.label}/{name}")
+            stage, named = _last(STAGE, f"{self.label}/{name}"), COUNTER.fullmatch(name)
             if kind == "config":
                 config = journal.read(path, lambda file, _: read_json(file, ModelConfig))
             elif kind == "deployment" and (experts := journal.read(path, read_deployment)) is not None:
                 deployments.append(Deployment(label, stage, experts))
             elif kind == "logical" and (tokens := journal.read(path, read_logical_count)) is not None:
                 logical_counts.append(LogicalCount(label, stage, tokens))
-            elif (named := COUNTER.fullmatch(name)) and (
-                rows := journal.read(path, read_counter)
-            ) is not None:
+            elif named and (rows := journal.read(path, read_counter)) is not None:
                 counters.append(Counter(label, named[1], int(named[2]), rows))
         if not journal.files:
             raise journal.nothing_readable()

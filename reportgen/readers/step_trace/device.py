@@ -9,11 +9,13 @@ from msgspec import Struct, field
 
 from reportgen.errors import ReportgenError
 from reportgen.model.step_trace import Clock
+from reportgen.readers.csv_numbers import EARLIEST_DATE_NS
+from reportgen.readers.csv_rows import decode
 from reportgen.readers.journal import Journal
 from reportgen.readers.json_file import read_json
 
 DESCRIPTIONS = ("info.json", "start_info", "dev_start.log", "host_start.log")
-EARLIEST_DATE_NS = 10**18
+MOST_DIGITS = 20
 
 
 class _Chip(Struct):
@@ -35,12 +37,17 @@ class Info(Struct):
     @property
     def marks_pair_up(self) -> bool:
         """Before CANN 9.1, one tag served both instants and ranges."""
-        return [int(part) for part in re.findall(r"\d+", self.cann)[:2]] < [9, 1]
+        return [int(part) for part in re.findall(r"\d{1,9}", self.cann)[:2]] < [9, 1]
 
 
 class _Start(Struct, rename="camel"):
     collection_time_begin: Decimal
     clock_monotonic_raw: Decimal
+
+    def __post_init__(self) -> None:
+        for value in (self.collection_time_begin, self.clock_monotonic_raw):
+            if not value.is_finite() or abs(value.adjusted()) > MOST_DIGITS:
+                raise ValueError(f"{value} is no reading of a clock")
 
 
 def read_info(files: dict[str, Path], journal: Journal) -> Info:
@@ -77,14 +84,14 @@ def _boot_us(files: dict[str, Path], journal: Journal) -> Fraction | None:
 
 def _megahertz(written: str | float) -> Fraction | None:
     text = str(written).strip()
-    return (Fraction(text) or None) if re.fullmatch(r"\d+(\.\d+)?", text) else None
+    return (Fraction(text) or None) if re.fullmatch(r"\d{1,6}(\.\d{1,20})?", text) else None
 
 
 def _log(path: Path, needed: str) -> dict[str, int]:
     """The numbers of the log's first section."""
-    sections = re.split(r"(?m)^\s*\[.*\]\s*$", path.read_text(encoding="utf-8"))
+    sections = re.split(r"(?m)^[ \t]*\[.*\][ \t]*$", decode(path.read_bytes()))
     first = next((section for section in sections if section.strip()), "")
-    numbers = {key: int(value) for key, value in re.findall(r"(\w+)\s*:\s*(-?\d+)", first)}
+    numbers = {key: int(value) for key, value in re.findall(r"\b(\w+)\s*:\s*(-?\d{1,20})\b", first)}
     if needed not in numbers:
         raise ReportgenError(f"it has no {needed}")
     return numbers

@@ -1,6 +1,5 @@
 """Finished iterations, from the CSV and the timeline that msprof exports. A tick is a nanosecond here."""
 
-import csv
 import re
 from bisect import bisect_right
 from collections import defaultdict
@@ -9,18 +8,26 @@ from decimal import Decimal
 from pathlib import Path
 
 import msgspec
-from charset_normalizer import from_bytes
 
-from reportgen.errors import ReportgenError
 from reportgen.model.step_trace import NO_MODEL
-from reportgen.readers.csv_table import ENCODINGS, HEADER_WITHIN_LINES, SEPARATORS
+from reportgen.readers.csv_table import Column, read_csv
 from reportgen.readers.journal import Warn
 from reportgen.readers.json_file import read_json
 from reportgen.readers.step_trace.rows import Iteration, Rows, Span
 from reportgen.units import counted
 
-REQUIRED = {"iterationid", "iterationend", "iterationtime"}
-LONGEST_NS = 10**18  # one of msprof's writers subtracts the wrong way round, and wraps
+COLUMNS = {
+    "device": Column("id", ("Device_id",)),
+    "model": Column("id", ("Model ID",)),
+    "iteration": Column("id", ("Iteration ID",), required=True),
+    "end": Column("instant", ("Iteration End(us)", "Iteration End"), required=True),
+    "time": Column("duration", ("Iteration Time(us)", "Iteration Time"), required=True),
+    "fp": Column("instant", ("FP Start(us)", "FP Start")),
+    "bp": Column("instant", ("BP End(us)", "BP End")),
+    "reduce_start": Column("instant", ("Reduce Start(us)", "Reduce Start"), repeats=True),
+    "reduce_us": Column("number", ("Reduce Duration(us)", "Reduce Duration"), repeats=True),
+}
+LONGEST_US = 1e15  # one of msprof's writers subtracts the wrong way round, and wraps
 BAD_VALUE = (ValueError, ArithmeticError, KeyError)
 
 
@@ -34,68 +41,46 @@ def merged(iterations: Iterable[Iteration]) -> Rows:
 
 def read_table(path: Path, warn: Warn) -> dict[int | None, list[Iteration]]:
     """The iterations by device, which is None if the file names none."""
-    lines = str(from_bytes(path.read_bytes(), cp_isolation=ENCODINGS).best() or "").splitlines()
-    first, separator, headings = _header(lines)
-    by_device, lost = defaultdict(list), []
-    for number, written in enumerate(csv.reader(lines[first:], delimiter=separator), first + 1):
-        cells = [cell.strip().replace(",", ".") for cell in written]
-        if not any(cells):
-            continue
-        known = {at: cell for at, cell in enumerate(cells) if cell.upper() not in ("", "N/A")}
-        named = {heading: known[at] for at, heading in enumerate(headings) if at in known}
-        try:
-            row = _table_row(named)
-            if "reducestart" in headings:
-                pairs = range(headings.index("reducestart"), len(cells), 2)
-                row.spans = [_reduce(known[at], known.get(at + 1)) for at in pairs if at in known]
-            if "modelid" in headings and len(cells) <= headings.index("modelid"):
-                raise KeyError("modelid")
-            by_device[int(named["deviceid"]) if "deviceid" in named else None].append(row)
-        except BAD_VALUE:
-            lost.append(number)
-    if lost:
-        warn(f"lost {counted(len(lost), 'row')} cut off or with a bad number (first at line {lost[0]})")
+    table = read_csv(path, COLUMNS, warn)
+    reduces = [name.split()[1] for name in table.column_names if name.startswith("reduce_start ")]
+    by_device = defaultdict(list)
+    for row in table.to_pylist():
+        spans = [
+            _reduce(start, row.get(f"reduce_us {number}"))
+            for number in reduces
+            if (start := row[f"reduce_start {number}"]) is not None
+        ]
+        by_device[row["device"]].append(
+            Iteration(
+                model=NO_MODEL if row["model"] is None else row["model"],
+                iteration=row["iteration"],
+                start=row["end"] - row["time"],
+                end=row["end"],
+                fp=row["fp"] or None,
+                bp=row["bp"] or None,
+                spans=spans,
+            )
+        )
     return by_device
 
 
-def _header(lines: list[str]) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(lines[:HEADER_WITHIN_LINES], 1):
-        for separator in SEPARATORS:
-            headings = [re.sub(r"\(us\)|[\W_]", "", cell.lower()) for cell in line.split(separator)]
-            if REQUIRED.issubset(headings):
-                return number, separator, headings
-    raise ReportgenError("it lacks one of the columns Iteration ID, Iteration End and Iteration Time")
-
-
-def _table_row(cells: dict[str, str]) -> Iteration:
-    end = _ns(cells["iterationend"])
-    return Iteration(
-        model=int(cells.get("modelid", NO_MODEL)),
-        iteration=int(cells["iterationid"]),
-        start=end - _ns(cells["iterationtime"]),
-        end=end,
-        fp=_instant(cells.get("fpstart")),
-        bp=_instant(cells.get("bpend")),
-    )
-
-
-def _reduce(start: str, duration: str | None) -> Span:
-    span = Span("all-reduce", _ns(start))
-    if duration and 0 <= Decimal(duration) * 1000 <= LONGEST_NS:
-        span.end = span.start + _ns(duration)
+def _reduce(start: int, duration_us: float | None) -> Span:
+    span = Span("all-reduce", start)
+    if duration_us is not None and 0 <= duration_us <= LONGEST_US:
+        span.end = start + round(duration_us * 1000)
     return span
 
 
 def _ns(microseconds: str) -> int:
     nanoseconds = Decimal(microseconds) * 1000
-    if abs(nanoseconds) >= 2**62:
+    if abs(nanoseconds) >= 2**61:
         raise OverflowError(microseconds)
     return round(nanoseconds)
 
 
-def _instant(microseconds: str | None) -> int | None:
+def _instant(microseconds: str) -> int | None:
     """msprof writes N/A or 0 for an instant that was not recorded."""
-    return None if microseconds is None or microseconds == "N/A" else _ns(microseconds) or None
+    return None if microseconds == "N/A" else _ns(microseconds) or None
 
 
 class _Event(msgspec.Struct):
@@ -116,12 +101,12 @@ def read_timeline(path: Path, warn: Warn) -> list[Iteration]:
     for number, raw in enumerate(read_json(path, list[msgspec.Raw]), 1):
         try:
             event = msgspec.convert(decoder.decode(raw), _Event)
-        except msgspec.ValidationError:
+        except (msgspec.MsgspecError, UnicodeError):
             lost.append(number)
             continue
         if event.ph == "X":
             events.append((number, event))
-        elif named := re.search(r"Model ID:\s*(\d+)", str(event.args.get("name"))):
+        elif named := re.search(r"Model ID:\s*(\d{1,18})", str(event.args.get("name"))):
             models[event.tid] = int(named[1])
 
     rows: dict[int, dict[int, Iteration]] = defaultdict(dict)
@@ -133,8 +118,8 @@ def read_timeline(path: Path, warn: Warn) -> list[Iteration]:
                 row = _timeline_row(event, model)
                 rows[model][row.iteration] = row
             elif event.cat == "Reduce":
-                owner = rows[model][int(str(event.args["Iteration ID"]))]
-                owner.spans.append(_reduce(str(event.ts), str(event.dur)))
+                owner = rows[model][_iteration_number(event)]
+                owner.spans.append(_reduce(_ns(str(event.ts)), float(event.dur) if event.dur != "" else None))
             elif event.cat == "GetNext Time":
                 start = _ns(str(event.ts))
                 fetches[model].append(Span("get-next", start, start + _ns(str(event.dur))))
@@ -147,12 +132,19 @@ def read_timeline(path: Path, warn: Warn) -> list[Iteration]:
     return [row for own in rows.values() for row in own.values()]
 
 
+def _iteration_number(event: _Event) -> int:
+    written = re.fullmatch(r"\s*(\d{1,18})(?:\.0*)?\s*", str(event.args["Iteration ID"]))
+    if not written:
+        raise ValueError("Iteration ID")
+    return int(written[1])
+
+
 def _timeline_row(event: _Event, model: int) -> Iteration:
     fp, bp, end = (
         _instant(str(event.args.get(name) or 0)) for name in ("FP Start", "BP End", "Iteration End")
     )
     start = _ns(str(event.ts))
-    number = int(str(event.args["Iteration ID"]))
+    number = _iteration_number(event)
     return Iteration(model, start, end or start + _ns(str(event.dur)), number, fp, bp)
 
 
