@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BIOME := npx --yes @biomejs/biome@2.6.11
+AXE := .venv/node_modules/axe-core/axe.min.js
 
 .PHONY: demo test accuracy bench check format manual browser
 
 demo: .venv/product
 	$(BIN)/reportgen demo -o demo
 
-test: .venv/tools browser
+test: .venv/tools browser $(if $(shell command -v npm),$(AXE))
 	$(BIN)/pytest -n auto
 
 accuracy: .venv/product
@@ -39,6 +40,10 @@ manual: .venv/tools
 browser: .venv/tools
 	@command -v chromium || command -v chromium-browser || command -v google-chrome \
 		|| $(BIN)/playwright install chromium
+
+# The accessibility tests are skipped without it.
+$(AXE): | .venv/tools
+	npm install --prefix .venv --no-save --no-audit --no-fund axe-core@4.14.1
 
 .venv/product: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -13,8 +13,8 @@ import pandas as pd
 
 from reportgen.model.run import Run
 from reportgen.report import words
-from reportgen.report.charts import COLOURS
 from reportgen.report.page import Page
+from reportgen.report.provenance import provenance
 from reportgen.report.templates import environment, templates_folder
 
 IMPORT = re.compile(r'^import [^;]+ from "\./([\w-]+\.js)";\n', re.MULTILINE)
@@ -23,7 +23,7 @@ IMPORT = re.compile(r'^import [^;]+ from "\./([\w-]+\.js)";\n', re.MULTILINE)
 def bundle(run: Run, pages: Sequence[Page]) -> str:
     jinja, folder = environment(), templates_folder() / "report"
     shared = {"run": run, "terms": words.TERMS, "hardware": words.HARDWARE[run.info.platform]}
-    shared["colours"] = COLOURS
+    shared["provenance"] = provenance(run)
     bodies = [
         jinja.get_template(f"report/pages/{page.id}.html").render(shared, **page.context) for page in pages
     ]

@@ -37,7 +37,7 @@ def rows(run: Run) -> pd.DataFrame:
     parts = [overall[~overall["category"].str.startswith(f"{COMMUNICATION}/")].drop(columns="path")]
     if "exposed" in run.tables:
         exposed = run.tables["exposed"]
-        names = exposed["role"].fillna("unnamed groups").str.replace("/", "_")
+        names = exposed["role"].fillna("unnamed groups").str.replace("/", "\N{DIVISION SLASH}")
         keys = ["rank", "step", "category"]
         by_role = exposed.assign(category=f"{COMMUNICATION}/" + names).groupby(keys, as_index=False)
         sums = by_role[["exposed_us", "wait_us"]].sum(min_count=1)

@@ -1,22 +1,15 @@
-"""What charts share. Colours are CSS variables, so one chart serves light, dark and print."""
+"""What charts share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import altair as alt
 
-from reportgen.report.words import TERMS
+from reportgen.report.words import Swatch
 
-COLOURS = {
-    "computing_us": "var(--computing)",
-    "pure_computing_us": "var(--computing)",
-    "overlapped_us": "var(--overlapped)",
-    "exposed_communication_us": "var(--communication)",
-    "communication_us": "var(--communication)",
-    "free_us": "var(--idle)",
-    "preparing_us": "var(--preparing)",
-}
 HEAT = [f"var(--heat-{level})" for level in range(7)]
+SMALLEST_SCALE_SHARE = 0.02
+"""Of the step: the strongest colour of a difference stands for at least this much, so that noise stays pale."""
 FORMATS = {"_us": "duration", "bytes": "size", "_share": "percent", "_gb_per_s": "rate"}
 """The script's formatter for each ending of a column's name."""
 
@@ -49,13 +42,18 @@ def tooltips(**titles: str) -> list[alt.Tooltip]:
     ]
 
 
-def colour_by(field: str, colours: Mapping[str, str], title: str | None = None) -> alt.Color:
+def colour_by(field: str, colours: Mapping[str, str | Swatch]) -> alt.Color:
     """Fixed colours for named values. The template draws the legend, which can wrap and explain."""
-    scale = alt.Scale(domain=list(colours), range=list(colours.values()))
-    return alt.Color(f"{field}:N", scale=scale, legend=None, title=title)
+    values = [each.colour if isinstance(each, Swatch) else each for each in colours.values()]
+    return alt.Color(f"{field}:N", scale=alt.Scale(domain=list(colours), range=values), legend=None)
 
 
-def heat(field: str, title: str, *, zero: bool = True) -> alt.Color:
+def outline_by(field: str, colours: Mapping[str, str | Swatch]) -> alt.Stroke:
+    """An outline keeps the briefest bar in sight."""
+    return alt.Stroke(f"{field}:N", scale=colour_by(field, colours)["scale"], legend=None)
+
+
+def heat(field: str, title: str, **scale: Any) -> alt.Color:
     legend = alt.Legend(
         title=title,
         orient="bottom",
@@ -64,7 +62,9 @@ def heat(field: str, title: str, *, zero: bool = True) -> alt.Color:
         labelExpr="datum.index ? datum.label : ''",
         **formatted(field),
     )
-    return alt.Color(f"{field}:Q", scale=alt.Scale(type="quantize", range=HEAT, zero=zero), legend=legend)
+    return alt.Color(
+        f"{field}:Q", scale=alt.Scale(type="quantize", range=HEAT, zero=True, **scale), legend=legend
+    )
 
 
 def dimmed_unless_picked() -> Any:
@@ -72,15 +72,15 @@ def dimmed_unless_picked() -> Any:
     return alt.value(alt.ExprRef("datum.dimmed ? 0.6 : 1"))
 
 
-def stacked_parts(base: alt.Chart, columns: Sequence[str]) -> alt.Chart:
-    """Bars of the time columns, as `part` and `time_us`, in the given order and their usual colours."""
-    labels = [TERMS[column].label for column in columns]
+def stacked_parts(base: alt.Chart, columns: Mapping[str, Swatch]) -> alt.Chart:
+    """Bars of the time columns, as `part` and `time_us`, in the given order."""
+    labels = [swatch.label for swatch in columns.values()]
     return (
         base.transform_fold(list(columns), as_=["column", "time_us"])
         .transform_calculate(place=f"indexof({list(columns)}, datum.column)", part=f"{labels}[datum.place]")
         .mark_bar(cursor="pointer")
         .encode(
-            color=colour_by("column", {column: COLOURS[column] for column in columns}),
+            color=colour_by("column", columns),
             order="place:Q",
             opacity=dimmed_unless_picked(),
         )

@@ -17,6 +17,11 @@ class Grid:
     elements: pd.DataFrame  # name, ranks, x, y, and for each type of connection the number of its group
     about: dict[str, Any]
 
+    def without_connections(self) -> "Grid":
+        """The cells alone, for a page that neither draws groups nor looks ranks up."""
+        cells = self.elements.loc[:, ~self.elements.columns.str.startswith("group_")]
+        return Grid(cells, self.about | {"elementOf": []})
+
 
 def grid_of(layout: Layout, view: View) -> Grid:
     elements = pd.DataFrame({"name": view.names, "x": view.x, "y": view.y, "rank": view.ranks[:, 0]})

@@ -8,7 +8,7 @@ from reportgen import layout, units
 from reportgen.model.names import name_ranks
 from reportgen.model.run import Run
 from reportgen.report.scope import Steps
-from reportgen.report.words import TERMS
+from reportgen.report.words import TERMS, step_parts
 
 COLUMNS = {
     "computing": "computing_us",
@@ -27,7 +27,9 @@ COLUMNS = {
 }
 """The column that holds each of the layout's indicators."""
 
-STACK = ("pure_computing_us", "overlapped_us", "exposed_communication_us", "free_us", "preparing_us")
+STACK = step_parts(
+    "pure_computing_us", "overlapped_us", "exposed_communication_us", "free_us", "preparing_us"
+)
 
 
 def rank_figures(run: Run, steps: Steps) -> pd.DataFrame:

@@ -35,6 +35,7 @@ def environment() -> jinja2.Environment:
         worth=Finding.worth,
         name_ranks=name_ranks,
         name_steps=name_steps,
+        sentence=lambda text: text[:1].upper() + text[1:],
         md=lambda text: Markup(markdown.escape(text)),
     )
     return jinja

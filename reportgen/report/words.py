@@ -8,6 +8,14 @@ class Term(NamedTuple):
     meaning: str
 
 
+class Swatch(NamedTuple):
+    """What one colour of a chart stands for. The colour is a CSS variable, so it serves light, dark and print."""
+
+    label: str
+    colour: str
+    meaning: str
+
+
 class Hardware(NamedTuple):
     device: str
     cube: str
@@ -39,12 +47,35 @@ TERMS = {
     "step_time_us": Term(
         "Step time", "From the end of the previous step's device work to the end of this one's."
     ),
-    "gain_us": Term(
-        "Gain if like its peers", "What a step would win if this rank alone were like its peers."
+    "saving_us": Term(
+        "Saving if like its peers", "What a step would win if this rank alone were like its peers."
     ),
     "computing_share": Term("Computing ratio", "Computing over device time."),
     "communication_share": Term(
         "Communication ratio", "Communication over device time. Overlap counts in both ratios."
+    ),
+}
+
+STEP_PARTS = {
+    column: Swatch(TERMS[column].label, colour, TERMS[column].meaning)
+    for column, colour in {
+        "computing_us": "var(--computing)",
+        "pure_computing_us": "var(--computing)",
+        "overlapped_us": "var(--overlapped)",
+        "exposed_communication_us": "var(--communication)",
+        "communication_us": "var(--communication)",
+        "free_us": "var(--idle)",
+        "preparing_us": "var(--preparing)",
+    }.items()
+}
+
+COMMUNICATION_PARTS = {
+    "transfer_us": Swatch("Transfer", "var(--communication)", "Every member has arrived, and data moves."),
+    "waited_us": Swatch("Wait", "var(--wait)", "This member has arrived, and another has not."),
+    "unmatched_us": Swatch(
+        "Not divided",
+        "var(--undivided)",
+        "Wait and transfer together, as when no partner was captured or an all-to-all's parts are unequal.",
     ),
 }
 
@@ -55,3 +86,7 @@ LEVELS = {
     "predicted": "The capture states no layout; this one is inferred from its recorded groups.",
     "undefined": "The capture does not reveal the layout. Give it with --tp, --pp and --dp.",
 }
+
+
+def step_parts(*columns: str) -> dict[str, Swatch]:
+    return {column: STEP_PARTS[column] for column in columns}

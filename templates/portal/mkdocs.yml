@@ -5,8 +5,14 @@ theme:
   name: material
   font: false
   palette:
-    - { media: "(prefers-color-scheme: light)", scheme: default, primary: black }
-    - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: black }
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      primary: black
+      toggle: { icon: material/weather-night, name: Switch to dark }
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      primary: black
+      toggle: { icon: material/weather-sunny, name: Switch to light }
 # MkDocs renders the whole nav on every page, so a nav of all runs would make builds quadratic.
 nav:
   - Runs: index.md

@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 
 from reportgen.archive.portal import publish
 from tests.archive.test_portal_runs import save_run
+from tests.report.axe import violations
 
 MARKUP = (
     '../zebra </title><img src=x onerror=alert(1)> "\\ *a* [b](c) | `d` &lt; {: #e} {{ f }} --- g: !!h 训练'
@@ -99,6 +100,20 @@ def test_names_stay_text_on_pages_and_in_search(page):
         page.get_by_role("link", name=link).click()
         expect(page.get_by_role("cell", name=MARKUP, exact=True).first).to_be_visible()
     assert page.locator("img, article em").count() == 0
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 390)])
+def test_each_kind_of_page_is_accessible(page, scheme, width):
+    page.emulate_media(color_scheme=scheme)
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto("/portal/site/")
+    assert violations(page) == []
+    page.get_by_role("article").get_by_role("link", name="llama", exact=True).first.click()
+    expect(page.locator("reportgen-trend[data-ready]")).to_have_count(2)
+    assert violations(page) == []
+    page.get_by_role("link", name="2026-03-07").click()
+    expect(page.locator("h1")).to_contain_text("2026-03-07")
+    assert violations(page) == []
 
 
 def test_plain_mkdocs_builds_the_same_site(root, tmp_path):

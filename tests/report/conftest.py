@@ -1,34 +1,44 @@
+import os
 import shutil
 from contextlib import ExitStack
+from itertools import count
 
 import pytest
+from filelock import FileLock
 
-from reportgen import pipeline
-from tests.report.reader import Reader
+import reportgen
+from reportgen import pipeline, report
+from tests.report.reader import reading
 
 
 @pytest.fixture
 def read(browser, tmp_path):
-    """Opens a lone copy of a report, offline. The test fails on any console error or request."""
-    readers = []
-    with ExitStack() as contexts:
+    """Opens a lone copy of the report in a folder, or the report of a Run."""
+    files = (tmp_path / f"copy {number}.html" for number in count())
+    with ExitStack() as readers:
 
-        def open_report(out, **options):
-            lone = shutil.copy(out / "index.html", tmp_path / f"copy {len(readers)}.html")
-            context = contexts.enter_context(browser.new_context(offline=True, **options))
-            readers.append(Reader(context.new_page(), lone.as_uri()))
-            return readers[-1]
+        def open_report(source, **options):
+            file = next(files)
+            if isinstance(source, os.PathLike):
+                shutil.copy(source / "index.html", file)
+            else:
+                file.write_text(report.render(source), encoding="utf-8")
+            return readers.enter_context(reading(browser, file, **options))
 
         yield open_report
-    assert [problem for reader in readers for problem in reader.problems] == []
 
 
 @pytest.fixture(scope="session")
-def demo_run(tmp_path_factory):
-    out = tmp_path_factory.mktemp("demo")
-    return pipeline.demo(out, lambda outcomes, _: outcomes), out
+def demo(tmp_path_factory):
+    """The demo's folder. Parallel workers share one."""
+    own = tmp_path_factory.getbasetemp()
+    out = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "demo"
+    with FileLock(out.with_suffix(".lock")):
+        if not out.exists():
+            pipeline.demo(out, lambda outcomes, _: outcomes)
+    return out
 
 
-@pytest.fixture
-def demo(demo_run):
-    return demo_run[1]
+@pytest.fixture(scope="session")
+def demo_run(demo):
+    return reportgen.load(demo)

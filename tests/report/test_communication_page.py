@@ -8,7 +8,6 @@ from reportgen.model.run import Run, RunInfo
 from reportgen.report.pages import communication
 from reportgen.report.pages.communication import groups, matrix
 from tests.captures import analysed, capture, span
-from tests.report.test_pages import rendered
 
 WORLD = 8192
 SLOW_LINK = "5003\u00a0→\u00a05011"
@@ -38,10 +37,11 @@ def test_a_role_narrows_the_page_and_its_longest_collective_is_lined_up(read, de
     assert len(first_cells(shown, "Groups")) > 4
 
 
-@pytest.mark.parametrize("measure", matrix.METRICS)
-def test_the_matrix_of_a_group_draws_in_every_measure(read, demo, measure):
-    shown = read(demo).open(f"#communication?role=tp&links=group&measure={measure}")
-    assert shown.locator("[data-widget=matrix] .role-mark > path").count() == 4 * 3
+def test_the_matrix_of_a_group_draws_in_every_measure(read, demo):
+    reader = read(demo)
+    for measure in matrix.METRICS:
+        shown = reader.open(f"#communication?role=tp&links=group&measure={measure}")
+        assert shown.locator("[data-widget=matrix] .role-mark > path").count() == 4 * 3, measure
 
 
 def test_a_role_that_is_not_there_is_said_to_be_missing(read, demo):
@@ -49,9 +49,9 @@ def test_a_role_that_is_not_there_is_said_to_be_missing(read, demo):
 
 
 @pytest.mark.parametrize(("platform", "reason"), [("ascend", "Level1"), ("gpu", "do not record")])
-def test_what_was_not_recorded_is_named_and_not_shown_as_zero(read, tmp_path, platform, reason):
+def test_what_was_not_recorded_is_named_and_not_shown_as_zero(read, platform, reason):
     run = analysed(capture(ops=[span(0, 10, group=None)], origin={"platform": platform}))
-    text = read(rendered(run, tmp_path)).open("#communication").inner_text()
+    text = read(run).open("#communication").inner_text()
     assert reason in text
     assert "Recorded wait" not in text
     assert "GB/s" not in text

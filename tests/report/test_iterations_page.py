@@ -38,4 +38,4 @@ def test_the_real_trace_draws_again_from_its_saved_run(built, tmp_path, read):
     reportgen.build(out, tmp_path / "again")
     reader = read(tmp_path / "again")
     assert "iterations" in reader.visit_every_page()
-    assert "device 0, model 2 in blue" in reader.open(run.findings[0].link).inner_text()
+    assert "Iteration time of device 0, model 2" in reader.open(run.findings[0].link).inner_text()

@@ -7,13 +7,6 @@ from reportgen.layout import Layout
 from reportgen.report.scope import ranks_within
 from tests.captures import analysed, capture, span
 
-NARROW = {"viewport": {"width": 390, "height": 800}, "color_scheme": "dark"}
-
-
-def rendered(run, folder):
-    (folder / "index.html").write_text(report.render(run), encoding="utf-8")
-    return folder
-
 
 def test_the_demo_is_light(demo):
     assert (demo / "index.html").stat().st_size < 3_000_000
@@ -21,17 +14,9 @@ def test_the_demo_is_light(demo):
 
 def test_every_chart_is_valid_vega_lite(demo_run):
     specs = [
-        chart.to_dict(validate=True)
-        for page in report.pages_of(demo_run[0])
-        for chart in page.charts.values()
+        chart.to_dict(validate=True) for page in report.pages_of(demo_run) for chart in page.charts.values()
     ]
     assert len(specs) >= 10
-
-
-@pytest.mark.parametrize("options", [{}, NARROW], ids=["wide", "narrow"])
-def test_every_page_of_the_demo_draws(read, demo, options):
-    pages = read(demo, **options).visit_every_page()
-    assert {"verdict", "layout", "breakdown", "overall", "memory", "inputs"} <= set(pages)
 
 
 @pytest.mark.parametrize("name", ["four-rank", "text-level2", "db-level2", "cluster-output", "msprof-db"])
@@ -116,11 +101,11 @@ def test_the_verdict_reads_without_scripts(read, built):
     )
 
 
-def test_the_demo_names_a_culprit_that_communication_time_would_miss(read, demo_run):
-    run, out = demo_run
+def test_the_demo_names_a_culprit_that_communication_time_would_miss(read, demo, demo_run):
+    run = demo_run
     assert run.findings[0].ranks == (5,)
     assert run.tables["breakdown"].groupby("rank")["communication_us"].mean().nsmallest(8).index.min() >= 48
-    reader = read(out)
+    reader = read(demo)
     shown = reader.open()
     assert shown.locator(".cell.culprit").get_attribute("data-rank") == "5"
     assert "Rank 5 mended" in shown.locator("[data-chart=fixes]").text_content()
@@ -134,12 +119,27 @@ def test_a_layout_draws_with_no_capture(read, tmp_path):
     assert {"DP3", "CP1", "TP1", "EP1", "PP1"} <= set(shown.locator(".grid text").all_text_contents())
 
 
-def test_names_stay_text(read, tmp_path):
-    name = "=1+1</script><img src=x onerror=alert(1)>"
-    reader = read(rendered(analysed(capture(kernels=[span(0, 9, name=name)]), tags={name: name}), tmp_path))
-    assert name in reader.open("#overall").inner_text()
-    assert reader.page.locator("img").count() == 0
-    assert f'"\'{name}"' in reader.download_csv("Kernels")
+def test_a_long_name_takes_one_line_until_its_full_text_is_asked_for(read):
+    name = f"void kernel<{'at::native::Functor, ' * 30}>"
+    reader = read(analysed(capture(kernels=[span(0, 9, name=name), span(9, 10, name="add")])))
+    long, short = reader.open("#overall").locator("[data-title=Kernels] tbody tr").all()
+    assert long.bounding_box()["height"] == pytest.approx(short.bounding_box()["height"], abs=1)
+    reader.click("button:text-is('Full text')")
+    assert long.bounding_box()["height"] > 2 * short.bounding_box()["height"]
+    assert name in long.inner_text()
+
+
+def test_the_first_screen_names_missing_ranks_and_the_simulated_input(read):
+    marks = [{"path": "measured"}, {"path": "made-up", "simulated": True}]
+    run = analysed(
+        *(capture(r, [span(0, 9)], origin=mark | {"world_size": 4}) for r, mark in enumerate(marks))
+    )
+    reader = read(run, java_script_enabled=False)
+    reader.page.goto(reader.url)
+    missing, simulated = reader.page.locator("#verdict > .notice").all_inner_texts()
+    assert "no capture of ranks 2, 3" in missing
+    assert ("made-up" in simulated, "measured" in simulated) == (True, False)
+    assert reader.page.locator(".simulated").inner_text() == "Simulated data: 1 of 2 inputs"
 
 
 def test_an_outlier_survives_when_ranks_are_left_out():

@@ -28,11 +28,6 @@ def with_tables(run, **tables):
     return msgspec.structs.replace(run, tables=run.tables | tables)
 
 
-def rendered(run, folder):
-    (folder / "index.html").write_text(report.render(run), encoding="utf-8")
-    return folder
-
-
 def payload_size(html):
     return len(re.search(r'id="timeline".*?<script[^>]*>(.*?)</script>', html, re.DOTALL)[1])
 
@@ -60,8 +55,8 @@ def window(reader):
 
 
 @pytest.fixture
-def reader(read, tmp_path):
-    reader = read(rendered(late_arrival(), tmp_path))
+def reader(read):
+    reader = read(late_arrival())
     reader.open("#timeline")
     return reader
 
@@ -73,8 +68,8 @@ def test_lanes_show_computing_wait_transfer_idle_overlap_and_the_unknown(reader)
     assert painted(reader, 2, 0.4) == "unknown"
 
 
-def test_a_merged_span_is_drawn_as_high_as_it_is_busy(read, tmp_path):
-    reader = read(rendered(analysed(capture(0, [span(4 * i, 4 * i + 1) for i in range(5000)])), tmp_path))
+def test_a_merged_span_is_drawn_as_high_as_it_is_busy(read):
+    reader = read(analysed(capture(0, [span(4 * i, 4 * i + 1) for i in range(5000)])))
     reader.open("#timeline")
     assert [painted(reader, 0, 0.9, down) for down in (0.15, 0.35)] == ["computing", "idle"]
 
@@ -126,18 +121,18 @@ def test_a_pipeline_group_shows_its_passes_and_arrows(read, demo):
     assert payload_size((demo / "index.html").read_text(encoding="utf-8")) < 1_000_000
 
 
-def test_the_critical_path_is_outlined_until_hidden(read, tmp_path):
+def test_the_critical_path_is_outlined_until_hidden(read):
     path = pd.DataFrame({"rank": [1, 0], "step": -1, "start_us": [0.0, 800], "end_us": [800.0, 1000]})
-    reader = read(rendered(with_tables(late_arrival(), critical_path=path), tmp_path))
+    reader = read(with_tables(late_arrival(), critical_path=path))
     assert reader.open("#timeline").locator(".timeline-path").get_attribute("d").count("Z") == 2
     assert reader.choose("path", "hidden").locator(".timeline-path").count() == 0
 
 
-def test_unmatched_communication_is_neither_wait_nor_transfer(read, tmp_path):
+def test_unmatched_communication_is_neither_wait_nor_transfer(read):
     lone = capture(0, [span(0, 5)], [span(5, 10.5, group=None)], origin={"world_size": 2})
-    reader = read(rendered(analysed(lone), tmp_path))
+    reader = read(analysed(lone))
     reader.open("#timeline")
-    assert painted(reader, 0, 0.75) == "unsplit"
+    assert painted(reader, 0, 0.75) == "undivided"
 
 
 def test_unaligned_clocks_are_named():

@@ -14,9 +14,7 @@ import msgspec
 from reportgen.archive.portal import trends
 from reportgen.archive.portal.history import Point, history
 from reportgen.archive.portal.store import Portal
-from reportgen.report.charts import COLOURS
 from reportgen.report.templates import environment, templates_folder
-from reportgen.report.words import TERMS
 
 LOOKALIKES = str.maketrans('<>&"\\{}', "\uff1c\uff1e\uff06\uff02\uff3c\uff5b\uff5d")  # their full-width forms
 
@@ -60,7 +58,7 @@ def _job_page(points: Sequence[Point]) -> bytes:
         name: msgspec.json.encode(spec | {"datasets": {"rows": rows}}).decode()
         for name, spec in trends.specs().items()
     }
-    return _render("job.md", points=points, specs=specs, colours=COLOURS)
+    return _render("job.md", points=points, specs=specs)
 
 
 def _view(link: str) -> str:
@@ -77,11 +75,5 @@ def _inert(title: str) -> str:
 
 
 def _render(template: str, **context: Any) -> bytes:
-    shared = {
-        "describe": trends.describe,
-        "view": _view,
-        "inert": _inert,
-        "parts": trends.PARTS,
-        "terms": TERMS,
-    }
+    shared = {"describe": trends.describe, "view": _view, "inert": _inert, "parts": trends.PARTS}
     return environment().get_template(f"portal/{template}").render(shared, **context).encode() + b"\n"

@@ -9,8 +9,9 @@ import altair as alt
 from reportgen.archive.portal.history import Point
 from reportgen.model.change import Change
 from reportgen.report import charts
+from reportgen.report.words import step_parts
 
-PARTS = ("computing_us", "exposed_communication_us", "free_us", "preparing_us")
+PARTS = step_parts("computing_us", "exposed_communication_us", "free_us", "preparing_us")
 VERDICTS = {"slower": "▲ slower", "faster": "▼ faster", "within-noise": "within noise"}
 
 
@@ -50,7 +51,7 @@ def specs() -> dict[str, dict[str, Any]]:
 
 def _step_time(base: alt.Chart) -> Any:
     marked = ["slower", "faster", "within-noise", "first"]
-    colours = ["var(--slower)", "var(--faster)", "var(--computing)", "var(--computing)"]
+    colours = ["var(--slower)", "var(--faster)", "var(--idle)", "var(--idle)"]
     shapes = ["triangle-up", "triangle-down", "circle", "circle"]
     timed = base.encode(y=_time("step_time_us", "Step time").scale(zero=False, padding=16))
     points = timed.mark_point(filled=True, opacity=1, cursor="pointer").encode(

@@ -25,7 +25,13 @@ def page(run: Run) -> Page | Absent:
     return Page(
         "breakdown",
         "Breakdown",
-        context={"steps": steps, "charted": len(charted), "stack": STACK, "chart_steps": CHART_STEPS},
+        context={
+            "steps": steps,
+            "charted": len(charted),
+            "stack": STACK,
+            "chart_steps": CHART_STEPS,
+            "computing": run.tables["breakdown"].groupby("rank")["computing_us"].mean().dropna(),
+        },
         data={"ranks": figures, "steps": _across_steps(run, charted)},
         charts={"ranks": _rank_bars(), "ratios": _ratios(), "steps": _step_bars()},
     )
@@ -50,7 +56,7 @@ def _rank_bars() -> alt.Chart:
             y=alt.Y("time_us:Q", axis=charts.axis("time_us", "Time per step")),
             tooltip=charts.tooltips(rank="Rank", part="Part", time_us="Time", device_us="Device time"),
         )
-        .properties(height=260)
+        .properties(height=240)
     )
 
 
@@ -68,7 +74,7 @@ def _ratios() -> alt.Chart:
             color=charts.colour_by("ratio", RATIOS),
             tooltip=charts.tooltips(rank="Rank", **{ratio: TERMS[ratio].label for ratio in RATIOS}),
         )
-        .properties(height=200)
+        .properties(height=240)
     )
 
 

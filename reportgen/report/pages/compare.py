@@ -14,8 +14,6 @@ from reportgen.report.words import HARDWARE
 
 MOST_CELLS = 2048
 MOST_OPERATORS = 500
-SMALLEST_SCALE_SHARE = 0.02
-"""Of the step: the grid's strongest colour stands for at least this much, so that noise stays pale."""
 METRICS = {
     "change_computing_us": "Computing",
     "change_exposed_communication_us": "Exposed communication",
@@ -28,7 +26,8 @@ def page(run: Run) -> Page | Absent:
     if not run.comparison:
         return Absent("Compare", "a baseline: reportgen compare BASE RUN, or build --baseline")
     baseline_us = run.comparison.baseline.step_time_us or 0
-    data = {"waterfall": _bars(parts(run)), "parts": parts(run)}
+    changes = parts(run)
+    data = {"waterfall": _bars(changes), "parts": changes}
     operators = changed_operators(run)
     if operators is not None:
         data["operators"] = operators.head(MOST_OPERATORS)
@@ -36,7 +35,7 @@ def page(run: Run) -> Page | Absent:
     if (ranks := run.tables.get("comparison_ranks")) is not None:
         grid = _grid(run, ranks)
         data["elements"] = grid.elements
-        largest_us = max(ranks[list(METRICS)].abs().max().max(), SMALLEST_SCALE_SHARE * baseline_us)
+        largest_us = max(ranks[list(METRICS)].abs().max().max(), charts.SMALLEST_SCALE_SHARE * baseline_us)
         extra = {"about": grid.about, "metrics": METRICS, "largest_us": float(largest_us)}
         is_host = any(finding.kind == "regression" and finding.cause == "host" for finding in run.findings)
         first_metric = "change_idle_us" if is_host else "change_computing_us"
@@ -90,9 +89,7 @@ def _waterfall() -> alt.LayerChart:
         x=alt.X("from_us:Q", axis=axis),
         x2="to_us:Q",
         color=charts.colour_by("kind", BAR_COLOURS),
-        stroke=alt.Stroke("kind:N", legend=None).scale(
-            domain=list(BAR_COLOURS), range=list(BAR_COLOURS.values())
-        ),
+        stroke=charts.outline_by("kind", BAR_COLOURS),
     )
     labels = base.mark_text(align="right", dx=72).encode(x=alt.value("width"), text="text:N")
     return (bars + labels).properties(height=alt.Step(26))
@@ -109,5 +106,4 @@ def _grid(run: Run, ranks: pd.DataFrame) -> Grid:
         changes = changes.loc[changes.abs().max(axis=1).nlargest(MOST_CELLS).index].sort_index()
         grid, cells = flat_grid(changes.index.tolist()), np.arange(len(changes))
     highs, lows = changes.groupby(cells).max(), changes.groupby(cells).min()
-    elements = grid.elements.loc[:, ~grid.elements.columns.str.startswith("group_")]
-    return Grid(elements.join(highs.where(highs >= -lows, lows)), grid.about | {"elementOf": []})
+    return Grid(grid.elements.join(highs.where(highs >= -lows, lows)), grid.about).without_connections()

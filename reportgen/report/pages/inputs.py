@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from reportgen.model.capture import Origin
 from reportgen.model.run import Run
+from reportgen.model.source import JobOrigin
 from reportgen.report.page import Absent, Page
 
 MOST_FILES = 12
@@ -22,10 +24,9 @@ def page(run: Run, absent: Sequence[Absent]) -> Page:
             "rank": origin.rank,
             "host": origin.host,
             "device": origin.device,
-            "format": ", ".join(filter(None, (origin.format, origin.level))),
-            "has": ", ".join(what for what in holders if origin.rank in holders[what]),
-            "path": origin.path,
-            "files": _file_names(origin.files),
+            "lacks": ", ".join(what for what in holders if origin.rank not in holders[what]) or None,
+            "level": origin.level,
+            **_described(origin),
         }
         for origin in run.inputs
     )
@@ -39,26 +40,28 @@ def page(run: Run, absent: Sequence[Absent]) -> Page:
     warnings = pd.DataFrame(
         [(each.path, each.message) for each in run.warnings], columns=["path", "message"]
     ).replace({"path": {".": "the job"}})
-    others = pd.DataFrame(
-        {"format": origin.format, "path": origin.path, "files": _file_names(origin.files)}
-        for origin in run.job_inputs
-    )
     return Page(
         "inputs",
         "Inputs",
         context={
             "absent": absent,
+            "held": list(holders),
             "settings": dict(list(settings.items())[:100]),
             "skipped": len(skipped),
             "lacking": {what: lack for what, held in holders.items() if (lack := set(run.info.ranks) - held)},
         },
         data={
             "ranks": ranks.astype({"device": "Int64"} if run.inputs else {}),
-            "others": others,
+            "others": pd.DataFrame(map(_described, run.job_inputs)),
             "skipped": skipped,
             "warnings": warnings,
         },
     )
+
+
+def _described(origin: Origin | JobOrigin) -> dict[str, str]:
+    format_ = f"Simulated {origin.format}" if origin.simulated else origin.format
+    return {"format": format_, "path": origin.path, "files": _file_names(origin.files)}
 
 
 def _file_names(files: Sequence[str]) -> str:

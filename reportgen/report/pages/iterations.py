@@ -7,6 +7,7 @@ import pandas as pd
 from reportgen.model.run import Run
 from reportgen.report import charts
 from reportgen.report.page import Absent, Page
+from reportgen.report.words import Swatch
 
 CHARTED_SERIES = 16
 POINTS = 2400  # in all series together
@@ -16,32 +17,32 @@ WINDOW_ITERATIONS = 6
 WINDOW_SPANS = 150
 
 PHASES = {
-    "data_aug": (
+    "data_aug": Swatch(
         "Data wait",
         "var(--preparing)",
         "The data augmentation bound: from the last iteration's end to this forward pass.",
     ),
-    "fp_to_bp": (
+    "fp_to_bp": Swatch(
         "FP to BP",
         "var(--computing)",
         "From the start of the forward pass to the end of the backward pass.",
     ),
-    "refresh": (
+    "refresh": Swatch(
         "Refresh",
-        "var(--overlapped)",
+        "var(--kind-2)",
         "From the end of the backward pass to the iteration's end: gradients and update.",
     ),
 }
 LANES = {
-    "time": (
+    "time": Swatch(
         "Iteration",
-        "var(--idle)",
+        "var(--heat-3)",
         "From the model's start, or the last iteration's end, to this one's end.",
     ),
-    "get-next": ("Get-next", "var(--critical)", "The device fetches a batch."),
+    "get-next": Swatch("Get-next", "var(--kind-3)", "The device fetches a batch."),
     **PHASES,
-    "all-reduce": ("All-reduce", "var(--communication)", "Gradients are summed across devices."),
-    "mark": ("Mark", "var(--muted)", "An instant or a range that the program marked with mstx."),
+    "all-reduce": Swatch("All-reduce", "var(--communication)", "Gradients are summed across devices."),
+    "mark": Swatch("Mark", "var(--muted)", "An instant or a range that the program marked with mstx."),
 }
 
 
@@ -80,8 +81,9 @@ def page(run: Run) -> Page | Absent:
             "thinned": len(points) < sum(map(len, groups)),
             "outliers": len(outliers),
             "overlaps": int(everything["overlaps"].sum()),
+            "has_losses": len(losses) > 0,
             "phases": phases,
-            "lanes": [about for about in LANES.values() if about[0] in set(bars["lane"])],
+            "lanes": [about for about in LANES.values() if about.label in set(bars["lane"])],
             "window_spans": WINDOW_SPANS,
             "table_rows": TABLE_ROWS,
         },
@@ -175,7 +177,7 @@ def _bars(rows: pd.DataFrame, spans: pd.DataFrame | None, unit: str) -> pd.DataF
         parts.append(longest[["kind", "iteration", start, time]])
     bars = pd.concat(parts, ignore_index=True)
     bars[start] -= bars[start].min()
-    return bars.assign(lane=bars["kind"].map({kind: about[0] for kind, about in LANES.items()}))
+    return bars.assign(lane=bars["kind"].map({kind: about.label for kind, about in LANES.items()}))
 
 
 def _axis(unit: str, title: str) -> alt.Axis:
@@ -183,7 +185,7 @@ def _axis(unit: str, title: str) -> alt.Axis:
 
 
 def _by_iteration(unit: str) -> alt.Chart:
-    titles = {f"{name}_{unit}": LANES[name][0] for name in PHASES}
+    titles = {f"{name}_{unit}": LANES[name].label for name in PHASES}
     return (
         charts.chart()
         .encode(
@@ -200,7 +202,7 @@ def _by_iteration(unit: str) -> alt.Chart:
 
 def _times(unit: str) -> alt.LayerChart:
     base = _by_iteration(unit).encode(y=alt.Y(f"time_{unit}:Q", axis=_axis(unit, "Iteration time")))
-    colour = alt.value(alt.ExprRef("datum.dimmed ? 'var(--rule-strong)' : 'var(--link)'"))
+    colour = alt.value(alt.ExprRef("datum.dimmed ? 'var(--rule-strong)' : 'var(--kind-1)'"))
     lines = base.mark_line(strokeWidth=1.5).encode(detail="series:N", color=colour)
     return alt.LayerChart(
         layer=[
@@ -209,7 +211,7 @@ def _times(unit: str) -> alt.LayerChart:
             base.mark_circle(cursor="pointer", opacity=1).encode(
                 color=alt.value(
                     alt.ExprRef(
-                        "datum.outlier ? 'var(--alert)' : datum.dimmed ? 'transparent' : 'var(--link)'"
+                        "datum.outlier ? 'var(--alert)' : datum.dimmed ? 'transparent' : 'var(--kind-1)'"
                     )
                 ),
                 size=alt.value(alt.ExprRef("datum.outlier ? 70 : 16")),
@@ -219,7 +221,7 @@ def _times(unit: str) -> alt.LayerChart:
 
 
 def _phases(unit: str) -> alt.Chart:
-    colours = {f"{name}_{unit}": about[1] for name, about in PHASES.items()}
+    colours = {f"{name}_{unit}": about for name, about in PHASES.items()}
     return (
         _by_iteration(unit)
         .transform_fold([*colours], as_=["phase", "length"])
@@ -230,21 +232,19 @@ def _phases(unit: str) -> alt.Chart:
 
 def _gantt(unit: str) -> alt.LayerChart:
     start, time = f"start_{unit}", f"time_{unit}"
-    colours = {kind: about[1] for kind, about in LANES.items()}
-    lanes = [about[0] for about in LANES.values()]
+    lanes = [about.label for about in LANES.values()]
     base = charts.chart().encode(
         x=alt.X(f"{start}:Q", axis=_axis(unit, "Time in the window"), scale=alt.Scale(nice=False)),
         y=alt.Y("lane:N", title=None, sort=lanes, scale=alt.Scale(paddingInner=0.3)),
         tooltip=charts.tooltips(lane="What", iteration="Iteration", **{time: "Length"}),
     )
-    outline = alt.Scale(domain=list(colours), range=list((colours | {"time": "var(--muted)"}).values()))
     bars = (
         base.transform_calculate(end=f"datum.{start} + (datum.{time} || 0)")
         .mark_bar(fillOpacity=0.7, strokeWidth=1)
         .encode(
             x2="end:Q",
-            color=charts.colour_by("kind", colours),
-            stroke=alt.Stroke("kind:N", legend=None, scale=outline),
+            color=charts.colour_by("kind", LANES),
+            stroke=charts.outline_by("kind", LANES),
         )
     )
     numbers = base.mark_text(align="left", dx=3).encode(text="number:N")

@@ -18,7 +18,7 @@ from reportgen.report.grid import flat_grid, grid_of
 from reportgen.report.indicators import COLUMNS, STACK, by_rank, imbalance_advice, rank_figures
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import Steps, steps_within
-from reportgen.report.words import LEVELS, TERMS
+from reportgen.report.words import LEVELS, TERMS, step_parts
 
 MOST_ELEMENTS = 16_384
 COMFORTABLE_ELEMENTS = 1024
@@ -30,7 +30,7 @@ VIEW_NAMES = {
     REPLICA_VIEW: "Model replicas",
 }
 FOLDS = {"Max": "largest", "Min": "smallest", "Range": "range", "SumOfMax": "sum of the stages' largest"}
-BARS = ("computing_us", "exposed_communication_us", "free_us")
+BARS = step_parts("computing_us", "exposed_communication_us", "free_us")
 
 Arrays = Mapping[str, NDArray[np.float64]]
 
@@ -86,7 +86,10 @@ def _figures(
         balanced = ["No part of the step differs between ranks by more than 5% of their device time."]
         advice += [(step, text) for text in imbalance_advice(figures) or balanced]
         for name, tables in values.items():
-            columns = {**_columns(layout, views.get(name), indicators, times), **_gains(run, views.get(name))}
+            columns = {
+                **_columns(layout, views.get(name), indicators, times),
+                **_savings(run, views.get(name)),
+            }
             table = pd.DataFrame(columns).dropna(how="all", subset=[c for c in columns if c != "present"])
             tables.append(
                 table.dropna(how="all", axis=1).rename_axis("element").reset_index().assign(step=step)
@@ -136,17 +139,17 @@ def _columns(layout: Layout | None, view: View | None, indicators: Arrays, times
     return columns | {f"in_{role}_us": values for role, values in times.items()}
 
 
-def _gains(run: Run, view: View | None) -> Arrays:
-    """The largest gain among each element's ranks. It is a figure of the whole capture, not of one step."""
+def _savings(run: Run, view: View | None) -> Arrays:
+    """The largest saving among each element's ranks. It is a figure of the whole capture, not of one step."""
     if "rank_savings" not in run.tables:
         return {}
-    gains = (
+    savings = (
         run.tables["rank_savings"]
         .set_index("rank")["saving_us"]
         .reindex(range(run.info.world_size))
         .to_numpy()
     )
-    return {"gain_us": np.fmax.reduce(gains[view.ranks], axis=1) if view else gains}
+    return {"saving_us": np.fmax.reduce(savings[view.ranks], axis=1) if view else savings}
 
 
 def _metrics(values: pd.DataFrame) -> dict[str, str]:
@@ -195,4 +198,4 @@ def _folded_bars() -> alt.Chart:
 
 def _group_time_bars() -> alt.Chart:
     times = charts.chart().transform_calculate(communication_us="datum.group_us")
-    return _members(charts.stacked_parts(times, ["communication_us"]), "Time in the group")
+    return _members(charts.stacked_parts(times, step_parts("communication_us")), "Time in the group")

@@ -6,19 +6,20 @@ from reportgen.model.run import Run
 from reportgen.report import charts
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import CHART_RANKS, ranks_within
+from reportgen.report.words import Swatch
 
 SERIES = {
-    "process_bytes": (
+    "process_bytes": Swatch(
         "Whole process",
         "var(--idle)",
         "All that the process holds, communication buffers included.",
     ),
-    "reserved_bytes": (
+    "reserved_bytes": Swatch(
         "Reserved",
         "var(--heat-3)",
         "What the framework's allocator has taken from the device.",
     ),
-    "allocated_bytes": ("Allocated", "var(--heat-6)", "What live tensors use of that."),
+    "allocated_bytes": Swatch("Allocated", "var(--heat-6)", "What live tensors use of that."),
 }
 
 
@@ -59,7 +60,7 @@ def _series(columns: list[str], title: str) -> alt.Chart:
         .transform_calculate(gibibytes="isValid(datum.bytes) ? datum.bytes / pow(2, 30) : null")
         .encode(
             y=alt.Y("gibibytes:Q", stack=None, axis=alt.Axis(title=f"{title} (GiB)", tickCount=5)),
-            color=charts.colour_by("series", {column: SERIES[column][1] for column in columns}),
+            color=charts.colour_by("series", SERIES),
         )
         .properties(height=240)
     )
@@ -74,7 +75,7 @@ def _peaks(columns: list[str]) -> alt.Chart:
             x=alt.X("rank:O", axis=charts.rank_axis()),
             xOffset=alt.XOffset("series:N", sort=columns),
             opacity=charts.dimmed_unless_picked(),
-            tooltip=charts.tooltips(rank="Rank", **{column: SERIES[column][0] for column in columns}),
+            tooltip=charts.tooltips(rank="Rank", **{column: SERIES[column].label for column in columns}),
         )
     )
 
@@ -89,6 +90,6 @@ def _curve(columns: list[str]) -> alt.Chart:
                 axis=charts.axis("time_us", "Time since the first record"),
                 scale=alt.Scale(nice=False),
             ),
-            tooltip=charts.tooltips(time_us="Time", **{column: SERIES[column][0] for column in columns}),
+            tooltip=charts.tooltips(time_us="Time", **{column: SERIES[column].label for column in columns}),
         )
     )

@@ -1,5 +1,8 @@
 """The tree of device time, the kernels behind it, and categories across ranks."""
 
+from collections.abc import Hashable
+from typing import Any
+
 import altair as alt
 import pandas as pd
 
@@ -46,13 +49,21 @@ def page(run: Run) -> Page | Absent:
             "steps": steps,
             "ranks": ranks,
             "mapped": len(mapped),
+            "largest": _largest(tree[(tree["rank"] == ALL) & (tree["step"] == steps.options[0][0])]),
             "with_kernels": with_kernels,
             "by_host_op": operators is not None and operators["by_host_op"].any(),
             "kinds_left_out": max(kinds - KERNEL_KINDS, 0),
         },
         data=data,
-        charts={"icicle": _icicle(), "heat": _heat_map(tree[tree["mapped"]])},
+        charts={"icicle": _icicle(), "heat": _heat_map(tree[tree["mapped"]], run.info.step_time_us or 0)},
     )
+
+
+def _largest(tree: pd.DataFrame) -> dict[Hashable, Any] | None:
+    """The costliest part of computing or, where that is not split, of the whole."""
+    parts = tree[(tree["depth"] == 1) & tree["category"].str.startswith("Computing/")]
+    rows = parts if len(parts) else tree[(tree["depth"] == 0) & (tree["category"] != "Total")]
+    return next(iter(rows.dropna(subset="total_share").nlargest(1, "total_us").to_dict("records")), None)
 
 
 def _over_steps(run: Run, table: pd.DataFrame, keys: list[str], steps: Steps) -> pd.DataFrame:
@@ -134,16 +145,17 @@ def _icicle() -> alt.LayerChart:
     return layered
 
 
-def _heat_map(cells: pd.DataFrame) -> alt.Chart:
+def _heat_map(cells: pd.DataFrame, step_us: float) -> alt.Chart:
+    """Colour is the excess over a row's least, as the time itself would only tell the rows apart."""
+    times = cells.groupby(["step", "category"])["total_us"]
+    largest_us = max([charts.SMALLEST_SCALE_SHARE * step_us, *(times.max() - times.min()).dropna()])
     order = cells.sort_values("place")["category"].unique().tolist()
     leaf = "replace(replace(datum.label, 'Computing/', ''), 'Exposed communication/', 'Exposed: ')"
     return (
         charts.chart()
         .transform_filter("datum.mapped")
-        .transform_joinaggregate(typical_us="median(total_us)", groupby=["category"])
-        .transform_calculate(
-            excess_us="datum.total_us - datum.typical_us", rank_number="toNumber(datum.rank)"
-        )
+        .transform_joinaggregate(least_us="min(total_us)", groupby=["category"])
+        .transform_calculate(excess_us="datum.total_us - datum.least_us", rank_number="toNumber(datum.rank)")
         .mark_rect(stroke="var(--surface)", strokeWidth=0.5, cursor="pointer")
         .encode(
             x=alt.X("rank_number:O", axis=charts.rank_axis()),
@@ -152,9 +164,9 @@ def _heat_map(cells: pd.DataFrame) -> alt.Chart:
                 sort=order,
                 axis=alt.Axis(title=None, labelExpr=leaf, labelLimit=130, ticks=False),
             ),
-            color=charts.heat("total_us", "Time per step"),
+            color=charts.heat("excess_us", "Time over the row's least", domain=[0, largest_us]),
             tooltip=charts.tooltips(
-                rank="Rank", category="Category", total_us="Time", excess_us="Over the median rank"
+                rank="Rank", category="Category", total_us="Time", excess_us="Over the least"
             ),
         )
         .properties(height=alt.Step(24))

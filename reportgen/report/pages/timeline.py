@@ -9,6 +9,7 @@ from reportgen.model.names import name_steps
 from reportgen.model.run import Run
 from reportgen.report.lanes import GROUP_TYPES, lanes_of
 from reportgen.report.page import Absent, Page
+from reportgen.report.words import COMMUNICATION_PARTS, STEP_PARTS, Swatch
 
 MOST_STEPS = 24
 MOST_ROWS = 100_000  # of spans, passes and operators; the slowest step is held even if it has more
@@ -20,6 +21,14 @@ LISTED_PER_STEP = 50
 OP_COLUMNS = ["name", "kind", "role", "collective", "bytes", "waited_us"]
 PASS_COLUMNS = ["name", "direction", "microbatch", "chunk", "on_host"]
 DRAWN_TABLES = ("compute_spans", "comm_ops", "passes", "critical_path")
+
+UNKNOWN = Swatch("Unknown", "var(--raised)", "The rank has no kernel list: it may compute or be idle.")
+PASSES = Swatch(
+    "Passes",
+    "linear-gradient(90deg, var(--heat-1) 50%, var(--heat-5) 50%)",
+    "F forward, B backward, by micro-batch; 2.1 is micro-batch 2 in model chunk 1.",
+)
+CRITICAL_PATH = Swatch("Critical path", "var(--critical)", "The chain of work that sets the step's length.")
 
 Drawn = dict[str, pd.DataFrame]
 
@@ -53,17 +62,33 @@ def page(run: Run) -> Page | Absent:
         "untimed": sorted(set(run.info.ranks) - set(ranks)),
         "steps": [(step, name_steps([step]).capitalize()) for step in sorted(steps)],
         "slowest_step": steps[0],
+        "slowest_us": _step_times(run).dropna().get(steps[0]),
         "sizes": sizes,
         "clocks": [sorted(each) for _, each in data["lanes"].groupby("clock")["rank"]],
         "drawn": set(data),
         "folded_ops": len(held.get("comm_ops", ())) - len(data.get("ops", ())),
         "omitted_passes": len(held.get("passes", ())) - len(data.get("passes", ())),
         "omitted_hops": "path" in data and len(data["path"]) == MOST_PASSES,
-        "has_unknown": not data["extents"]["has_kernels"].all(),
-        "has_unsplit": "rest" in data or ("ops" in data and data["ops"]["waited_us"].hasnans),
+        "legend": _legend(data),
         "has_pairs": "ops" in data and data["ops"]["kind"].isin(P2P_KINDS).any(),
     }
     return Page("timeline", "Timeline", context=context, data=data, extra={"sizes": sizes})
+
+
+def _legend(data: Drawn) -> list[Swatch]:
+    """The colours that some lane has."""
+    waits = data["ops"]["waited_us"] if "ops" in data else pd.Series()
+    is_drawn = {
+        STEP_PARTS["computing_us"]: "spans" in data,
+        COMMUNICATION_PARTS["transfer_us"]: waits.count(),
+        COMMUNICATION_PARTS["waited_us"]: waits.count(),
+        COMMUNICATION_PARTS["unmatched_us"]: "rest" in data or waits.hasnans,
+        STEP_PARTS["free_us"]._replace(colour="var(--lane-idle)"): "spans" in data,
+        UNKNOWN: not data["extents"]["has_kernels"].all(),
+        PASSES: "passes" in data,
+        CRITICAL_PATH: "path" in data,
+    }
+    return [swatch for swatch in is_drawn if is_drawn[swatch]]
 
 
 def _where(tables: Drawn, column: str, values: list[int]) -> Drawn:
@@ -71,10 +96,14 @@ def _where(tables: Drawn, column: str, values: list[int]) -> Drawn:
     return {name: table for name, table in chosen.items() if len(table)}
 
 
+def _step_times(run: Run) -> "pd.Series[float]":
+    return run.tables["breakdown"].groupby("step")["step_time_us"].max()
+
+
 def _slowest_steps(run: Run, held: Drawn) -> list[int]:
     """As many steps as fit, the slowest first."""
     rows = pd.concat([table["step"] for table in held.values()]).value_counts().sort_index()
-    times = run.tables["breakdown"].groupby("step")["step_time_us"].max().reindex(rows.index)
+    times = _step_times(run).reindex(rows.index)
     slowest = times.sort_values(ascending=False, kind="stable").index[:MOST_STEPS]
     fitting = int((rows.loc[slowest].cumsum() <= MOST_ROWS).sum())
     return list(slowest[: max(fitting, 1)].tolist())

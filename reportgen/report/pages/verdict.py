@@ -10,7 +10,7 @@ from reportgen.model.run import LOCATED_KINDS, UPPER_BOUND_KINDS, Finding, Run
 from reportgen.report import charts
 from reportgen.report.grid import Grid, flat_grid, grid_of
 from reportgen.report.page import Absent, Page
-from reportgen.report.words import LEVELS
+from reportgen.report.words import LEVELS, STEP_PARTS, Swatch
 
 MOST_CELLS = 256
 MOST_FIXES = 8
@@ -42,10 +42,10 @@ def page(run: Run) -> Page | Absent:
     )
 
 
-def _parts(run: Run) -> dict[str, tuple[float, float]]:
+def _parts(run: Run) -> dict[Swatch, tuple[float, float]]:
     """The time and share of each part of the average rank's step."""
     times = run.info.parts_us if run.info.step_time_us else {}
-    return {part: (time, time / (sum(times.values()) or 1)) for part, time in times.items()}
+    return {STEP_PARTS[part]: (time, time / (sum(times.values()) or 1)) for part, time in times.items()}
 
 
 def _grid(run: Run, culprits: list[int]) -> Grid | None:
@@ -57,11 +57,9 @@ def _grid(run: Run, culprits: list[int]) -> Grid | None:
         grid = flat_grid(list(run.info.ranks)) if len(run.info.ranks) <= MOST_CELLS else None
     if not grid:
         return None
-    elements = grid.elements.loc[:, ~grid.elements.columns.str.startswith("group_")]
     held = {grid.about["elementOf"][rank]: rank for rank in reversed(culprits) if rank in run.info.ranks}
-    return Grid(
-        elements.assign(culprit=elements.index.map(held).astype("Int64")), grid.about | {"elementOf": []}
-    )
+    elements = grid.elements.assign(culprit=grid.elements.index.map(held).astype("Int64"))
+    return Grid(elements, grid.about).without_connections()
 
 
 def _what_if(run: Run) -> pd.DataFrame:

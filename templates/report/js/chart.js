@@ -25,7 +25,17 @@ const CHART_THEME = {
 
 const embedded = new WeakMap();
 
-/** Draws a Vega-Lite spec of `rows` at the width of `node`, and returns its Vega view. */
+/** Vega groups rows in plain objects, where a name such as "constructor" is taken: a hidden suffix frees it. */
+function chartRow(row, rowIndex) {
+  const freed = (value) =>
+    typeof value === "string" && value in Object.prototype ? `${value}\u200b` : value;
+  return {
+    ...Object.fromEntries(Object.entries(row).map(([name, value]) => [name, freed(value)])),
+    rowIndex,
+  };
+}
+
+/** Draws a Vega-Lite spec of `rows` at the width of `node`. `onPick` gets the row of a clicked mark. */
 export async function embedChart(node, spec, rows, onPick) {
   // Holding the height keeps the page from jumping while the chart is replaced.
   node.style.minHeight = `${node.offsetHeight}px`;
@@ -34,7 +44,7 @@ export async function embedChart(node, spec, rows, onPick) {
     ...spec,
     width: node.clientWidth,
     padding: 4,
-    datasets: { ...spec.datasets, rows },
+    datasets: { ...spec.datasets, rows: rows.map(chartRow) },
   };
   const result = await vegaEmbed(node, sized, {
     ast: true,
@@ -49,14 +59,18 @@ export async function embedChart(node, spec, rows, onPick) {
   });
   embedded.set(node, result);
   node.style.minHeight = "";
+  // The caption and the table beside it speak for the chart, where Vega would label each mark.
+  node.querySelector("svg").ariaHidden = true;
   node.setAttribute("role", "img");
   node.setAttribute("aria-label", node.closest("figure").querySelector("figcaption").textContent);
-  result.view.addEventListener("click", (_, item) => item?.datum && onPick?.(item.datum));
-  return result.view;
+  result.view.addEventListener("click", (_, item) => {
+    const row = rows[item?.datum?.rowIndex];
+    if (row) onPick?.(row);
+  });
 }
 
 /** Sets `dimmed` on every row but the picked ones, if any is picked. */
-export function dimOthers(rows, keys, view) {
+function dimOthers(rows, keys, view) {
   const chosen = keys.filter((key) => view[key] && view[key] !== ALL);
   const isPicked = (row) => chosen.every((key) => isWithin(row[key], view[key]));
   const anyPicked = rows.some(isPicked);
@@ -70,6 +84,6 @@ export async function drawChart(node, payload, view) {
   if (view[sort]) selected.sort((a, b) => b[view[sort]] - a[view[sort]]);
   await embedChart(node, payload.charts[chart], selected, (row) => {
     if (row.link) followLink(row.link);
-    else if (keys.length && keys.every((key) => key in row)) pickRow(row, keys);
+    else if (keys.length) pickRow(row, keys);
   });
 }

@@ -9,6 +9,11 @@ function rowsOfStep(payload, name, view) {
   return payload.data[name] ? selectRows(payload.data[name], ["step"], view) : [];
 }
 
+function groupName(group) {
+  if (!group) return "no group";
+  return `the ${group.role} group${group.ranks === "unknown" ? "" : ` of ranks ${group.ranks}`}`;
+}
+
 /** Settles the role and group that the widgets below show: the one named, else the rank's, else the costliest. */
 export function settleGroup(node, payload, view) {
   const groups = rowsOfStep(payload, "groups", view);
@@ -27,7 +32,7 @@ export function settleGroup(node, payload, view) {
     .closest(".page")
     .querySelectorAll(".group-name")
     .forEach((name) => {
-      name.textContent = chosen ? `the ${chosen.role} group of ranks ${chosen.ranks}` : "no group";
+      name.textContent = groupName(chosen);
     });
 
   const lacksRank = view.role && /^\d+$/.test(view.rank) && !own.some(inRole);
@@ -60,7 +65,7 @@ export function settleCollective(node, payload, view) {
       {},
       el("code", {}, chosen?.name ?? ""),
       " ",
-      isOnTimeline && el("a", { href }, "See it on the timeline →"),
+      isOnTimeline && el("a", { href, class: "onward" }, "See it on the timeline"),
     ),
   );
 }

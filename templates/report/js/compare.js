@@ -1,14 +1,10 @@
 import { selectRows } from "./data.js";
 import { el } from "./dom.js";
 import { FORMATTERS } from "./format.js";
-import { drawGrid } from "./grid.js";
+import { drawGrid, rampLegend } from "./grid.js";
 import { setKeys } from "./state.js";
 
 const CHANGE_CLASSES = ["less-3", "less-2", "less-1", "steady", "more-1", "more-2", "more-3"];
-
-function signedDuration(time) {
-  return (time > 0 ? "+" : "") + FORMATTERS.duration(time);
-}
 
 /** The rank grid, coloured by how much one part of the step has changed. */
 export function drawChanges(node, payload, view) {
@@ -16,7 +12,7 @@ export function drawChanges(node, payload, view) {
   const elements = selectRows(payload.data.elements);
   const describe = (element) =>
     `${about.members > 1 ? `Ranks ${element.ranks}` : `Rank ${element.rank}`}: ${Object.entries(metrics)
-      .map(([metric, label]) => `${label.toLowerCase()} ${signedDuration(element[metric])}`)
+      .map(([metric, label]) => `${label.toLowerCase()} ${FORMATTERS.change(element[metric])}`)
       .join(", ")}`;
   const styleOf = (index) => {
     const change = elements[index][view.change];
@@ -24,18 +20,14 @@ export function drawChanges(node, payload, view) {
     return { classes, tooltip: describe(elements[index]) };
   };
   const picked = elements.findIndex(({ rank }) => String(rank) === view.rank);
-  const ramp = CHANGE_CLASSES.map((name) => el("i", { class: name, style: "background: var(--fill)" }));
+  const ramp = rampLegend(CHANGE_CLASSES, FORMATTERS.change(-largest), FORMATTERS.change(largest));
   const grid = el("div", { class: "grid" });
   node.replaceChildren(
+    el("div", { class: "scale" }, ramp),
     grid,
-    el(
-      "p",
-      { class: "change-legend note" },
-      signedDuration(-largest),
-      el("span", { class: "ramp" }, ramp),
-      signedDuration(largest),
-    ),
-    el("p", {}, picked < 0 ? "Pick a cell for its figures." : describe(elements[picked])),
+    picked < 0
+      ? el("p", { class: "note" }, "Click a cell to see its figures.")
+      : el("p", {}, describe(elements[picked])),
   );
   const onPick = (index) => setKeys({ rank: elements[index].rank });
   drawGrid(grid, { about, elements, styleOf, picked, onPick, largest: 48 });

@@ -10,6 +10,6 @@ export function drawCulprits(node, payload) {
     return { classes: culprit == null ? "innocent" : "culprit", tooltip: `${name}: ${ranks ?? rank}` };
   };
   const onPick = (index) =>
-    followLink(`#layout?metric=gain_us&rank=${elements[index].culprit ?? elements[index].rank}`);
+    followLink(`#layout?metric=saving_us&rank=${elements[index].culprit ?? elements[index].rank}`);
   drawGrid(node, { about: payload.extra, elements, styleOf, onPick, largest: 32 });
 }

@@ -17,6 +17,13 @@ export function wordsOf(text) {
   return (text ?? "").split(" ").filter(Boolean);
 }
 
+/** Gives the focus back to the control that was replaced while it had it. */
+export function refocus(within, name) {
+  [...within.querySelectorAll("[data-focus]")]
+    .find((each) => each.dataset.focus === name)
+    ?.focus({ preventScroll: true });
+}
+
 export function download(name, text, type) {
   const url = URL.createObjectURL(new Blob([text], { type }));
   el("a", { href: url, download: name }).click();

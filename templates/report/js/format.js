@@ -1,5 +1,6 @@
 const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const PLAIN_NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 2, useGrouping: false });
+const COUNT = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 
 function scaled(base, names) {
   return (value) => {
@@ -16,14 +17,27 @@ function orMissing(format) {
   return (value) => (value == null || !Number.isFinite(Number(value)) ? "–" : format(Number(value)));
 }
 
+const inTimeUnits = scaled(1000, ["µs", "ms", "s"]);
+
 export const FORMATTERS = {
-  duration: orMissing(scaled(1000, ["µs", "ms", "s"])),
+  change: orMissing((value) => (value > 0 ? "+" : "") + inTimeUnits(value)),
+  duration: orMissing(inTimeUnits),
+  count: orMissing((value) => (value < 1 ? THREE_DIGITS : COUNT).format(value)),
+  instant: (value) => (value ? `${value.slice(0, 19)} UTC` : "–"),
   size: orMissing(scaled(1024, ["B", "KiB", "MiB", "GiB", "TiB"])),
   percent: orMissing((value) => `${PLAIN_NUMBER.format((value * 100).toFixed(1))}%`),
   rate: orMissing((value) => `${THREE_DIGITS.format(value)}\u00a0GB/s`),
 };
 
-const FORMAT_BY_ENDING = { _us: "duration", bytes: "size", _share: "percent", _gb_per_s: "rate" };
+const FORMAT_BY_ENDING = {
+  change_us: "change",
+  _us: "duration",
+  bytes: "size",
+  _share: "percent",
+  _gb_per_s: "rate",
+  count: "count",
+  _at: "instant",
+};
 
 /** A value as text. Its column's name ends in its unit. */
 export function formatValue(column, value) {

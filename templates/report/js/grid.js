@@ -2,7 +2,6 @@ import { el } from "./dom.js";
 
 /** The rank grid: a block per data-parallel replica, wrapped to the width at hand. */
 
-const HEAT_LEVELS = 7;
 const BAND_HEIGHT = 17;
 const LABEL_WIDTH = 7;
 /** Fullest first. A grid uses the first that fits all its cells. */
@@ -87,20 +86,10 @@ function connectionPath(centres, bend) {
   return `M${centres[0]}${curves.join("")}`;
 }
 
-export function heatLevel(value, low, high) {
-  return high > low ? Math.min(HEAT_LEVELS - 1, Math.floor(((value - low) / (high - low)) * HEAT_LEVELS)) : 2;
-}
-
-export function heatLegend(title, low, high) {
-  const swatches = Array.from({ length: HEAT_LEVELS }, (_, level) =>
-    el("i", { style: `background: var(--heat-${level})` }),
-  );
-  return [
-    el("b", {}, title),
-    el("span", {}, low),
-    el("span", { class: "ramp" }, swatches),
-    el("span", {}, high),
-  ];
+/** A grid's colours, given as its cells' classes, from the lowest value to the highest. */
+export function rampLegend(classes, low, high) {
+  const swatches = classes.map((name) => el("i", { class: name }));
+  return [el("span", {}, low), el("span", { class: "ramp" }, swatches), el("span", {}, high)];
 }
 
 /**

@@ -1,8 +1,8 @@
-import { dimOthers, embedChart } from "./chart.js";
+import { embedChart } from "./chart.js";
 import { selectRows } from "./data.js";
 import { el } from "./dom.js";
 import { formatValue } from "./format.js";
-import { drawGrid, heatLegend, heatLevel } from "./grid.js";
+import { drawGrid, rampLegend } from "./grid.js";
 import { setKeys } from "./state.js";
 
 /** The other types are unions of these, and are drawn only when chosen. */
@@ -10,6 +10,12 @@ const BASIC_TYPES = ["tp", "cp", "dp", "pp", "exp"];
 const MOST_MEMBER_BARS = 256;
 /** The colours span at least this fraction of the lowest value, so that noise does not look like a fault. */
 const SMALLEST_RANGE = 0.1;
+const HEAT_CLASSES = Array.from({ length: 7 }, (_, level) => `heat-${level}`);
+
+function heatClass(value, low, high) {
+  const level = high > low ? Math.floor(((value - low) / (high - low)) * HEAT_CLASSES.length) : 0;
+  return HEAT_CLASSES[level] ?? HEAT_CLASSES.at(-1);
+}
 
 function groupsOf(elements, about, picked) {
   if (picked === undefined) return [];
@@ -52,10 +58,10 @@ function groupButtons(groups, chosen, elements, about) {
 function communicationLink(group, view) {
   if (!group || !document.getElementById("communication")) return [];
   const href = `#communication?${new URLSearchParams({ role: group.type, rank: view.rank, members: 1 })}`;
-  return [el("a", { href }, `See this ${group.type} group's communication →`)];
+  return [el("a", { href, class: "onward" }, `See this ${group.type} group's communication`)];
 }
 
-async function drawMembers(node, payload, group, cells, view) {
+async function drawMembers(node, payload, group, cells) {
   const { elements, values, about, metric } = cells;
   let rows = (group?.members ?? [])
     .filter((index) => values.has(index))
@@ -79,7 +85,6 @@ async function drawMembers(node, payload, group, cells, view) {
       ),
     );
   }
-  rows = dimOthers(rows, [], view);
   const onPick = (row) => setKeys({ rank: row.rank });
   const waits = node.querySelector(".member-waits");
   waits.parentNode.hidden = rows.every((row) => row.group_us == null);
@@ -115,7 +120,7 @@ export async function drawLayout(node, payload, view) {
       ? "heat-1"
       : row?.[view.metric] == null
         ? "missing"
-        : `heat-${heatLevel(row[view.metric], low, high)}`;
+        : heatClass(row[view.metric], low, high);
     const marks = [
       row?.present < about.members && "partial",
       connected.size && !connected.has(index) && "apart",
@@ -129,12 +134,15 @@ export async function drawLayout(node, payload, view) {
   drawGrid(node.querySelector(".grid"), { about, elements, styleOf, picked, connections, onPick });
 
   const ramp = known.length
-    ? heatLegend(label, formatValue(view.metric, low), formatValue(view.metric, high))
+    ? [
+        el("b", {}, label),
+        ...rampLegend(HEAT_CLASSES, formatValue(view.metric, low), formatValue(view.metric, high)),
+      ]
     : [];
   const keys = { missing: "no data", partial: "some ranks have no data" };
   const used = Object.keys(keys).filter((name) => node.querySelector(`.cell.${name}`));
   node
-    .querySelector(".grid-scale")
+    .querySelector(".scale")
     .replaceChildren(...ramp, ...used.map((name) => el("span", { class: `key ${name}` }, keys[name])));
 
   const hint = groups.length ? "Click a group to see its members side by side." : "";
@@ -158,11 +166,5 @@ export async function drawLayout(node, payload, view) {
       el("div", { class: "groups" }, groupButtons(groups, chosen, elements, about)),
       ...communicationLink(chosen, view),
     );
-  await drawMembers(
-    node.querySelector(".members"),
-    payload,
-    chosen,
-    { elements, values, about, metric },
-    view,
-  );
+  await drawMembers(node.querySelector(".members"), payload, chosen, { elements, values, about, metric });
 }

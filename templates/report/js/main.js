@@ -4,6 +4,7 @@ import { drawChanges } from "./compare.js";
 import { applyControls } from "./controls.js";
 import { drawCulprits } from "./culprits.js";
 import { ALL, payloadOf, valueFor } from "./data.js";
+import { refocus } from "./dom.js";
 import { drawExpertMap, drawPlacement } from "./experts.js";
 import { drawLayout } from "./layout.js";
 import { followLink, parseFragment, setKeys } from "./state.js";
@@ -28,6 +29,7 @@ const WIDGETS = {
 };
 
 const pages = [...document.querySelectorAll(".page")];
+const reportTitle = document.title;
 let shown = { page: null, view: {} };
 let drawing = Promise.resolve();
 
@@ -36,6 +38,7 @@ function openPage(page) {
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = link.hash === `#${page.id}` ? "page" : null;
   }
+  document.title = page === pages[0] ? reportTitle : `${page.ariaLabel} · ${reportTitle}`;
   if (shown.page && shown.page !== page) scrollTo(0, 0);
 }
 
@@ -61,11 +64,7 @@ async function draw() {
   for (const node of page.querySelectorAll("[data-widget]")) {
     if (!node.closest("[hidden]")) await WIDGETS[node.dataset.widget](node, payload, view);
   }
-  if (focused && document.activeElement === document.body) {
-    [...page.querySelectorAll("[data-focus]")]
-      .find((each) => each.dataset.focus === focused)
-      ?.focus({ preventScroll: true });
-  }
+  if (focused && document.activeElement === document.body) refocus(page, focused);
   for (const node of page.querySelectorAll("[data-reveal]")) {
     const value = view[node.dataset.reveal];
     if (value && value !== shown.view[node.dataset.reveal]) node.scrollIntoView({ block: "nearest" });

@@ -1,28 +1,14 @@
+import { csvButton } from "./csv.js";
 import { ALL, selectRows, valueFor } from "./data.js";
-import { download, el, wordsOf } from "./dom.js";
+import { el, refocus, wordsOf } from "./dom.js";
 import { formatValue } from "./format.js";
-import { followLink, pickRow } from "./state.js";
+import { pickRow } from "./state.js";
 
 const FIRST_ROWS = 12;
 const MORE_ROWS = 100;
-const LONGEST_NAME = 110;
+const LONGEST_UNCLIPPED = 28;
+const PROSE_COLUMNS = ["message", "reason", "cause"];
 const tableStates = new WeakMap();
-
-function csvCell(value) {
-  if (typeof value !== "string") return value ?? "";
-  // A leading apostrophe keeps a spreadsheet from running the text as a formula.
-  const inert = /^[\s]*[=+\-@]|^[\t\r]/.test(value) ? `'${value}` : value;
-  return `"${inert.replaceAll('"', '""')}"`;
-}
-
-export function csvButton(title, names, getRows) {
-  const save = () => {
-    const lines = [names, ...getRows().map((row) => names.map((name) => row[name]))];
-    const text = lines.map((line) => `${line.map(csvCell).join(",")}\r\n`).join("");
-    download(`${title.toLowerCase().replace(/\W+/g, "-")}.csv`, `\ufeff${text}`, "text/csv");
-  };
-  return el("button", { type: "button", onclick: save, "aria-label": `Download ${title} as CSV` }, "CSV");
-}
 
 /** The columns that the template asks for and that some row has a value in. */
 export function columnsOf(node, table) {
@@ -55,94 +41,108 @@ function arranged(rows, columns, { filter, sortBy, descending }) {
 
 function headerCell({ name, heading, meaning, kind }, state, redraw) {
   const sorted = state.sortBy === name;
-  const onclick = () => {
-    Object.assign(state, { sortBy: name, descending: sorted ? !state.descending : kind === "number" });
-    redraw();
-  };
+  const onclick = () => redraw({ sortBy: name, descending: sorted ? !state.descending : kind === "number" });
   const order = state.descending ? "descending" : "ascending";
   const button = el("button", { type: "button", onclick, title: meaning, "data-focus": name }, heading);
   return el("th", { class: kind, scope: "col", "aria-sort": sorted ? order : null }, button);
 }
 
-function bodyRow(row, columns, keys, view) {
-  const cells = columns.map(({ name, kind }) => {
-    const text = formatValue(name, row[name]);
-    if (name === "name" && text.length > LONGEST_NAME) {
-      return el("td", { class: "long", title: text }, `${text.slice(0, LONGEST_NAME)}…`);
-    }
-    return el("td", { class: text.length > 24 ? "long" : kind }, text);
-  });
-  if (!keys.length && !row.link) return el("tr", {}, cells);
-  const picked = keys.length && keys.every((key) => String(row[key]) === view[key]);
-  const focus = keys.map((key) => row[key]).join();
-  cells[0].replaceChildren(el("button", { type: "button", "data-focus": focus }, cells[0].textContent));
-  const onclick = () => (row.link ? followLink(row.link) : pickRow(row, keys));
-  return el("tr", { class: picked ? "pickable current" : "pickable", onclick }, cells);
+function cellText(name, value) {
+  const text = formatValue(name, value);
+  if (PROSE_COLUMNS.includes(name)) return el("div", { class: "prose" }, text);
+  return text.length > LONGEST_UNCLIPPED ? el("span", { class: "long", title: text }, text) : text;
+}
+
+function bodyRow(row, columns, { title, pick }, view) {
+  const keys = wordsOf(pick);
+  const cells = columns.map(({ name, kind }) => el("td", { class: kind }, cellText(name, row[name])));
+  if (!keys.length) return el("tr", {}, cells);
+  const picked = keys.every((key) => String(row[key]) === view[key]);
+  const focus = [title, ...keys.map((key) => row[key])].join();
+  cells[0].append(
+    el("button", { type: "button", "data-focus": focus, "aria-pressed": picked }, cells[0].firstChild),
+  );
+  return el(
+    "tr",
+    { class: picked ? "pickable current" : "pickable", onclick: () => pickRow(row, keys) },
+    cells,
+  );
+}
+
+/** The rows that the reader has asked to see, and the button for more. */
+function tableBody(node, rows, columns, view, redraw) {
+  const state = tableStates.get(node);
+  if (!rows.length)
+    return [el("p", { class: "note" }, state.filter ? "No row matches." : node.dataset.empty)];
+  const head = el(
+    "tr",
+    {},
+    columns.map((column) => headerCell(column, state, redraw)),
+  );
+  const lines = rows.slice(0, state.limit).map((row) => bodyRow(row, columns, node.dataset, view));
+  const table = el(
+    "table",
+    { class: state.wraps ? null : "clipped" },
+    el("thead", {}, head),
+    el("tbody", {}, lines),
+  );
+  const left = rows.length - lines.length;
+  const onclick = () => redraw({ limit: state.limit + MORE_ROWS });
+  const more = el(
+    "button",
+    { type: "button", class: "more", onclick, "data-focus": "more" },
+    `Show more (${formatValue("count", left)} left)`,
+  );
+  return [scrollable(node.dataset.title, table), ...(left ? [more] : [])];
+}
+
+function notesOnMeans(table, keys, view) {
+  return keys
+    .filter((key) => ![undefined, ALL].includes(view[key]) && valueFor(table, key, view) === ALL)
+    .map((key) => el("p", { class: "note" }, `No rows for ${key} ${view[key]} here; showing the mean.`));
 }
 
 export function drawTable(node, payload, view) {
-  const { title, empty, where, pick } = node.dataset;
+  const { title, where } = node.dataset;
   const table = payload.data[node.dataset.rows];
   const rows = selectRows(table, wordsOf(where), view);
   const columns = columnsOf(node, table);
-  if (!tableStates.has(node)) tableStates.set(node, { filter: "", limit: FIRST_ROWS });
+  if (!tableStates.has(node)) tableStates.set(node, { filter: "", limit: FIRST_ROWS, wraps: false });
   const state = tableStates.get(node);
-  const body = el("div");
-  const replaced = wordsOf(where).filter(
-    (key) => ![undefined, ALL].includes(view[key]) && valueFor(table, key, view) === ALL,
-  );
 
-  const redraw = () => {
+  const body = el("div");
+  const redraw = (changes) => {
+    Object.assign(state, changes);
     const focused = document.activeElement.dataset?.focus;
-    const all = arranged(rows, columns, state);
-    const more = () => {
-      state.limit += MORE_ROWS;
-      redraw();
-    };
-    const head = el(
-      "thead",
-      {},
-      el(
-        "tr",
-        {},
-        columns.map((column) => headerCell(column, state, redraw)),
-      ),
+    const hadFocus = body.contains(document.activeElement);
+    body.replaceChildren(...tableBody(node, arranged(rows, columns, state), columns, view, redraw));
+    if (hadFocus) refocus(body, focused);
+    const isClipped = [...body.querySelectorAll(".long")].some(
+      (text) => text.scrollHeight > text.clientHeight,
     );
-    const lines = all.slice(0, state.limit).map((row) => bodyRow(row, columns, wordsOf(pick), view));
-    const hidden = all.length - lines.length;
-    const content = el(
-      "div",
-      {},
-      replaced.map((key) =>
-        el("p", { class: "note" }, `No rows for ${key} ${view[key]} here; showing the mean.`),
-      ),
-      all.length
-        ? scrollable(title, el("table", {}, head, el("tbody", {}, lines)))
-        : el("p", { class: "note" }, state.filter ? "No row matches." : empty),
-      hidden > 0 &&
-        el(
-          "button",
-          { type: "button", class: "more", onclick: more, "data-focus": "more" },
-          `Show more (${hidden} left)`,
-        ),
-    );
-    body.replaceChildren(content);
-    [...body.querySelectorAll("[data-focus]")].find((each) => each.dataset.focus === focused)?.focus();
+    wrap.hidden = !state.wraps && !isClipped;
+    wrap.ariaPressed = state.wraps;
   };
-  const oninput = (event) => {
-    state.filter = event.target.value;
-    redraw();
-  };
+  const wrap = el("button", { type: "button", onclick: () => redraw({ wraps: !state.wraps }) }, "Full text");
   const filter = el("input", {
     type: "search",
     placeholder: "Filter",
     "aria-label": `Filter ${title}`,
     value: state.filter,
-    oninput,
+    oninput: () => redraw({ filter: filter.value }),
   });
-  const names = columns.map((column) => column.name);
-  const csv = csvButton(title, names, () => arranged(rows, columns, state));
-  node.replaceChildren(el("div", { class: "table-head" }, el("h3", {}, title), filter, csv), body);
+  const csv = csvButton(
+    title,
+    columns.map((column) => column.name),
+    () => arranged(rows, columns, state),
+  );
+  const head = el(
+    "div",
+    { class: "table-head" },
+    el("h3", {}, title),
+    rows.length > 0 && [wrap, filter, csv],
+  );
+  node.replaceChildren(head, ...notesOnMeans(table, wordsOf(where), view), body);
   redraw();
 }
 

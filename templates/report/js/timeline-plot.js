@@ -112,7 +112,7 @@ function laneAreas(lane, scale) {
   return [
     lane.extent.has_kernels &&
       laneArea("computing", scale, lane.top, (column) => lane.height * Math.min(computing(column), 1)),
-    split.length < lane.ops.length + lane.rest.length && laneArea("unsplit", scale, lane.bottom, part(all)),
+    split.length < lane.ops.length + lane.rest.length && laneArea("undivided", scale, lane.bottom, part(all)),
     laneArea("transfer", scale, lane.bottom, part(known)),
     laneArea("wait", scale, lane.bottom, part(wait)),
   ].filter(Boolean);

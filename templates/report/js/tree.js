@@ -1,8 +1,9 @@
+import { csvButton } from "./csv.js";
 import { isWithin, selectRows } from "./data.js";
 import { el, wordsOf } from "./dom.js";
 import { formatValue } from "./format.js";
 import { pickRow } from "./state.js";
-import { columnsOf, csvButton, scrollable } from "./table.js";
+import { columnsOf, scrollable } from "./table.js";
 
 const openedCategories = new Map();
 

@@ -3,8 +3,9 @@
 from reportgen.model.run import Run
 from reportgen.report.page import Absent, Page
 from reportgen.report.pages.communication import bandwidth, collectives, groups, matrix
-from reportgen.report.pages.communication.section import PARTS, TRANSPORTS
+from reportgen.report.pages.communication.section import TRANSPORTS
 from reportgen.report.scope import Steps, steps_within
+from reportgen.report.words import COMMUNICATION_PARTS
 
 ROW_BUDGET = 12_000
 MOST_STEPS = 20
@@ -32,7 +33,7 @@ def page(run: Run) -> Page | Absent:
     context = {
         "steps": steps,
         "has": set(data),
-        "parts": list(PARTS.values()),
+        "parts": COMMUNICATION_PARTS,
         "transports": TRANSPORTS,
         "checks": [check for check in run.checks if check.kind in ADVISOR_KINDS],
         "flagged_per_kind": FLAGGED_PER_KIND,

@@ -6,7 +6,7 @@ import pandas as pd
 
 from reportgen.model.run import Run
 from reportgen.report import charts
-from reportgen.report.pages.communication.section import Section, gb_per_s, named, per_step, transport_colour
+from reportgen.report.pages.communication.section import TRANSPORTS, Section, gb_per_s, named, per_step
 from reportgen.report.scope import Steps
 
 WITHIN_HOST = ("HCCS", "PCIE", "SIO")
@@ -92,8 +92,10 @@ def _against_reference() -> alt.LayerChart:
         )
     )
     axis = alt.Axis(title="Bandwidth per link (GB/s)", tickCount=5)
-    bars = base.mark_bar().encode(x=alt.X("bandwidth_gb_per_s:Q", axis=axis), color=transport_colour())
-    ticks = base.mark_tick(color="var(--text)", thickness=2, size=24, opacity=1).encode(
+    bars = base.mark_bar(height=14).encode(
+        x=alt.X("bandwidth_gb_per_s:Q", axis=axis), color=charts.colour_by("transport", TRANSPORTS)
+    )
+    ticks = base.mark_tick(color="var(--text)", thickness=2, size=22, opacity=1).encode(
         x="reference_gb_per_s:Q"
     )
     return alt.LayerChart(layer=[bars, ticks], height=alt.Step(24))
@@ -120,7 +122,7 @@ def _histogram(measure: str, title: str, bins: list[int]) -> alt.Chart:
                 ),
             ),
             y=alt.Y(f"{measure}:Q", axis=charts.axis(measure, f"{title} per step")),
-            color=transport_colour(),
+            color=charts.colour_by("transport", TRANSPORTS),
             tooltip=charts.tooltips(
                 transport="Transport", ceiling_bytes="Up to", count="Packets", transit_us="Transit"
             ),

@@ -6,8 +6,9 @@ import pandas as pd
 
 from reportgen.model.run import Run
 from reportgen.report import charts
-from reportgen.report.pages.communication.section import PARTS, Section, named
+from reportgen.report.pages.communication.section import Section, named
 from reportgen.report.scope import Steps
+from reportgen.report.words import COMMUNICATION_PARTS
 
 PER_ROLE = 10
 MOST_MEMBERS = 24
@@ -61,23 +62,21 @@ def _lined_up(members: pd.DataFrame) -> pd.DataFrame:
         ]
     )
     return bars[["collective", "rank", "column", "start_us", "end_us"]].assign(
-        part=bars["column"].map({column: label for column, (label, _, _) in PARTS.items()}),
+        part=bars["column"].map({column: part.label for column, part in COMMUNICATION_PARTS.items()}),
         time_us=bars["end_us"] - bars["start_us"],
     )
 
 
 def _lanes() -> alt.Chart:
-    colours = {column: colour for column, (_, colour, _) in PARTS.items()}
-    colour = charts.colour_by("column", colours)
     return (
         charts.chart()
-        .mark_bar(strokeWidth=1.5)  # the outline keeps a brief transfer visible
+        .mark_bar(strokeWidth=1.5)
         .encode(
             y=alt.Y("rank:O", axis=charts.rank_axis(), scale=alt.Scale(paddingInner=0.3)),
             x=alt.X("start_us:Q", axis=charts.axis("_us", "Time since the first member arrived")),
             x2="end_us:Q",
-            color=colour,
-            stroke=alt.Stroke("column:N", scale=colour["scale"], legend=None),
+            color=charts.colour_by("column", COMMUNICATION_PARTS),
+            stroke=charts.outline_by("column", COMMUNICATION_PARTS),
             tooltip=charts.tooltips(rank="Rank", part="Part", start_us="From", time_us="Time"),
         )
         .properties(height=alt.Step(20))

@@ -7,13 +7,15 @@ import altair as alt
 import pandas as pd
 
 from reportgen import units
+from reportgen.layout import GROUP_MEANINGS
 from reportgen.model.run import Run
 from reportgen.report import charts
-from reportgen.report.pages.communication.section import PARTS, Section, named, per_step, stacked_times
+from reportgen.report.pages.communication.section import Section, named, per_step
 from reportgen.report.scope import ALL, CHART_RANKS, Steps
+from reportgen.report.words import COMMUNICATION_PARTS
 
 MEMBER_BUDGET = 12_000
-TIMES = ["elapsed_us", *PARTS]
+TIMES = ["elapsed_us", *COMMUNICATION_PARTS]
 RECORDED = ["recorded_transit_us", "recorded_wait_us", "recorded_sync_us", "recorded_idle_us"]
 ACROSS_STAGES = ("pp", "embd", "mp")
 TELLING_SHARE = 0.1
@@ -35,6 +37,8 @@ def section(run: Run, steps: Steps) -> Section:
             "held_groups": len(held),
             "all_groups": groups["group"].nunique(),
             "chart_ranks": CHART_RANKS,
+            "costliest": roles[roles["step"] == steps.options[0][0]].head(1).to_dict("records"),
+            "meanings": {role: GROUP_MEANINGS[role] for role in roles["role"] if role in GROUP_MEANINGS},
         },
         data={
             "summary": _summary(roles),
@@ -137,7 +141,7 @@ def _sentence(role: Mapping[Hashable, Any]) -> str:
 
 def _role_bars() -> alt.Chart:
     return (
-        stacked_times()
+        charts.stacked_parts(charts.chart(), COMMUNICATION_PARTS)
         .encode(
             y=alt.Y("role:N", sort=None, axis=alt.Axis(title=None, ticks=False)),
             x=alt.X("time_us:Q", axis=charts.axis("time_us", "Time per step, on the average member")),
@@ -149,7 +153,7 @@ def _role_bars() -> alt.Chart:
 
 def _member_bars() -> alt.Chart:
     return (
-        stacked_times()
+        charts.stacked_parts(charts.chart(), COMMUNICATION_PARTS)
         .transform_filter("datum.charted")
         .encode(
             x=alt.X("rank:O", axis=charts.rank_axis(), scale=alt.Scale(paddingOuter=0.5, paddingInner=0.3)),

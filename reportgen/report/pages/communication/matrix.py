@@ -9,7 +9,7 @@ import pandas as pd
 
 from reportgen.model.run import Run
 from reportgen.report import charts
-from reportgen.report.pages.communication.section import Section, gb_per_s, named, per_step, transport_colour
+from reportgen.report.pages.communication.section import TRANSPORTS, Section, gb_per_s, named, per_step
 from reportgen.report.scope import Steps
 
 JOB = "job"
@@ -142,7 +142,7 @@ def _matrix(metric: str) -> alt.LayerChart:
 
 def _colour(metric: str) -> alt.Color:
     if metric == "transport":
-        return transport_colour()
+        return charts.colour_by("transport", TRANSPORTS)
     if metric != "bandwidth_gb_per_s":
         return charts.heat(metric, METRICS[metric])
     # The strongest colour goes to what needs attention, which here is the lowest value.

@@ -8,25 +8,16 @@ import altair as alt
 import pandas as pd
 
 from reportgen.model.run import Run
-from reportgen.report import charts
 from reportgen.report.scope import Steps
+from reportgen.report.words import Swatch
 
 UNNAMED = "unnamed"
-PARTS = {
-    "transfer_us": ("Transfer", "var(--communication)", "The shortest member's time in each collective."),
-    "waited_us": ("Wait", "var(--wait)", "The rest of a member's time: it arrived before the last one."),
-    "unmatched_us": (
-        "Not divided",
-        "var(--idle)",
-        "Operators with no captured partner, and all-to-alls of unequal parts.",
-    ),
-}
 TRANSPORTS = {
-    "HCCS": ("var(--heat-5)", "Between devices of one host."),
-    "PCIE": ("var(--preparing)", "Between devices of one host, over the bus."),
-    "SIO": ("var(--computing)", "Between the dies of one package."),
-    "RDMA": ("var(--overlapped)", "Between hosts."),
-    "SDMA": ("var(--idle)", "Within a host, over a link that the profiler does not name."),
+    "HCCS": Swatch("HCCS", "var(--kind-1)", "Between devices of one host."),
+    "RDMA": Swatch("RDMA", "var(--kind-2)", "Between hosts."),
+    "PCIE": Swatch("PCIE", "var(--kind-3)", "Between devices of one host, over the bus."),
+    "SIO": Swatch("SIO", "var(--heat-2)", "Between the dies of one package."),
+    "SDMA": Swatch("SDMA", "var(--muted)", "Within a host, over a link that the profiler does not name."),
 }
 
 
@@ -55,23 +46,3 @@ def per_step(steps: Steps, table: pd.DataFrame, keys: Sequence[str], sums: Seque
 
 def gb_per_s(table: pd.DataFrame) -> "pd.Series[float]":
     return table["bytes"] / table["transit_us"].where(table["transit_us"] > 0) / 1e3
-
-
-def stacked_times() -> alt.Chart:
-    """Bars of transfer, wait and the rest, as `part` and `time_us`."""
-    labels = [label for label, _, _ in PARTS.values()]
-    return (
-        charts.chart()
-        .transform_fold(list(PARTS), as_=["column", "time_us"])
-        .transform_calculate(place=f"indexof({list(PARTS)}, datum.column)", part=f"{labels}[datum.place]")
-        .mark_bar(cursor="pointer")
-        .encode(
-            color=charts.colour_by("column", {column: colour for column, (_, colour, _) in PARTS.items()}),
-            order="place:Q",
-            opacity=charts.dimmed_unless_picked(),
-        )
-    )
-
-
-def transport_colour() -> alt.Color:
-    return charts.colour_by("transport", {name: colour for name, (colour, _) in TRANSPORTS.items()})

@@ -10,14 +10,15 @@ from reportgen.report import charts
 from reportgen.report.page import Absent, Page
 from reportgen.report.pages.experts.maps import maps_of
 from reportgen.report.placements import placement_files
+from reportgen.report.words import Swatch
 
 SERIES = {
-    "ranks": ("Over ranks", "var(--heat-5)", "A layer ends when its busiest rank does."),
-    "slots": ("Over slots", "var(--heat-5)", "Copies of experts, on the recorded ranks."),
-    "experts": ("Over experts", "var(--heat-5)", "Each expert's copies added up."),
-    "predicted_in_force": ("In force", "var(--heat-5)", "Over ranks, predicted for today's placement."),
-    "predicted": ("Planned", "var(--heat-3)", "Dashed: over ranks, predicted for this traffic only."),
-    "before": ("Before balancing", "var(--idle)", "Over ranks, in the unbalanced dump."),
+    "ranks": Swatch("Over ranks", "var(--heat-5)", "A layer ends when its busiest rank does."),
+    "slots": Swatch("Over slots", "var(--heat-5)", "Copies of experts, on the recorded ranks."),
+    "experts": Swatch("Over experts", "var(--heat-5)", "Each expert's copies added up."),
+    "predicted_in_force": Swatch("In force", "var(--heat-5)", "Over ranks, predicted for today's placement."),
+    "predicted": Swatch("Planned", "var(--heat-3)", "Dashed: over ranks, predicted for this traffic only."),
+    "before": Swatch("Before balancing", "var(--idle)", "Over ranks, in the unbalanced dump."),
 }
 KINDS = {"slots": "", "experts": ", by expert", "placement": ", placement only", "time": ""}
 
@@ -104,7 +105,7 @@ def _by_layer() -> alt.Chart:
         x=alt.X(
             "layer:Q", scale=alt.Scale(nice=False), axis=alt.Axis(title="Layer", tickMinStep=1, format="d")
         ),
-        color=charts.colour_by("over", {name: about[1] for name, about in SERIES.items()}),
+        color=charts.colour_by("over", SERIES),
         strokeDash=alt.when("datum.over == 'predicted'").then(alt.value([5, 3])).otherwise(alt.value([1, 0])),
         tooltip=charts.tooltips(layer="Layer", imbalance="Busiest ÷ mean"),
     )
@@ -113,6 +114,6 @@ def _by_layer() -> alt.Chart:
 def _over(unit: str) -> alt.Chart:
     return _imbalance().encode(
         x=alt.X("end:Q", scale=alt.Scale(nice=False), axis=alt.Axis(title=unit, tickMinStep=1, tickCount=6)),
-        color=alt.value(SERIES["ranks"][1]),
+        color=alt.value(SERIES["ranks"].colour),
         tooltip=charts.tooltips(end=f"Up to {unit.lower()}", imbalance="Busiest ÷ mean"),
     )
