@@ -13,7 +13,7 @@ from reportgen import units
 from reportgen.errors import ReportgenError
 from reportgen.readers.journal import Warn
 from reportgen.readers.json_file import pieces
-from reportgen.readers.json_salvage import INVALID, by_byte, salvage, value_end
+from reportgen.readers.json_salvage import INVALID, by_byte, checked, salvage, value_end
 
 Event = TypeVar("Event")
 
@@ -97,7 +97,7 @@ class ChromeTrace(Generic[Event]):
         if gaps := list(BETWEEN_EVENTS.finditer(data, max(0, len(data) - NEARBY_BYTES))):
             events = memoryview(data)[_after_filler(data, 0) : gaps[-1].start() + 1]
             with suppress(*INVALID):
-                return self._many.decode(_checked(b"".join((b"[", events, b"]")))), gaps[-1].end()
+                return self._many.decode(checked(b"".join((b"[", events, b"]")))), gaps[-1].end()
         return None
 
     def _decode_singly(self, data: bytes, last: bool) -> tuple[list[Event], int]:
@@ -118,7 +118,7 @@ class ChromeTrace(Generic[Event]):
                 if start > used:
                     self._lose(data, used, start)
                 try:
-                    events.append(self._one.decode(_checked(data[start:end])))
+                    events.append(self._one.decode(checked(data[start:end])))
                 except INVALID:
                     self._lose(data, start, end)
                 used = position = _after_filler(data, end)
@@ -144,7 +144,7 @@ class ChromeTrace(Generic[Event]):
     def _keep_properties(self, document: bytes) -> bool:
         """Keeps the members that are whole, and tells whether all of them are."""
         try:
-            members, valid = msgspec.json.decode(document, type=dict[str, Any]), True
+            members, valid = msgspec.json.decode(checked(document), type=dict[str, Any]), True
         except INVALID:
             members, valid = salvage(document), False
         members.pop("traceEvents", None)
@@ -168,8 +168,3 @@ def _before_first_event(data: bytes) -> re.Match[bytes] | None:
 def _after_filler(data: bytes, position: int) -> int:
     filler = FILLER.match(data, position)
     return filler.end() if filler else position
-
-
-def _checked(data: bytes) -> bytes:
-    """The decoder skips a key that it does not know, so a garbled one would change its event in silence."""
-    return data if data.isascii() else data.decode().encode()

@@ -24,9 +24,9 @@ DAMAGE = (sqlite3.DatabaseError, UnicodeDecodeError)  # SQLite's message may quo
 class Database:
     """A missing or damaged table has no rows, and a missing column is null. `a|b` names a column's spellings."""
 
-    def __init__(self, connection: sqlite3.Connection, warn: Warn) -> None:
-        self._connection, self._warn = connection, warn
-        self.is_whole = True  # in the tables read so far
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self.damaged: set[str] = set()  # among the tables read so far
 
     def rows(self, table: str, *columns: str) -> list[Row]:
         return [row for rows in self._fetch(table, columns, "{}", "1", list) for row in rows]
@@ -48,8 +48,7 @@ class Database:
             cursor = self._select(table, columns, form, where)
             return [pack(rows) for rows in iter(lambda: cursor.fetchmany(ROWS_PER_FETCH), [])]
         except DAMAGE:
-            self.is_whole = False
-            self._warn(f"lost its table {table}, which is damaged")
+            self.damaged.add(table)
             return []
 
     def _select(self, table: str, columns: tuple[str, ...], form: str, where: str) -> sqlite3.Cursor:
@@ -88,7 +87,11 @@ def open_database(path: Path, warn: Warn = refuse) -> Iterator[Database]:
                 f"may be incomplete, as the changes in {log} are not merged into it; close the program "
                 "that has it open, or run: sqlite3 FILE 'PRAGMA wal_checkpoint'"
             )
-        yield Database(connection, warn)
+        yield (database := Database(connection))
+        if database.damaged:
+            warn(
+                f"lost {units.counted(len(database.damaged), 'damaged table')}: {', '.join(sorted(database.damaged))}"
+            )
 
 
 def _stated_size(path: Path) -> int:

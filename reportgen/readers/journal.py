@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from reportgen.errors import ReportgenError
 from reportgen.model.capture import Notice
+from reportgen.model.names import readable
 
 T = TypeVar("T")
 Section = TypeVar("Section", bound=Sized)
@@ -104,7 +105,7 @@ class Journal:
         return ReportgenError("; ".join(causes) or "its files hold no steps, kernels or communication")
 
     def _relative(self, path: Path) -> str:
-        return os.path.relpath(path, self._folder).replace(os.sep, "/")
+        return readable(os.path.relpath(path, self._folder).replace(os.sep, "/"))
 
     def _label(self, path: Path) -> str:
         return posixpath.normpath(posixpath.join(self._prefix, self._relative(path)))

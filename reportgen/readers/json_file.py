@@ -16,7 +16,7 @@ import msgspec
 from reportgen import units
 from reportgen.errors import ReportgenError
 from reportgen.readers.journal import Warn
-from reportgen.readers.json_salvage import INVALID, salvage
+from reportgen.readers.json_salvage import INVALID, checked, salvage
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ def read_json(path: Path, shape: type[T]) -> T:
     """The file as the given type. Numbers may be quoted, as profilers are not consistent about it."""
     data = _whole_file(path)
     try:
-        return msgspec.json.decode(data, type=shape, strict=False)
+        return msgspec.json.decode(checked(data), type=shape, strict=False)
     except INVALID as error:
         raise ReportgenError(f"it {fault_of(error)}") from error
 
@@ -38,7 +38,7 @@ def read_members(path: Path, member: Any, warn: Warn) -> dict[str, Any]:
     """A JSON object's members as the given type, or what `salvage` makes of them if the file is damaged."""
     data = _whole_file(path)
     try:
-        return msgspec.json.decode(data, type=dict[str, member])
+        return msgspec.json.decode(checked(data), type=dict[str, member])
     except INVALID as error:
         members = salvage(data, msgspec.json.Decoder(member).decode)
         if isinstance(error, msgspec.ValidationError) or not members:

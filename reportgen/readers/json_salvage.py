@@ -21,6 +21,13 @@ def by_byte(data: bytes) -> str:
     return data.decode("latin-1")
 
 
+def checked(data: bytes) -> bytes:
+    """Raises unless it is UTF-8. A decoder skips keys that it does not know, and so would skip a garbled one."""
+    if not data.isascii():
+        data.decode()
+    return data
+
+
 def value_end(text: str, start: int) -> int | None:
     """Where the value at `start` ends, or None if it is invalid. Raises EOFError if the text ends first."""
     # An error counts the lines before it, which would make many errors in a long text quadratic.
@@ -52,6 +59,8 @@ def salvage(data: bytes, decode: Callable[[bytes], Any] = msgspec.json.decode) -
                 inside.pop()
             continue
         if key is None and not in_list:
+            if len(inside) > 1:
+                inside.append({})  # its key is lost, and its end must not pass for its parent's
             position += 1
             continue
         if key is not None and in_list:
@@ -79,7 +88,7 @@ def _whole_value(
         end = value_end(text, start)
         # A number that damage or the end of the file cuts short would pass for a smaller one.
         if end and (text[end - 1] in "]}" or AFTER_SCALAR.match(text, end)):
-            return decode(data[start:end]), end
+            return decode(checked(data[start:end])), end
     except (EOFError, *INVALID):
         pass
     return None

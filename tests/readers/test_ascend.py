@@ -247,3 +247,23 @@ def test_cluster_output_reads_the_same_as_text_and_as_a_database(tmp_path):
         ]
         assert list(second.transfers.bytes) == list(first.links.bytes) == [2_000_000]
         assert not first.links.positional.any()
+
+
+def test_a_trace_under_any_name_is_read_unless_whole_captures_lie_beside_it(tmp_path):
+    write(tmp_path, {"exported.json": [span("mm", 67, 2, 1, 2, args={"Task Type": "AI_CORE"})]})
+    assert [list(capture.kernels.name) for capture in read(tmp_path)] == [["mm"]]
+    write(tmp_path / "rank0", {f"{OUTPUT}/step_trace_time.csv": STEPS})
+    assert [capture.origin.path for capture in read(tmp_path)] == ["rank0"]
+
+
+def test_a_rank_or_count_too_large_for_any_job_costs_its_record(tmp_path):
+    crowded = record(5, 1, HCCS=1)
+    crowded["Communication Bandwidth Info"]["HCCS"]["Size Distribution"] = {"1": [2**63, 1]}
+    files = {
+        "communication.json": {"step": {"p2p": {"a@1": crowded, "b@1": record(5, 1)}}},
+        "communication_matrix.json": {
+            "step": {"p2p": {"a@1": {f"0-{2**63}": cell(1)["0-1"]}, "b@1": cell(1)}}
+        },
+    }
+    capture = rank(tmp_path, files)
+    assert (list(capture.comm_ops.name), len(capture.links), len(capture.warnings)) == (["b"], 1, 2)

@@ -73,3 +73,39 @@ def test_an_invalid_event_costs_only_itself(stream, victim, name):
 def test_other_files_are_refused(stream, data):
     with pytest.raises(ReportgenError):
         stream(data)
+
+
+def test_a_wrong_checksum_is_named_though_the_trace_looks_whole(stream):
+    packed = gzip.compress(json.dumps(PLAIN).encode())
+    stamps, _, (warning,) = stream(packed[:-8] + bytes(8))
+    assert (len(stamps), "damaged gzip" in warning) == (20, True)
+
+
+@pytest.mark.parametrize(
+    "name", [b'f({"a": 1}, {"b": 2}]', b'x", "deep": ' + b"[" * 2000], ids=["json", "deep"]
+)
+def test_what_a_damaged_event_holds_is_not_taken_for_events(stream, name):
+    stamps, _, (warning,) = stream(json.dumps(PLAIN).encode().replace(b"op5", name))
+    assert (len(stamps), "1 invalid event" in warning) == (19, True)
+
+
+def test_a_trace_whose_start_is_overwritten_keeps_its_later_events(stream):
+    data = json.dumps({"traceEvents": PLAIN, "rank": 3}).encode()
+    stamps, properties, (warning,) = stream(bytes(30) + data[30:])
+    assert (stamps, properties["rank"], "before its events" in warning) == (list(range(1, 20)), 3, True)
+
+
+@pytest.mark.parametrize(
+    ("limit", "filler", "cause"),
+    [
+        ("LONGEST_VALUE_BYTES", b"\0", "no valid event"),
+        ("MOST_EVENTS", b'{"name":"a","ts":1},', "past the limit"),
+    ],
+)
+def test_reading_stops_at_the_limits(tmp_path, monkeypatch, limit, filler, cause):
+    monkeypatch.setattr(f"reportgen.readers.chrome_trace.{limit}", 1000)
+    path, warnings = tmp_path / "trace.json.gz", []
+    path.write_bytes(gzip.compress(json.dumps(PLAIN).encode()[:-1] + b"," + filler * 10**5))
+    events = sum(map(len, ChromeTrace(path, Event, warnings.append, piece_bytes=300)))
+    assert 20 <= events < 1100
+    assert cause in warnings[0]

@@ -300,3 +300,23 @@ def test_ops_of_joined_captures_keep_distinct_numbers(read):
 def test_a_lone_rank_of_a_cpu_job_builds(built):
     info = built("kineto/cpu_only")[0].info
     assert (info.platform, info.ranks, len(info.missing_ranks)) == ("cpu", (34,), 299)
+
+
+def test_numbers_count_however_they_are_written(read):
+    op = event("cpu_op", "mm", 0, 9, args={"Input Dims": [["2", 3.0]], "Input type": ["float"]})
+    config = [{"pg_name": 0, "ranks": [0.0, "1"]}]
+    events = [op, launch(1, 5), kernel(0, 1, link=5, device=2.0)]
+    capture = read(events, rank=1.0, world="2", base=float(BASE_NS), pg_config=config)
+    assert (capture.origin.rank, capture.origin.world_size, capture.origin.device) == (1, 2, 2)
+    assert capture.kernels.loc[0, ["start_ns", "input_shapes"]].tolist() == [BASE_NS, "2,3"]
+    assert capture.groups[0].ranks == (0, 1)
+
+
+def test_a_size_that_a_file_claims_allocates_nothing(read):
+    config = [{"pg_name": "0", "pg_size": 10**8, "ranks": "[0, 1, ...]"}]
+    assert read([kernel(0, 1)], world=10**8, pg_config=config).groups[0].ranks is None
+
+
+def test_a_time_beyond_any_clock_costs_its_event(read):
+    capture = read([kernel(0, 1), kernel("1e999990", 1), kernel(9e15, 1)])
+    assert (len(capture.kernels), capture.warnings[0].message) == (1, "lost 2 events with no valid time")

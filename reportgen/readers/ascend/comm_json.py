@@ -13,13 +13,13 @@ from reportgen.readers.ascend.names import NO_ID, comm_kind, step_number
 from reportgen.readers.ascend.ops import Link, Op, correct_kinds
 from reportgen.readers.journal import Warn, refuse
 from reportgen.readers.json_file import read_members
-from reportgen.readers.json_salvage import salvage
 from reportgen.readers.values import LATEST_NS, UNKNOWN, text, whole
 from reportgen.units import counted
 
 TOTAL = "total"
 DAMAGED = Raw(b"null")
 PICK = re.compile(r"-(top\d+|middle|bottom\d+)$")
+GARBLED = re.compile("[\0-\x1f\N{REPLACEMENT CHARACTER}]")
 INVALID = (msgspec.DecodeError, ValueError, TypeError, OverflowError, RecursionError)
 
 
@@ -132,7 +132,8 @@ def _descend(level: dict[str, Any], step: int | None, members: str | None) -> It
             yield from _descend(below, step_number(key) if is_step else step, key if is_group else members)
         elif not is_total(key):
             name, _, group = key.partition("@")
-            yield Entry(name, group or None, step, members, value if isinstance(value, Raw) else DAMAGED)
+            is_whole = isinstance(value, Raw) and not GARBLED.search(key)
+            yield Entry(name, group or None, step, members, value if is_whole else DAMAGED)
 
 
 def _level(value: object) -> dict[str, Any] | None:
@@ -140,8 +141,6 @@ def _level(value: object) -> dict[str, Any] | None:
         return value if isinstance(value, dict) else None
     try:
         return _LEVEL.decode(value)
-    except UnicodeDecodeError:
-        return salvage(bytes(value), msgspec.json.Decoder(Raw).decode)
     except INVALID:
         return None
 

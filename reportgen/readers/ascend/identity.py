@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from reportgen.model.capture import Group, LayoutHints
+from reportgen.model.names import readable
 from reportgen.readers.ascend.names import NO_ID, group_hash
 from reportgen.readers.database import open_database
 from reportgen.readers.journal import Warn
@@ -57,7 +58,7 @@ class Identity:
 
     def read_host(self, folder_name: str) -> None:
         if worker := FOLDER_HOST.match(folder_name):
-            self.host = self.host or worker[1]
+            self.host = self.host or readable(worker[1])
 
     def read_name(self, path: Path) -> None:
         if number := RANK_IN_NAME.match(path.name):

@@ -33,7 +33,7 @@ def read_timeline(path: Path, warn: Warn) -> Timeline:
             passes=tables.passes(),
             step_marks=tables.step_marks(),
         )
-    if not timeline and timeline.host_ops and database.is_whole:
+    if not timeline and timeline.host_ops and not database.damaged:
         warn(timeline.lack)
     return timeline
 

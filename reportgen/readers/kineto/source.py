@@ -9,6 +9,7 @@ import numpy as np
 
 from reportgen.errors import ReportgenError
 from reportgen.model.capture import STEP_MARKS, Capture, Notice, Origin
+from reportgen.model.names import readable
 from reportgen.readers.kineto import tables, work
 from reportgen.readers.kineto.events import Trace, read_trace
 from reportgen.readers.kineto.groups import process_groups, with_serving_roles
@@ -109,7 +110,7 @@ class TraceSource:
             versions={
                 name: version for key, name in VERSIONS.items() if (version := text(properties.get(key)))
             },
-            files=(self.path.name,),
+            files=(readable(self.path.name),),
         )
 
 
