@@ -179,7 +179,7 @@ def _truth(job: Job, fault: Fault) -> tuple[str, tuple[int, ...], str | None]:
 def diagnose(trial: Trial) -> Outcome:
     with TemporaryDirectory() as folder:
         write_captures(trial.job, Path(folder))
-        run = pipeline.analyse([Path(folder)], Settings(jobs=1), lambda outcomes, _: outcomes)
+        run = pipeline.analyse([Path(folder)], Settings(jobs=1, cache=False), lambda outcomes, _: outcomes)
     return Outcome(trial, tuple(finding for finding in run.findings if finding.kind in LOCATED_KINDS))
 
 

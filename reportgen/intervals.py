@@ -55,10 +55,11 @@ class Intervals:
 
     def length_within(self, starts: ArrayLike, ends: ArrayLike) -> Times:
         """How much of the set lies inside each of the given ranges."""
-        lengths: Times = np.maximum(self._length_before(ends) - self._length_before(starts), 0)
+        lengths: Times = np.maximum(self.length_before(ends) - self.length_before(starts), 0)
         return lengths
 
-    def _length_before(self, times: ArrayLike) -> Times:
+    def length_before(self, times: ArrayLike) -> Times:
+        """How much of the set lies before each of the given instants."""
         times = np.asarray(times, np.int64)
         if not len(self):
             return np.zeros_like(times)

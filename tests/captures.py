@@ -34,5 +34,9 @@ def capture(rank=0, kernels=(), ops=(), marks=(), host_ops=(), origin=None, **ot
     )
 
 
+def assembled(*captures, **settings):
+    return assemble([reduce(each) for each in captures], Settings(**settings))
+
+
 def analysed(*captures, **settings):
-    return analysis.analyse(assemble([reduce(each) for each in captures], Settings(**settings)), "test")
+    return analysis.analyse(assembled(*captures, **settings), "test")

@@ -1,15 +1,18 @@
 """One module per question. Its `reduce` runs beside the raw events, its `analyse` on the cluster."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from reportgen.analysis import (
     advisors,
     breakdown,
     communication,
+    coverage,
     diagnosis,
     experts,
     fusion,
     iterations,
+    layout_check,
     matching,
     memory,
     overall,
@@ -17,55 +20,49 @@ from reportgen.analysis import (
     verdict,
 )
 from reportgen.analysis.describe import describe
-from reportgen.layout import rank_text
-from reportgen.model.capture import Notice
+from reportgen.analysis.fragments import without_fragments
+from reportgen.analysis.steps import SteppedCapture
 from reportgen.model.cluster import Cluster
 from reportgen.model.run import LayoutInfo, Result, Run
 
-ANALYSES: tuple[Callable[[Cluster], Result], ...] = (
-    breakdown.analyse,
-    matching.analyse,
-    overall.analyse,
-    memory.analyse,
-    communication.analyse,
-    diagnosis.analyse,
-    advisors.analyse,
-    timeline.analyse,
+
+class Analysis(NamedTuple):
+    analyse: Callable[[Cluster], Result]
+    reduce: Callable[[SteppedCapture], Result] | None = None
+    needs_ranks: bool = True
+
+
+ANALYSES = (
+    Analysis(coverage.analyse, coverage.reduce),
+    Analysis(breakdown.analyse, breakdown.reduce),
+    Analysis(matching.analyse, matching.reduce),
+    Analysis(overall.analyse, overall.reduce),
+    Analysis(memory.analyse, memory.reduce),
+    Analysis(communication.analyse, communication.reduce),
+    Analysis(diagnosis.analyse, diagnosis.reduce),
+    Analysis(advisors.analyse, advisors.reduce),
+    Analysis(timeline.analyse, timeline.reduce),
+    Analysis(layout_check.analyse),
+    Analysis(iterations.analyse, needs_ranks=False),
+    Analysis(experts.analyse, experts.reduce, needs_ranks=False),
+    Analysis(fusion.analyse, needs_ranks=False),
 )
-JOB_ANALYSES: tuple[Callable[[Cluster], Result], ...] = (
-    iterations.analyse,
-    experts.analyse,
-    fusion.analyse,
-)
-"""These also run when no rank was captured."""
 
 
 def analyse(cluster: Cluster, name: str) -> Run:
-    results = []
     if cluster.origins:
-        cluster = matching.match(cluster)
-        results += [analysis(cluster) for analysis in ANALYSES]
-    results += [analysis(cluster) for analysis in JOB_ANALYSES]
+        cluster = communication.between_ranks(matching.match(without_fragments(cluster)))
+    results = [each.analyse(cluster) for each in ANALYSES if cluster.origins or not each.needs_ranks]
     findings = verdict.in_order(finding for result in results for finding in result.findings)
     checks = tuple(check for result in results for check in result.checks)
     return Run(
         info=describe(cluster, name),
         layout=LayoutInfo.of(cluster.resolution),
-        verdict=verdict.conclude(findings, checks, cluster),
+        verdict=verdict.conclude(findings, checks, coverage.comparable(cluster)),
         findings=findings,
         checks=checks,
-        warnings=(
-            *cluster.warnings,
-            *_absences(cluster),
-            *(warning for result in results for warning in result.warnings),
-        ),
+        warnings=(*cluster.warnings, *(warning for result in results for warning in result.warnings)),
         inputs=tuple(cluster.origins.values()),
         job_inputs=tuple(each.origin for each in cluster.job_data),
         tables={name: table for result in results for name, table in result.tables.items() if len(table)},
     )
-
-
-def _absences(cluster: Cluster) -> list[Notice]:
-    missing = cluster.missing_ranks
-    message = f"{len(missing)} of {cluster.world_size} ranks have no capture: {rank_text(missing)}"
-    return [Notice(".", message)] if missing else []

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from reportgen import units
-from reportgen.analysis.steps import busy_by_step, spans_of, steps_of
+from reportgen.analysis.steps import SteppedCapture, spans_of, steps_of
 from reportgen.intervals import Intervals
 from reportgen.model.capture import STEP_SUMMARY, UNMARKED_STEP, Capture, Notice
 from reportgen.model.cluster import Cluster
@@ -15,16 +15,17 @@ from reportgen.model.schema import Schema
 BREAKDOWN = Schema(**STEP_SUMMARY.dtypes, step_time_us="float64", start_ns="Int64", end_ns="Int64")
 SPAN_PARTS = ("computing_us", "exposed_communication_us", "free_us")
 TOLERATED_MISMATCH = 0.01
+WHOLE_SHARE = 0.95
 
 Row = dict[Any, Any]
 
 
-def reduce(capture: Capture) -> Result:
+def reduce(capture: SteppedCapture) -> Result:
     """The profiler's own summary where there is one, else the same figures from the raw events."""
     rows = {row["step"]: row for row in capture.step_summary.to_dict("records")}
     summarised, listed_us = set(rows), 0.0
     starts_ns, ends_ns = {}, {}
-    for step, computing, communicating in busy_by_step(capture):
+    for step, computing, communicating in capture.busy:
         if not (busy := computing | communicating):
             continue
         starts_ns[step], ends_ns[step] = int(busy.starts[0]), int(busy.ends[-1])
@@ -34,25 +35,18 @@ def reduce(capture: Capture) -> Result:
             rows[step] = _derive(capture, step, computing, communicating)
     for step, row in rows.items():
         row |= {"start_ns": starts_ns.get(step), "end_ns": ends_ns.get(step)}
-        if step in ends_ns and ends_ns.get(step - 1, ends_ns[step]) < ends_ns[step]:
-            row["step_time_us"] = (ends_ns[step] - ends_ns[step - 1]) / 1e3
-        else:
-            preparing = np.fmax(row["preparing_us"], 0)
-            row["step_time_us"] = sum(row[part] for part in SPAN_PARTS) + preparing
+        since_last_us = (ends_ns[step] - ends_ns[step - 1]) / 1e3 if {step, step - 1} <= ends_ns.keys() else 0
+        span_us = sum(row[part] for part in SPAN_PARTS)
+        # Events that end well short of the summary's span were cut off.
+        is_whole = since_last_us > (WHOLE_SHARE * np.nan_to_num(span_us) if step in summarised else 0)
+        row["step_time_us"] = since_last_us if is_whole else span_us + np.fmax(row["preparing_us"], 0)
     table = BREAKDOWN.from_rows([rows[step] for step in sorted(rows)])
     summarised_us = sum(rows[step]["computing_us"] for step in summarised)
     return Result(tables={"breakdown": table}, warnings=_disagreement(capture, listed_us, summarised_us))
 
 
 def analyse(cluster: Cluster) -> Result:
-    table = cluster.tables["breakdown"].drop(columns=["start_ns", "end_ns"])
-    counts = table.groupby("step")["rank"].size()
-    partial = counts.index[counts < table["rank"].nunique()].tolist()
-    message = (
-        f"the ranks hold different steps: not all have step {', '.join(map(str, partial[:10]))}. "
-        "Each rank's figures cover the steps it has; --steps picks common ones"
-    )
-    return Result(tables={"breakdown": table}, warnings=(Notice(".", message),) if partial else ())
+    return Result(tables={"breakdown": cluster.tables["breakdown"].drop(columns=["start_ns", "end_ns"])})
 
 
 def _derive(capture: Capture, step: int, computing: Intervals, communicating: Intervals) -> Row:

@@ -25,7 +25,7 @@ def describe(cluster: Cluster, name: str) -> RunInfo:
         world_size=cluster.world_size,
         steps=cluster.steps,
         step_time_us=cluster.step_time_us,
-        step_times_us=tuple(breakdown.groupby("step")["step_time_us"].max().dropna().tolist()),
+        step_times_us=cluster.step_times_us,
         parts_us=dict(zip(parts.index.tolist(), parts.tolist(), strict=True)),
         simulated=any(origin.simulated for origin in origins)
         or any(each.origin.simulated for each in cluster.job_data),

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
 from reportgen import layout as layouts
 from reportgen.layout import Evidence, Layout
@@ -16,14 +17,40 @@ from reportgen.model.schema import Tables
 GUESSABLE_ROLES = ("tp", "cp", "dp", "pp", "exp", "dp_cp")
 
 
-def described_groups(digests: Mapping[int, Digest]) -> dict[str, DigestGroup]:
-    """The groups whose members some rank lists. A rank describes only its own."""
-    return {
-        group.id: group
-        for digest in digests.values()
+def own_group_ids(digests: Mapping[int, Digest]) -> dict[tuple[int, str], str]:
+    """By rank and recorded id, an id of its own for each of the disjoint groups that go by one name."""
+    namesakes = defaultdict(set)
+    for digest in digests.values():
+        for group in digest.groups:
+            if group.listed or group.spaced:
+                namesakes[group.id].add(group)
+    own_ids: dict[tuple[int, str], str] = {}
+    for name, groups in namesakes.items():
+        lists = {frozenset(group.ranks) for group in groups} if len(groups) > 1 else set()
+        if len(lists) > 1 and sum(map(len, lists)) == len(frozenset().union(*lists)):
+            for ranks in lists:
+                own_ids |= dict.fromkeys(((rank, name) for rank in ranks), f"{name} of rank {min(ranks)}")
+    return own_ids
+
+
+def recorded_groups(digests: Mapping[int, Digest]) -> list[DigestGroup]:
+    """What each rank says of its own groups."""
+    own_ids = own_group_ids(digests)
+    return [
+        structs.replace(group, id=own_ids.get((rank, group.id), group.id))
+        for rank, digest in digests.items()
         for group in digest.groups
-        if group.listed or group.spaced
-    }
+    ]
+
+
+def described_groups(recorded: Sequence[DigestGroup]) -> dict[str, DigestGroup]:
+    """The groups whose members some rank lists."""
+    return {group.id: group for group in recorded if group.listed or group.spaced}
+
+
+def stated_world(digests: Mapping[int, Digest]) -> int:
+    """0 where no rank states it."""
+    return max((digest.origin.world_size or 0 for digest in digests.values()), default=0)
 
 
 def merge_groups(digests: Mapping[int, Digest], tables: Tables) -> dict[str, ClusterGroup]:
@@ -34,9 +61,10 @@ def merge_groups(digests: Mapping[int, Digest], tables: Tables) -> dict[str, Clu
         seen[group_id].append(rank)
     links = tables["links"][tables["links"]["positional"]]
     sizes = (links.groupby("group")[["src", "dst"]].max().max(axis=1) + 1).to_dict()
-    stated_world = max((digest.origin.world_size or 0 for digest in digests.values()), default=0)
-    recorded_roles = {g.id: g.role for digest in digests.values() for g in digest.groups if g.role}
-    described = described_groups(digests)
+    everyone_seen = uses["rank"].nunique() == stated_world(digests)
+    recorded = recorded_groups(digests)
+    recorded_roles = {group.id: group.role for group in recorded if group.role}
+    described = described_groups(recorded)
 
     groups = {}
     for group_id in sorted(seen.keys() | described.keys()):
@@ -48,7 +76,7 @@ def merge_groups(digests: Mapping[int, Digest], tables: Tables) -> dict[str, Clu
             role=role and (layouts.group_type(role) or role),
             ranks=ranks,
             size=len(ranks) if listed else max(len(ranks), int(sizes.get(group_id, 0))),
-            complete=bool(listed) or len(digests) == stated_world or sizes.get(group_id) == len(ranks),
+            complete=bool(listed) or everyone_seen or sizes.get(group_id) == len(ranks),
         )
     return groups
 
@@ -60,10 +88,9 @@ def known_world(digests: Mapping[int, Digest], groups: Mapping[str, ClusterGroup
     )
     return max(
         max(digests, default=-1) + 1,
-        *(digest.origin.world_size or 0 for digest in digests.values()),
+        stated_world(digests),
         *(max(group.size, group.ranks[-1] + 1) for group in groups.values()),
         *listed,
-        0,
     )
 
 
@@ -71,7 +98,7 @@ def layout_evidence(
     digests: Mapping[int, Digest], groups: Mapping[str, ClusterGroup], tables: Tables
 ) -> Evidence:
     hints = [digest.hints for digest in digests.values()]
-    described = described_groups(digests)
+    described = described_groups(recorded_groups(digests))
     ops = tables["comm_ops"]
     # A group that only ever sends and receives lies along a pipeline or a ring.
     sends_only = ops["kind"].isin(P2P_KINDS).groupby(ops["group"]).all()
@@ -83,7 +110,7 @@ def layout_evidence(
     named = tuple((group.role or "", group.ranks) for group in described.values())
     return Evidence(
         ranks=tuple(digests),
-        world=max((digest.origin.world_size or 0 for digest in digests.values()), default=0) or None,
+        world=stated_world(digests) or None,
         sizes=next((each.sizes for each in hints if each.sizes), {}),
         indices={rank: digest.hints.indices for rank, digest in digests.items() if digest.hints.indices},
         named=() if _hides_its_axis(named) else named,

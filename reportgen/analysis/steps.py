@@ -1,7 +1,8 @@
 """Which step each piece of device work belongs to."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,13 +14,35 @@ from reportgen.model.capture import UNMARKED_STEP, Capture
 NO_LAUNCH = np.iinfo(np.int64).max
 
 
-def assign_steps(capture: Capture) -> Capture:
-    """The capture with a step on every kernel and op: the recorded one, else that of its launch or start."""
-    unassigned = [table["step"].hasnans for table in (capture.kernels, capture.comm_ops)]
-    if not any(unassigned):
-        return capture
-    numbers, starts = _step_starts(capture)
-    tables = (capture.kernels, capture.comm_ops)
+class Busy(NamedTuple):
+    """The instants of a step at which the device computes, and those at which it communicates."""
+
+    step: int
+    computing: Intervals
+    communicating: Intervals
+
+
+class SteppedCapture(Capture):
+    """A capture with a step on every kernel and op."""
+
+    @cached_property
+    def busy(self) -> list[Busy]:
+        computing, communicating = _unions(self.kernels), _unions(self.comm_ops)
+        never, steps = Intervals.union_of([], []), []
+        for step in sorted(computing.keys() | communicating.keys()):
+            own = computing.get(step, never)
+            if self.origin.platform == "gpu":
+                # One stream can start on a step while another finishes the last. That time counts once.
+                own -= computing.get(step - 1, never)
+            steps.append(Busy(step, own, communicating.get(step, never)))
+        return steps
+
+
+def assign_steps(capture: Capture) -> SteppedCapture:
+    """Each kernel and op gets the recorded step, else that of its launch or start."""
+    stepped, tables = SteppedCapture(**vars(capture)), (capture.kernels, capture.comm_ops)
+    if not any(table["step"].hasnans for table in tables):
+        return stepped
     began, launches = (
         np.concatenate([table[column].to_numpy(np.int64, na_value=NO_LAUNCH) for table in tables])
         for column in ("start_ns", "launch_ns")
@@ -27,13 +50,25 @@ def assign_steps(capture: Capture) -> Capture:
     issued = np.where(launches == NO_LAUNCH, began, launches)
     if capture.origin.platform == "gpu":
         issued = np.where(launches == NO_LAUNCH, np.minimum(began, _next_launches(began, launches)), issued)
-    # The device runs behind the host, so work after a step's mark stays in that step until the next begins.
-    found = numbers[np.maximum(np.searchsorted(starts, issued, side="right") - 1, 0)]
+    found = steps_at(issued, _step_starts(capture))
     kernels, comm_ops = (
         table.assign(step=table["step"].fillna(pd.Series(steps, table.index)))
         for table, steps in zip(tables, np.split(found, [len(capture.kernels)]), strict=True)
     )
-    return replace(capture, kernels=kernels, comm_ops=comm_ops)
+    return replace(stepped, kernels=kernels, comm_ops=comm_ops)
+
+
+def steps_at(times: Times, starts: pd.DataFrame) -> NDArray[np.int64]:
+    """The device runs behind the host, so a step lasts until the next begins. The first takes all before it."""
+    begins_ns = starts["start_ns"].to_numpy(np.int64)
+    order = np.argsort(begins_ns, kind="stable")
+    return steps_of(starts)[order][np.maximum(np.searchsorted(begins_ns[order], times, side="right") - 1, 0)]
+
+
+def first_work(capture: Capture) -> pd.DataFrame:
+    """The `start_ns` of each step on the device."""
+    work = pd.concat([table[["step", "start_ns"]] for table in (capture.kernels, capture.comm_ops)])
+    return work.groupby("step", as_index=False).min()
 
 
 def steps_of(table: pd.DataFrame) -> NDArray[np.int64]:
@@ -51,16 +86,10 @@ def rows_by(keys: NDArray[np.int64]) -> dict[int, NDArray[np.intp]]:
     return dict(zip(distinct.tolist(), np.split(order, firsts[1:]), strict=False))
 
 
-def busy_by_step(capture: Capture) -> Iterator[tuple[int, Intervals, Intervals]]:
-    """Each step with the instants at which the device computes, and those at which it communicates."""
-    computing, communicating = _unions(capture.kernels), _unions(capture.comm_ops)
-    never = Intervals.union_of([], [])
-    for step in sorted(computing.keys() | communicating.keys()):
-        own = computing.get(step, never)
-        if capture.origin.platform == "gpu":
-            # One stream can start on a step while another finishes the last. That time counts once.
-            own -= computing.get(step - 1, never)
-        yield step, own, communicating.get(step, never)
+def gathered(table: pd.DataFrame, column: str, by: str) -> dict[int, tuple[int, ...]]:
+    """The distinct numbers in a column, ascending, for each number in another."""
+    values, keys = (table[name].to_numpy(np.int64) for name in (column, by))
+    return {key: tuple(np.unique(values[rows]).tolist()) for key, rows in rows_by(keys).items()}
 
 
 def _unions(table: pd.DataFrame) -> dict[int, Intervals]:
@@ -72,16 +101,12 @@ def _unions(table: pd.DataFrame) -> dict[int, Intervals]:
     }
 
 
-def _step_starts(capture: Capture) -> tuple[NDArray[np.int64], Times]:
-    marks = capture.step_marks
-    if marks.empty:
-        work = pd.concat([table[["step", "start_ns"]] for table in (capture.kernels, capture.comm_ops)])
-        marks = work.groupby("step", as_index=False).min()
-    if marks.empty:
-        summarised = steps_of(capture.step_summary)
-        return summarised if len(summarised) == 1 else np.array([UNMARKED_STEP]), np.zeros(1, np.int64)
-    marks = marks.sort_values("start_ns")
-    return steps_of(marks), marks["start_ns"].to_numpy(np.int64)
+def _step_starts(capture: Capture) -> pd.DataFrame:
+    starts = capture.step_marks if len(capture.step_marks) else first_work(capture)
+    if len(starts):
+        return starts
+    summarised = steps_of(capture.step_summary)
+    return pd.DataFrame({"step": summarised if len(summarised) == 1 else [UNMARKED_STEP], "start_ns": 0})
 
 
 def _next_launches(began: Times, launches: Times) -> Times:

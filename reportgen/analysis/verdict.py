@@ -38,13 +38,8 @@ def conclude(findings: Sequence[Finding], checks: Sequence[Check], cluster: Clus
             )
         return Verdict(doubt.title, f"{doubt.detail} {doubt.remedy}", doubt.link)
     if not cluster.origins:
-        if findings:
-            return Verdict(findings[0].title, findings[0].detail, findings[0].link)
-        formats = ", ".join(dict.fromkeys(each.origin.format for each in cluster.job_data))
-        return Verdict(
-            "Nothing stands out.", f"Read: {formats}. Add the ranks' captures to diagnose the step."
-        )
-    if not cluster.step_time_us:
+        return _without_ranks(findings, checks, cluster)
+    if not (step_us := cluster.step_time_us):
         return Verdict(
             "The input does not show how long a step takes.", "The Inputs page says what is missing."
         )
@@ -52,7 +47,28 @@ def conclude(findings: Sequence[Finding], checks: Sequence[Check], cluster: Clus
         return Verdict(
             "The input does not show how long the ranks compute.", "Add their step summaries or kernel lists."
         )
+    return _without_culprit(lead, checks, cluster, step_us)
 
+
+def _without_ranks(findings: Sequence[Finding], checks: Sequence[Check], cluster: Cluster) -> Verdict:
+    if findings:
+        return Verdict(findings[0].title, findings[0].detail, findings[0].link)
+    formats = ", ".join(dict.fromkeys(each.origin.format for each in cluster.job_data))
+    clean = ", ".join(check.subject for check in checks if check.outcome == "clean")
+    looked_at = (
+        f"Checked and clean: {clean}." if clean else "It is shown as it is, and nothing in it was judged."
+    )
+    return Verdict(
+        "The step was not diagnosed: the input holds no rank's capture.",
+        f"Read: {formats}. {looked_at} Slow ranks, stages, links and communication were not looked at: "
+        "add the ranks' captures for those.",
+    )
+
+
+def _without_culprit(
+    lead: Finding | None, checks: Sequence[Check], cluster: Cluster, step_us: float
+) -> Verdict:
+    """`lead` is the largest of the costs that every job pays, if any matters."""
     cost = (
         f"The largest cost that remains: {lead.title[0].lower()}{lead.title[1:]} {lead.detail}"
         if lead
@@ -64,7 +80,7 @@ def conclude(findings: Sequence[Finding], checks: Sequence[Check], cluster: Clus
         lone = lone if cluster.missing_ranks else "There are no other ranks to compare with."
         if lead:
             return Verdict(lead.title, f"{lead.detail} {lone}", link)
-        return Verdict(f"Computing fills the step of {units.duration(cluster.step_time_us)}.", lone, link)
+        return Verdict(f"Computing fills the step of {units.duration(step_us)}.", lone, link)
     who = "The job is"
     if cluster.missing_ranks:
         who = "The captured ranks are"

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Self, TypeVar
 
 from reportgen.layout import Resolution
@@ -40,11 +41,18 @@ class Cluster:
 
     def within(self, steps: Collection[int]) -> Self:
         """The cluster with only these steps' rows."""
-        tables = {
-            name: table[table["step"].isin(steps)].reset_index(drop=True) if "step" in table else table
+        return replace(self, tables=self._rows_with("step", steps))
+
+    def among(self, ranks: Collection[int]) -> Self:
+        """The cluster as if only these ranks had been captured."""
+        origins = {rank: self.origins[rank] for rank in sorted(ranks)}
+        return replace(self, origins=origins, tables=self._rows_with("rank", ranks))
+
+    def _rows_with(self, column: str, values: Collection[int]) -> Tables:
+        return {
+            name: table[table[column].isin(values)].reset_index(drop=True) if column in table else table
             for name, table in self.tables.items()
         }
-        return replace(self, tables=tables)
 
     @property
     def roles(self) -> dict[str, str | None]:
@@ -56,10 +64,13 @@ class Cluster:
         return next((origin.platform for origin in self.origins.values()), "ascend")
 
     @property
+    def step_times_us(self) -> tuple[float, ...]:
+        """The longest rank's time in each step, where that is known."""
+        return tuple(self.tables["breakdown"].groupby("step")["step_time_us"].max().dropna().tolist())
+
+    @property
     def step_time_us(self) -> float | None:
-        """The mean over steps of the longest rank's time."""
-        longest = self.tables["breakdown"].groupby("step")["step_time_us"].max()
-        return float(longest.mean()) if longest.count() else None
+        return fmean(times) if (times := self.step_times_us) else None
 
     @property
     def steps(self) -> tuple[int, ...]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from reportgen import analysis
+from reportgen.analysis import advisors, matching
 from reportgen.analysis.assemble import assemble
 from reportgen.analysis.digests import reduce
 from reportgen.model.settings import Settings, Thresholds
@@ -33,9 +33,8 @@ def advise(tmp_path):
             write(folder, {f"profiler_info_{rank}.json": {"rank_id": rank}})
             write(folder / OUTPUT, {"step_trace_time.csv": STEPS} | contents)
         digests = [reduce(capture) for capture in read(tmp_path)]
-        return outcome(
-            analysis.analyse(assemble(digests, Settings(thresholds=Thresholds(**thresholds))), ""), kind
-        )
+        cluster = assemble(digests, Settings(thresholds=Thresholds(**thresholds)))
+        return outcome(advisors.analyse(matching.match(cluster)), kind)
 
     return run
 
@@ -137,7 +136,7 @@ def test_four_rank_has_harmless_small_packets(built):
         "clean",
         "clean",
     ]
-    assert "ranks 1,3" in contention[0].note
+    assert "ranks 1, 3" in contention[0].note
 
 
 @pytest.mark.parametrize(("name", "digits"), [("text-level2", 271), ("db-level2", 865)])

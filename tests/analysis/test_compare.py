@@ -18,7 +18,7 @@ from reportgen.simulate import Job, parse_fault, write_captures
 
 
 def analysed(path):
-    return pipeline.analyse([path], Settings(jobs=1), lambda outcomes, _: outcomes)
+    return pipeline.analyse([path], Settings(jobs=1, cache=False), lambda outcomes, _: outcomes)
 
 
 @pytest.fixture(scope="module")

@@ -30,8 +30,12 @@ def diagnosed(tmp_path):
         write_captures(replace(job, **changes), tmp_path / "job")
         for file in [file for pattern in without for file in (tmp_path / "job").rglob(pattern)]:
             file.unlink()
-        settings = Settings(jobs=1, layout=layout or {})
-        return pipeline.build([tmp_path / "job"], tmp_path / "report", settings, lambda outcomes, _: outcomes)
+        settings = Settings(jobs=1, cache=False, layout=layout or {})
+        if without:  # the pages, too, must cope with what is absent
+            return pipeline.build(
+                [tmp_path / "job"], tmp_path / "out", settings, lambda outcomes, _: outcomes
+            )
+        return pipeline.analyse([tmp_path / "job"], settings, lambda outcomes, _: outcomes)
 
     return run
 
@@ -114,9 +118,12 @@ def test_a_stall_is_traced_to_its_host_op(diagnosed):
     assert "DataLoader" in finding.evidence[0]
 
 
-def test_a_slow_rank_is_found_from_ops_alone(diagnosed):
-    finding = diagnosed(SMALL, detail="summary", faults=(SlowCompute(6, 1.3),)).findings[0]
-    assert (finding.ranks, finding.cause) == ((6,), "compute")
+def test_a_slow_rank_is_found_from_ops_alone_and_the_critical_path_runs_through_it(diagnosed):
+    run = diagnosed(SMALL, detail="summary", faults=(SlowCompute(6, 1.3),))
+    assert (run.findings[0].ranks, run.findings[0].cause) == ((6,), "compute")
+    path = run.tables["critical_path"]
+    times = (path["end_us"] - path["start_us"]).groupby(path["rank"]).sum()
+    assert times[6] > 0.8 * times.sum()
 
 
 def test_a_lone_group_shows_its_slow_link_in_the_matrix(diagnosed):
@@ -130,9 +137,10 @@ def test_a_missing_culprit_is_asked_for_and_no_link_is_blamed(diagnosed):
     assert "Capture rank 3" in run.verdict.detail
 
 
-@pytest.mark.parametrize("dp", [1, 2])
-def test_a_healthy_pipeline_with_no_metadata_has_no_culprit(diagnosed, dp):
-    run = diagnosed(SMALL, tp=1, dp=dp, pp=4, without=["profiler_metadata.json"])
+@pytest.mark.parametrize("tp", [1, 2])
+def test_a_healthy_pipeline_with_no_metadata_has_no_culprit_and_an_open_layout(diagnosed, tp):
+    run = diagnosed(SMALL, tp=tp, dp=1, pp=4, without=["profiler_metadata.json"])
+    assert tp == 1 or any("fit TP2 PP4 DP1" in check.note for check in run.checks)
     assert (run.layout.pp, run.layout.level, run.verdict.title) == (4, "predicted", "The job is balanced.")
 
 
@@ -167,12 +175,6 @@ def test_ranks_are_compared_in_the_steps_that_all_hold():
 
     finding = analysed(rank(0, [1, 2], 500), rank(1, [1, 2], 500), rank(2, [1, 2, 3, 4], 900)).findings[0]
     assert (finding.title, finding.saving_us) == ("Rank 2 computes too slowly.", pytest.approx(400))
-
-
-def test_the_critical_path_runs_through_the_culprit(diagnosed):
-    path = diagnosed(SMALL, faults=(SlowCompute(3, 1.4),)).tables["critical_path"]
-    times = (path["end_us"] - path["start_us"]).groupby(path["rank"]).sum()
-    assert times[3] > 0.8 * times.sum()
 
 
 def test_a_replay_that_does_not_fit_gives_no_estimate():

@@ -4,16 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from reportgen.analysis import matching
 from reportgen.model.capture import Group
 from reportgen.readers import discover
 from reportgen.simulate import Job, write_captures
-from tests.captures import analysed, capture, span
+from tests.captures import assembled, capture, span
 
 PAIR = (Group("g", "dp", (0, 1)),)
 
 
 def ops_of(*captures):
-    return analysed(*captures).tables["comm_ops"]
+    return matching.analyse(matching.match(assembled(*captures))).tables["comm_ops"]
 
 
 def shifted(rows, by):
@@ -90,20 +91,22 @@ def read_all(folder):
     return [each for source in discover([folder]).sources for each in source.read()]
 
 
-@pytest.mark.parametrize("plain_p2p", [False, True])
-@pytest.mark.parametrize("linked", [True, False], ids=["with a world collective", "by sends alone"])
-def test_four_stages_line_up_when_host_clocks_are_seconds_apart(tmp_path, plain_p2p, linked):
-    def ops(skew_s):
-        job = Job(
-            tp=4, dp=2, pp=4, layers=1, steps=1, clock_skew_s=skew_s, plain_p2p=plain_p2p, detail="summary"
-        )
-        write_captures(job, tmp_path / str(skew_s))
-        captures = read_all(tmp_path / str(skew_s))
-        if not linked:
-            captures = [within_stage_or_pairwise(each) for each in captures]
-        return ops_of(*captures)
+@pytest.fixture(scope="module", params=[False, True], ids=["batched sends", "plain sends"])
+def level_and_skewed(request, tmp_path_factory):
+    """The captures of one job with a stage on each host, with the clocks level and seconds apart."""
+    job = Job(tp=4, dp=2, pp=4, layers=1, steps=1, plain_p2p=request.param, detail="summary")
+    folders = {skew_s: tmp_path_factory.mktemp("job") for skew_s in (0, 7)}
+    for skew_s, folder in folders.items():
+        write_captures(replace(job, clock_skew_s=skew_s), folder)
+    return [read_all(folder) for folder in folders.values()]
 
-    level, skewed = ops(0), ops(7)
+
+@pytest.mark.parametrize("linked", [True, False], ids=["with a world collective", "by sends alone"])
+def test_four_stages_line_up_when_host_clocks_are_seconds_apart(level_and_skewed, linked):
+    level, skewed = (
+        ops_of(*(captures if linked else map(within_stage_or_pairwise, captures)))
+        for captures in level_and_skewed
+    )
     assert level["collective"].notna().all()
     assert level["waited_us"].tolist() == pytest.approx(skewed["waited_us"].tolist(), abs=1)
     assert level["start_us"].tolist() == pytest.approx(skewed["start_us"].tolist(), abs=50)

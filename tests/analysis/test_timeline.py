@@ -3,12 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import reportgen
+from reportgen import pipeline
 from reportgen.analysis.digests import reduce, table_of
 from reportgen.analysis.timeline.schedule import number_passes, split_passes
 from reportgen.analysis.timeline.spans import SPANS_PER_RANK, coarsened
 from reportgen.intervals import Intervals
 from reportgen.model.capture import AUTOGRAD_LINKS
+from reportgen.model.settings import Settings
 from reportgen.simulate import Job, write_captures
 from tests.captures import analysed, capture, span
 from tests.readers.captures import OUTPUT, read, write
@@ -120,7 +121,9 @@ def test_four_stages_line_up_whatever_their_clocks(tmp_path):
     def tables(skew_s):
         job = Job(tp=2, dp=2, pp=4, layers=1, steps=1, plain_p2p=True, detail="trace", clock_skew_s=skew_s)
         write_captures(job, tmp_path / f"in{skew_s}")
-        return reportgen.build(tmp_path / f"in{skew_s}", tmp_path / f"out{skew_s}", jobs=1).tables
+        return pipeline.analyse(
+            [tmp_path / f"in{skew_s}"], Settings(jobs=1, cache=False), lambda each, _: each
+        ).tables
 
     true, skewed = tables(0), tables(5)
     assert skewed["clocks"]["offset_us"].abs().max() > 100_000

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from reportgen import units
-from reportgen.layout import rank_text
 from reportgen.model.cluster import Cluster
+from reportgen.model.names import name_ranks
 from reportgen.model.run import Check, Finding, grade
 from reportgen.model.schema import Schema
 
@@ -22,7 +22,6 @@ FLAGGED_OPS = Schema(
     at_stake_us="float64",
 )
 EVIDENCE_OPS = 5
-NAMED_RANKS = 16
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class Question:
         return Advice(Check(kind=self.kind, subject=self.subject, outcome="not-checkable", note=note))
 
     def clean(self, cluster: Cluster, covered: Iterable[int], note: str = "") -> Advice:
-        note = "; ".join(filter(None, (note, self._gaps(cluster, covered))))
+        note = "; ".join(filter(None, (note, self._uncovered(cluster, covered))))
         return Advice(Check(kind=self.kind, subject=self.subject, outcome="clean", note=note))
 
     def found(
@@ -64,7 +63,8 @@ class Question:
         times = {"transit_us": ops["transit_ns"] / 1e3, "at_stake_us": ops["at_stake_ns"] / 1e3}
         flagged = FLAGGED_OPS.table(ops.assign(kind=self.kind, **times))
         by_rank = flagged.groupby("rank")["at_stake_us"].sum()
-        at_stake_us = float(by_rank.max()) / max(len(cluster.steps), 1)
+        by_rank /= cluster.tables["breakdown"]["rank"].value_counts().reindex(by_rank.index, fill_value=1)
+        at_stake_us = float(by_rank.max())
         finding = Finding(
             kind=self.kind,
             severity=grade(at_stake_us, cluster.step_time_us, cluster.settings.thresholds),
@@ -76,16 +76,14 @@ class Question:
             remedy=self.remedy,
             link=f"#communication?kind={self.kind}",
         )
-        note = self._gaps(cluster, covered)
+        note = self._uncovered(cluster, covered)
         return Advice(
             Check(kind=self.kind, subject=self.subject, outcome="finding", note=note), finding, flagged
         )
 
-    def _gaps(self, cluster: Cluster, covered: Iterable[int]) -> str:
+    def _uncovered(self, cluster: Cluster, covered: Iterable[int]) -> str:
         left = sorted(set(cluster.tables["comm_ops"]["rank"].unique().tolist()) - set(covered))
-        named = f"{'rank' if len(left) == 1 else 'ranks'} {rank_text(left)}"
-        who = named if len(left) <= NAMED_RANKS else units.counted(len(left), "rank")
-        return f"not checked on {who}: no {self.needs}" if left else ""
+        return f"not checked on {name_ranks(left)}: no {self.needs}" if left else ""
 
 
 def _describe(ops: pd.DataFrame) -> list[str]:

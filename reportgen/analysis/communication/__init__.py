@@ -1,10 +1,13 @@
 """What communication costs: time by group, bandwidth by transport, and traffic by link."""
 
-from reportgen.analysis.communication import bandwidth, links, times
+from reportgen.analysis.communication import bandwidth, times
+from reportgen.analysis.communication.links import between_ranks
 from reportgen.analysis.steps import steps_of
 from reportgen.model.capture import Capture
 from reportgen.model.cluster import Cluster
 from reportgen.model.run import Result
+
+__all__ = ["analyse", "between_ranks", "reduce"]
 
 
 def reduce(capture: Capture) -> Result:
@@ -15,13 +18,12 @@ def reduce(capture: Capture) -> Result:
 
 
 def analyse(cluster: Cluster) -> Result:
-    between_ranks, conflicts = links.between_ranks(cluster)
     tables = {
         "groups": times.groups(cluster),
         "group_times": times.group_times(cluster),
         "bandwidth": bandwidth.by_transport(cluster),
         "packets": bandwidth.packets(cluster),
         "bus_bandwidth": bandwidth.bus_bandwidth(cluster),
-        "links": between_ranks,
+        "links": cluster.tables["links"],
     }
-    return Result(tables=tables, warnings=conflicts)
+    return Result(tables=tables)

@@ -1,5 +1,7 @@
 """Traffic between pairs of devices, with positions in a group translated to global ranks."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from reportgen import units
@@ -11,8 +13,8 @@ SEATS = Schema(group="str", position="int64", rank="int64")
 SEAT = ["group", "position"]
 
 
-def between_ranks(cluster: Cluster) -> tuple[pd.DataFrame, tuple[Notice, ...]]:
-    """The `links` table. An end whose rank is unknown is null, and has its position instead."""
+def between_ranks(cluster: Cluster) -> Cluster:
+    """The cluster with `links` by global rank. An end whose rank is unknown is null, and has its position."""
     links = cluster.tables["links"]
     positional = links[links["positional"]]
     listed, observed = _listed_seats(cluster, set(positional["group"].unique())), _observed_seats(positional)
@@ -27,7 +29,8 @@ def between_ranks(cluster: Cluster) -> tuple[pd.DataFrame, tuple[Notice, ...]]:
     keys = ["step", "group", "src", "dst", "transport", "src_position", "dst_position"]
     sums = links.assign(**ends).groupby(keys, as_index=False, dropna=False)[["bytes", "transit_ns"]].sum()
     sums["transit_us"] = sums["transit_ns"] / 1e3
-    return sums[[*keys[:5], "bytes", "transit_us", *keys[5:]]], _conflicts(cluster, listed, observed)
+    tables = {**cluster.tables, "links": sums[[*keys[:5], "bytes", "transit_us", *keys[5:]]]}
+    return replace(cluster, tables=tables, warnings=cluster.warnings + _conflicts(cluster, listed, observed))
 
 
 def _listed_seats(cluster: Cluster, wanted: set[str]) -> pd.DataFrame:

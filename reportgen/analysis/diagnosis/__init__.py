@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from reportgen.analysis.coverage import comparable
 from reportgen.analysis.diagnosis import balance, bounds, slow_links, slow_ranks
 from reportgen.analysis.diagnosis.barriers import hidden_barriers
 from reportgen.analysis.diagnosis.case import Answer, Case
 from reportgen.analysis.diagnosis.digest import reduce
-from reportgen.analysis.diagnosis.doubts import doubt
+from reportgen.analysis.diagnosis.doubts import doubt, no_replay
 from reportgen.analysis.diagnosis.program import program_of
 from reportgen.analysis.diagnosis.replay import Replay, Scenario
 from reportgen.analysis.diagnosis.summaries import compare_summaries
 from reportgen.analysis.peers import stages_of
 from reportgen.model.cluster import Cluster
-from reportgen.model.run import Check, Finding, Result
+from reportgen.model.run import Check, Result
 
 __all__ = ["analyse", "reduce"]
 
@@ -39,7 +40,7 @@ QUESTIONS = (
 
 
 def analyse(cluster: Cluster) -> Result:
-    cluster = _in_common_steps(cluster)
+    cluster = comparable(cluster)
     if not (step_us := cluster.step_time_us) or not cluster.tables["breakdown"]["computing_us"].count():
         return Result()
     stages, layout = stages_of(cluster), cluster.resolution.layout
@@ -68,13 +69,6 @@ def analyse(cluster: Cluster) -> Result:
     return Result(tables=_tables(case, alternatives), findings=tuple(findings), checks=tuple(checks))
 
 
-def _in_common_steps(cluster: Cluster) -> Cluster:
-    """Ranks compare only in steps that all of them, or else the most, hold."""
-    holders = cluster.tables["breakdown"]["step"].value_counts()
-    common = holders.index[holders == holders.max()].tolist()
-    return cluster.within(common) if len(common) < len(holders) else cluster
-
-
 def _can_replay(cluster: Cluster) -> bool:
     """Whether most ranks have ops, or a lone rank has any events."""
     if len(cluster.origins) == 1:
@@ -96,27 +90,22 @@ def _tables(case: Case, alternatives: dict[str, float]) -> dict[str, pd.DataFram
     critical_rows = case.replay.critical_rows()
     return {
         "critical_path": case.replay.critical_path(critical_rows),
-        "rank_savings": slow_ranks.gains_by_rank(case, critical_rows),
+        "rank_savings": slow_ranks.savings_by_rank(case, critical_rows),
         "alternatives": pd.DataFrame({"fix": list(alternatives), "saving_us": list(alternatives.values())}),
     }
 
 
 def _from_summaries(cluster: Cluster, stages: "pd.Series[int]", questions: list[Question]) -> Result:
-    findings = compare_summaries(cluster, stages)
-    findings.append(
-        Finding(
-            kind="no-replay",
-            severity="note",
-            title="The step cannot be replayed, so no saving is estimated.",
-            detail="Most ranks list no communication operators, so only their step summaries were compared.",
-            remedy="Give the rank folders, with communication.json, kernel_details.csv or a database.",
-            link="#breakdown",
-        )
+    reason = no_replay(
+        "Most ranks list no communication operators, so only their step summaries were compared.",
+        remedy="Give the rank folders, with communication.json, kernel_details.csv or a database.",
+        link="#breakdown",
     )
-    comparable = {"slow-rank": stages.duplicated().any(), "stage-imbalance": stages.nunique() > 1}
+    findings = [*compare_summaries(cluster, stages), reason]
+    answerable = {"slow-rank": stages.duplicated().any(), "stage-imbalance": stages.nunique() > 1}
     checks = []
     for question in questions:
         found = tuple(finding for finding in findings if finding.kind == question.kind)
-        lack = "" if comparable.get(question.kind) else "needs the communication operators of most ranks"
+        lack = "" if answerable.get(question.kind) else "needs the communication operators of most ranks"
         checks.append(_check(question, Answer(found, not_checkable=lack), cluster))
     return Result(findings=tuple(findings), checks=tuple(checks))

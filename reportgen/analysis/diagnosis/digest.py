@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from reportgen.analysis.steps import busy_by_step, spans_of, steps_of
+from reportgen.analysis.steps import SteppedCapture, spans_of, steps_of
 from reportgen.intervals import Intervals
 from reportgen.model.capture import UNMARKED_STEP, Capture
 from reportgen.model.run import Result
@@ -21,7 +21,7 @@ WAITING_CALLS = "(?i)sync|memcpy"
 BLOCKED_CALL_NS = 1_000_000
 
 
-def reduce(capture: Capture) -> Result:
+def reduce(capture: SteppedCapture) -> Result:
     tables = {
         "progress": _progress(capture),
         "host_times": _host_times(capture),
@@ -30,13 +30,13 @@ def reduce(capture: Capture) -> Result:
     return Result(tables=tables)
 
 
-def _progress(capture: Capture) -> pd.DataFrame:
+def _progress(capture: SteppedCapture) -> pd.DataFrame:
     """How much of its step's computing is done when each op starts and ends, and if it ends unnoticed."""
     if capture.kernels.empty:
         return PROGRESS.empty()
     (starts, ends), steps = spans_of(capture.comm_ops), steps_of(capture.comm_ops)
     at_start, at_end, background = np.zeros_like(starts), np.zeros_like(ends), np.zeros(len(ends), bool)
-    for step, computing, _ in busy_by_step(capture):
+    for step, computing, _ in capture.busy:
         if not computing:
             continue
         own, first = steps == step, computing.starts[0]

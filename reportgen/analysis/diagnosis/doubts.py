@@ -26,13 +26,18 @@ def doubt(cluster: Cluster, replay: Replay, step_us: float) -> Finding | None:
     replayed_us = replay.step_times([replay.recorded])[0]
     if abs(replayed_us - replay.recorded_step_us) > LARGEST_MISFIT * replay.recorded_step_us:
         took = f"{units.duration(replayed_us)} a step, where the capture took {units.duration(replay.recorded_step_us)}"
-        return _no_replay(f"Replayed as recorded, the job takes {took}.")
+        return _unknown_waits(f"Replayed as recorded, the job takes {took}.")
     if by_rank.max() > LARGEST_MISFIT * step_us:
         time = units.duration(by_rank.max())
-        return _no_replay(
+        return _unknown_waits(
             f"Rank {by_rank.idxmax()} spends {time} a step in operators that match none of a peer."
         )
     return None
+
+
+def no_replay(detail: str, *, remedy: str, link: str) -> Finding:
+    title = "The step cannot be replayed, so no saving is estimated."
+    return Finding(kind="no-replay", severity="note", title=title, detail=detail, remedy=remedy, link=link)
 
 
 def _unexplained(replay: Replay) -> "pd.Series[float]":
@@ -57,17 +62,14 @@ def _absent_members(
         title="The cause may lie with ranks that were not captured.",
         detail=f"Rank {by_rank.idxmax()} spends {units.duration(at_stake_us)} a step in communication with absent "
         "members. That may be transfer, or waiting for one of them, so no saving is estimated.",
-        remedy=f"Capture {name_ranks(absent or cluster.missing_ranks)} too, in the same run.",
+        remedy=f"Capture {name_ranks(absent or cluster.missing_ranks)} too, in the same run and steps.",
         link="#communication",
     )
 
 
-def _no_replay(reason: str) -> Finding:
-    return Finding(
-        kind="no-replay",
-        severity="note",
-        title="The step cannot be replayed, so no saving is estimated.",
-        detail=f"{reason} Some of the ways in which the ranks wait for one another are unknown.",
+def _unknown_waits(reason: str) -> Finding:
+    return no_replay(
+        f"{reason} Some of the ways in which the ranks wait for one another are unknown.",
         remedy="Capture the same steps on every rank, with group names: Level1 or above on Ascend, or PyTorch "
         "2.3 or later on GPUs.",
         link="#communication",

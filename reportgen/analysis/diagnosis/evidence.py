@@ -19,7 +19,11 @@ def slower_kernels(cluster: Cluster, ranks: Collection[int], others: Collection[
         operators["type"].fillna(operators["name"].str.slice(stop=LONGEST_NAME)).str.slice(stop=LONGEST_NAME)
     )
     shapes = (" on " + operators["input_shapes"].str.rstrip(";").str.slice(stop=LONGEST_NAME)).fillna("")
-    return _differences(operators.assign(name=named + shapes), cluster, ranks, others, whom)
+    # Against a rank that recorded no shapes, every kernel with shapes would seem to run on one side only.
+    all_have_shapes = operators.groupby("rank")["input_shapes"].count().all()
+    return _differences(
+        operators.assign(name=named + shapes if all_have_shapes else named), cluster, ranks, others, whom
+    )
 
 
 def slower_host_ops(

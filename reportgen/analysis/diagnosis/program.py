@@ -66,9 +66,11 @@ def _steps(cluster: Cluster) -> pd.DataFrame:
     steps["lane"] = numbered(steps, ["rank", "segment"])
     for column in ("start_ns", "end_ns"):
         steps[column] = (steps[column] - steps["offset_ns"]).astype(np.int64)
-    listed_us = cluster.tables["operators"].groupby("rank")["total_us"].sum()
-    computing_us = steps.groupby("rank")["computing_us"].transform("sum")
-    steps["has_kernels"] = steps["rank"].map(listed_us) >= WHOLE_LIST * computing_us
+    listed_us = cluster.tables["operators"].groupby(["rank", "step"])["total_us"].sum()
+    is_listed = (
+        steps.join(listed_us, on=["rank", "step"])["total_us"].fillna(0) >= WHOLE_LIST * steps["computing_us"]
+    )
+    steps["has_kernels"] = is_listed.groupby(steps["rank"]).transform("all")
     steps["work_ns"] = steps["computing_us"].fillna(0) * 1e3
     steps["earlier_work_ns"] = steps.groupby("lane")["work_ns"].cumsum() - steps["work_ns"]
     return steps
@@ -174,14 +176,17 @@ def _without_kernels(rows: pd.DataFrame, steps: pd.DataFrame) -> pd.DataFrame:
     span_us = ends[["computing_us", "exposed_communication_us", "free_us"]].sum(axis=1)
     uncovered_us = (span_us - (ends["end_ns"] - ends["start_ns"]) / 1e3).to_numpy()[lanes]
     head_us = np.where(bare, uncovered_us - np.bincount(lanes, tail_us)[lanes], 0).clip(min=0)
+    computing_us = steps.groupby("lane")["computing_us"].sum(min_count=1).to_numpy()
+    # With no summary either, the peers' first gap stands in, and below their work does.
+    first_us = np.bincount(lanes, np.nan_to_num(of_peers(gap_us)) * (is_first & rows["spine"].to_numpy()))
+    head_us = np.where(np.isnan(computing_us[lanes]), first_us[lanes], head_us)
     gap_us += tail_us + head_us * is_first
     moves = np.select([rows["place"] == START, is_last], [-head_us * 1e3, tail_us * 1e3]).astype(np.int64)
 
     # Work follows the peers' gap by gap, or else the gaps themselves, and adds up to the rank's Computing.
     shape = of_peers(rows["work_us"].to_numpy())
     shape = np.where(np.isnan(shape), gap_us, shape)
-    computing_us = steps.groupby("lane")["computing_us"].sum().to_numpy()
-    scale = computing_us / np.bincount(lanes, shape).clip(min=1)
+    scale = np.nan_to_num(computing_us / np.bincount(lanes, shape).clip(min=1), nan=1)
     return rows.assign(
         gap_us=gap_us,
         work_us=np.where(bare, np.minimum(shape * scale[lanes], gap_us), rows["work_us"]),

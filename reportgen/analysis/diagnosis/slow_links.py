@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from reportgen import units
-from reportgen.analysis.communication.links import between_ranks
 from reportgen.analysis.diagnosis.case import Answer, Case
 from reportgen.analysis.diagnosis.program import OP
 from reportgen.analysis.diagnosis.replay import Scenario
@@ -94,7 +93,7 @@ def _collectives(case: Case, base: Scenario) -> pd.DataFrame:
 
 def _slow_cells(cluster: Cluster) -> pd.DataFrame:
     """Cells of the link matrix that are slow beside those of the same transport and about the same size."""
-    links = between_ranks(cluster)[0].dropna(subset=["src", "dst"])
+    links = cluster.tables["links"].dropna(subset=["src", "dst"])
     links = links[
         (links["transport"] != "LOCAL") & (links["bytes"] >= SMALLEST_BYTES) & (links["transit_us"] > 0)
     ]

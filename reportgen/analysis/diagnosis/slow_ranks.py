@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,12 +23,37 @@ MOST_REPLAYED_RANKS = 64
 MASKED_BELOW = 0.75
 """Culprits mask one another when their separate gains add up to less than this share of their joint gain."""
 
-REMEDIES = {
-    "compute": "Compare the kernels above. If their shapes differ from the peers', even out the inputs. If they "
-    "are the same, check the device's clock, temperature and errors, or move the rank to another device.",
-    "host": "Look at what its host process does meanwhile: data loading, garbage collection, logging, or "
-    "another process on the same CPU cores.",
+
+class Wording(NamedTuple):
+    of_one: str
+    of_several: str
+    spends: str
+    remedy: str
+
+
+WORDINGS = {
+    "compute": Wording(
+        "computes too slowly",
+        "compute too slowly",
+        "computes for",
+        "Compare the kernels above. If their shapes differ from the peers', even out the inputs. If they are "
+        "the same, check the device's clock, temperature and errors, or move the rank to another device.",
+    ),
+    "host": Wording(
+        "stalls on the host",
+        "stall on the host",
+        "leaves its device idle for",
+        "Look at what its host process does meanwhile: data loading, garbage collection, logging, or another "
+        "process on the same CPU cores.",
+    ),
+    None: Wording(
+        "arrives late",
+        "arrive late",
+        "is busy or idle for",
+        "Add its kernel list or step summary, to tell slow computing from a stall on the host.",
+    ),
 }
+"""By cause."""
 
 Culprit = Sequence[Suspect]
 
@@ -51,7 +77,7 @@ def ask(case: Case, base: Scenario) -> Answer:
     return Answer(tuple(findings), repaired)
 
 
-def gains_by_rank(case: Case, critical_rows: Indices) -> pd.DataFrame:
+def savings_by_rank(case: Case, critical_rows: Indices) -> pd.DataFrame:
     """What making each rank alone like its peers would win: replayed for the likeliest, else a first-order figure."""
     base = case.replay.recorded
     usual = like_peers(case, base)
@@ -59,12 +85,16 @@ def gains_by_rank(case: Case, critical_rows: Indices) -> pd.DataFrame:
         case.rows["rank"].to_numpy()[critical_rows]
     )
     with_peers = case.stages.index[case.stages.duplicated(keep=False)]
-    gains = (on_path.sum() / case.step_count).reindex(with_peers, fill_value=0.0).clip(lower=0)
-    likeliest = gains[gains > 0].nlargest(min(MOST_REPLAYED_RANKS, max(case.replay.batch_size, 8))).index
-    gains[likeliest] = case.replay.savings(
+    savings = (on_path.sum() / case.step_count).reindex(with_peers, fill_value=0.0).clip(lower=0)
+    likeliest = savings[savings > 0].nlargest(min(MOST_REPLAYED_RANKS, max(case.replay.batch_size, 8))).index
+    savings[likeliest] = case.replay.savings(
         base, (_with_usual(case, base, usual, [rank]) for rank in likeliest)
     )
-    return gains.clip(upper=_host_limits(case)[gains.index]).rename_axis("rank").reset_index(name="gain_us")
+    return (
+        savings.clip(upper=_host_limits(case)[savings.index])
+        .rename_axis("rank")
+        .reset_index(name="saving_us")
+    )
 
 
 def _with_usual(case: Case, base: Scenario, usual: Scenario, ranks: Collection[int]) -> Scenario:
@@ -132,13 +162,10 @@ def _finding(case: Case, culprit: Culprit, worth_us: float) -> Finding:
     who, one = name_ranks(ranks).capitalize(), len(ranks) == 1
     if not one and ranks == on_host:
         who, one = f"Host {host} ({name_ranks(ranks)})", True
-    what = {
-        "compute": ("computes too slowly", "compute too slowly"),
-        "host": ("stalls on the host", "stall on the host"),
-    }
+    words = WORDINGS[worst.cause]
     when = f" in {name_steps(worst.steps)}" if len(worst.steps) < case.step_count else ""
-    spends = "computes for" if worst.cause == "compute" else "leaves its device idle for"
-    detail = f"Rank {worst.rank} {spends} {units.duration(worst.excess_us)} a step longer than its peers, who wait. "
+    excess = units.duration(worst.excess_us)
+    detail = f"Rank {worst.rank} {words.spends} {excess} a step longer than its peers, who wait. "
     if len(ranks) > 1:
         lines.append("These ranks hide one another: mending only some of them wins much less.")
     elif host and len(on_host) < len(case.cluster.origins):
@@ -149,9 +176,9 @@ def _finding(case: Case, culprit: Culprit, worth_us: float) -> Finding:
         kind="slow-rank",
         ranks=tuple(ranks),
         cause=worst.cause,
-        title=f"{who} {what[worst.cause][not one]}{when}.",
+        title=f"{who} {words.of_one if one else words.of_several}{when}.",
         detail=detail + case.outcome("At their pace", worth_us),
         evidence=tuple(lines),
-        remedy=REMEDIES[worst.cause],
+        remedy=words.remedy,
         link=f"#timeline?rank={worst.rank}{step}",
     )

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from reportgen import units
-from reportgen.analysis.diagnosis.slow_ranks import REMEDIES
+from reportgen.analysis.diagnosis.slow_ranks import WORDINGS
 from reportgen.analysis.diagnosis.suspects import STEADY_DEVIATIONS
 from reportgen.analysis.peers import median_of_others, numbered
 from reportgen.model.cluster import Cluster
@@ -45,7 +45,7 @@ def _slow_ranks(cluster: Cluster, steps: pd.DataFrame) -> list[Finding]:
             fields = {
                 "ranks": (rank,),
                 "cause": cause,
-                "remedy": REMEDIES[cause],
+                "remedy": WORDINGS[cause].remedy,
                 "link": f"#breakdown?rank={rank}",
             }
             findings.append(_finding(cluster, own["mean"], detail, kind="slow-rank", title=title, **fields))

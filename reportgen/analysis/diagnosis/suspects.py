@@ -23,7 +23,7 @@ ONE_SIDED, WHOLLY_ONE_SIDED = 0.6, 0.9
 @dataclass(frozen=True)
 class Suspect:
     rank: int
-    cause: str  # "compute" or "host"
+    cause: str | None  # "compute" or "host"; None where the rank's computing is unknown
     excess_us: float  # per step, over all steps
     steps: tuple[int, ...]  # those in which it is slow
 
@@ -67,6 +67,7 @@ def find_suspects(case: Case, excess: pd.DataFrame) -> list[Suspect]:
     by_step = excess["excess"].unstack()
     means = by_step.mean(axis=1)
     stages = case.stages[by_step.index]
+    is_measured = case.cluster.tables["breakdown"].groupby("rank")["computing_us"].count() > 0
     found = {}
     for rank in means[means > SMALLEST_EXCESS_SHARE * case.step_us].nlargest(MOST_CANDIDATES).index:
         peers = by_step[(stages == stages[rank]) & (by_step.index != rank)]
@@ -75,7 +76,8 @@ def find_suspects(case: Case, excess: pd.DataFrame) -> list[Suspect]:
         own = excess.loc[rank].loc[steps].sum()
         cause = "compute" if own["compute"] >= own["host"] else "host"
         one_sided = max(own[part] / max(own[f"{part}_apart"], 1) for part in (cause, "excess"))
-        suspect = Suspect(int(rank), cause, float(own["excess"]) / case.step_count, tuple(steps))
+        excess_us = float(own["excess"]) / case.step_count
+        suspect = Suspect(int(rank), cause if is_measured[rank] else None, excess_us, tuple(steps))
         found[suspect] = one_sided
     replicas = _whole_replicas(case, {suspect.rank for suspect in found if suspect.cause == "compute"})
     # Longer inputs slow a whole model replica too, but by an amount that changes with every micro-batch.

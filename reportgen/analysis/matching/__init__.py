@@ -37,7 +37,8 @@ def match(cluster: Cluster) -> Cluster:
         aligned_start_ns=ops["start_ns"] - offset_ns,
         aligned_end_ns=ops["end_ns"] - offset_ns,
     )
-    ops = _with_waits(ops, matches, groups, nobody_missing=not cluster.missing_ranks)
+    nobody_missing = not cluster.missing_ranks and ops["rank"].nunique() == len(ranks)
+    ops = _with_waits(ops, matches, groups, nobody_missing=nobody_missing)
     tables = {**cluster.tables, "comm_ops": ops, "clocks": offsets.reset_index()}
     return replace(cluster, groups=groups, tables=tables)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from reportgen.analysis.coverage import cohorts
 from reportgen.analysis.matching.ops import ROOTED_KINDS, SLACK_NS, Matches, comparable_bytes
 from reportgen.analysis.steps import rows_by
 from reportgen.model.cluster import Cluster, ClusterGroup
@@ -14,6 +15,7 @@ from reportgen.model.cluster import Cluster, ClusterGroup
 WORLD_ID = "all ranks"
 OVERLAPPING_SHARE, ROOTED_SHARE = 0.95, 0.5
 FEWEST_FOR_OFFSETS = 3
+CLASS_KEYS = (["kind", "bytes"], ["kind"])
 
 Rows = NDArray[np.intp]
 
@@ -48,29 +50,42 @@ def match_without_groups(
         return {}
     loose = loose.assign(bytes=comparable_bytes(loose))
     spans = Spans(*(ops[column].to_numpy(np.int64) for column in ("start_ns", "end_ns", "step")))
-    shifts = offsets["offset_ns"]
-    if offsets["clock"].nunique() > 1:
-        shifts = _shifts_if_skewed(loose, spans, shifts)
-
     everyone = tuple(range(cluster.world_size))
     world = ClusterGroup(id=WORLD_ID, role=None, ranks=everyone, size=len(everyone), complete=True)
     known = [group for group in cluster.groups.values() if group.complete]
     # Of groups with the same members, the first stands for all.
     candidates = {group.ranks: group for group in reversed([*known, world])}.values()
     largest_first = sorted(candidates, key=lambda group: (-group.size, group.id))
-    for keys in (["kind", "bytes"], ["kind"]):
+    # A rank that lacks a step, or lists no ops, is to that step as one that was not captured.
+    held = cluster.tables["breakdown"]
+    for ranks, steps in cohorts(held[held["rank"].isin(ops["rank"])]):
+        own, clocks = loose[loose["step"].isin(steps)], offsets.loc[list(ranks)]
+        shifts = clocks["offset_ns"]
+        if clocks["clock"].nunique() > 1:
+            shifts = _shifts_if_skewed(own, spans, shifts)
+        _match_overlapping(own, matches, largest_first, spans, shifts)
+    return {WORLD_ID: world} if (matches.group == WORLD_ID).any() else {}
+
+
+def _match_overlapping(
+    loose: pd.DataFrame, matches: Matches, groups: list[ClusterGroup], spans: Spans, shifts: "pd.Series[int]"
+) -> None:
+    """Gives each class of ops to the first groups whose members, of those that `shifts` lists, overlap."""
+    present = set(shifts.index)
+    for keys in CLASS_KEYS:
         for kind, rows_by_rank in _classes(loose[matches.open[loose.index]], keys):
-            for group in largest_first:
-                members = [rank for rank in group.ranks if rank in cluster.origins]
-                if (lined := spans.lined_up(rows_by_rank, members)) is None:
-                    continue
-                needed = ROOTED_SHARE if kind in ROOTED_KINDS else OVERLAPPING_SHARE
-                if spans.overlapping_share(lined, shifts.loc[members].to_numpy()) >= needed:
+            needed = ROOTED_SHARE if kind in ROOTED_KINDS else OVERLAPPING_SHARE
+            for group in groups:
+                members = [rank for rank in group.ranks if rank in present]
+                lined = spans.lined_up(rows_by_rank, members)
+                if (
+                    lined is not None
+                    and spans.overlapping_share(lined, np.asarray(shifts.loc[members])) >= needed
+                ):
                     matches.join(lined, lined[0], by_order=True)
                     matches.group[lined] = group.id
                     for rank in members:
                         del rows_by_rank[rank]
-    return {WORLD_ID: world} if (matches.group == WORLD_ID).any() else {}
 
 
 def _classes(ops: pd.DataFrame, keys: list[str]) -> Iterator[tuple[str, dict[int, Rows]]]:
@@ -85,7 +100,7 @@ def _classes(ops: pd.DataFrame, keys: list[str]) -> Iterator[tuple[str, dict[int
 def _shifts_if_skewed(loose: pd.DataFrame, spans: Spans, known: "pd.Series[int]") -> "pd.Series[int]":
     """The known offsets if some ops of all ranks overlap under them; else those that best line up some."""
     best: tuple[float, pd.Series[int]] = (np.inf, known)
-    for keys in (["kind", "bytes"], ["kind"]):
+    for keys in CLASS_KEYS:
         for _, rows_by_rank in _classes(loose, keys):
             if (lined := spans.lined_up(rows_by_rank, known.index.tolist())) is None:
                 continue

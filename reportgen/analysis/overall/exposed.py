@@ -5,30 +5,32 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from reportgen.analysis.steps import busy_by_step, spans_of, steps_of
+from reportgen.analysis.peers import numbered
+from reportgen.analysis.steps import SteppedCapture, spans_of, steps_of
 from reportgen.intervals import Intervals
-from reportgen.model.capture import Capture
 from reportgen.model.schema import Schema
 
 EXPOSED = Schema(step="int64", group="str", label="str", exposed_us="float64", wait_us="float64")
+UNGROUPED = Schema(step="int64", op="int64", from_ns="int64", to_ns="int64")
+"""Ops whose group only matching can tell, on a clock that runs only while communication is exposed."""
 
 ACKNOWLEDGED = (("rdma_send", "rdma_send"), ("rdma_send", "rdma_send", "notify_wait", "rdma_send"))
 """A notify_wait right after these tasks confirms a transfer; it does not wait for a peer."""
 
 
-def exposed_by_group(capture: Capture) -> pd.DataFrame:
+def exposed_by_group(capture: SteppedCapture) -> pd.DataFrame:
     """Each group's exposed time in each step, and the part of it that even its least stalled plane waits."""
-    if capture.kernels.empty and capture.step_summary["overlapped_us"].sum(min_count=1) != 0:
-        return EXPOSED.empty()  # without kernels, what was hidden is known only if nothing was
+    if not _knows_overlap(capture):
+        return EXPOSED.empty()
     ops = capture.comm_ops
     (starts, ends), steps = spans_of(ops), steps_of(ops)
-    codes, ids = pd.factorize(ops["group"].fillna(""))
+    codes, ids = pd.factorize(ops["group"])
     labels = {group.id: group.role or group.name for group in capture.groups if group.name}
     waits = dict(_waits_by_group(capture.comm_tasks))
     rows = []
-    for step, computing, communicating in busy_by_step(capture):
+    for step, computing, communicating in capture.busy:
         uncovered, in_step = communicating - computing, steps == step
-        for code in np.unique(codes[in_step]):
+        for code in np.unique(codes[in_step & (codes >= 0)]):
             group, mine = ids[code], in_step & (codes == code)
             total = (Intervals.union_of(starts[mine], ends[mine]) & uncovered).length
             row = {"step": step, "group": group, "label": labels.get(group), "exposed_us": total / 1e3}
@@ -37,6 +39,33 @@ def exposed_by_group(capture: Capture) -> pd.DataFrame:
                 row["wait_us"] = min(((plane & uncovered).length for plane in in_span), default=0) / 1e3
             rows.append(row)
     return EXPOSED.from_rows(rows)
+
+
+def ungrouped_ops(capture: SteppedCapture) -> pd.DataFrame:
+    ops = capture.comm_ops
+    rows = np.flatnonzero(ops["group"].isna())
+    if not len(rows) or not _knows_overlap(capture):
+        return UNGROUPED.empty()
+    steps, spans = steps_of(ops)[rows], np.stack(spans_of(ops))[:, rows]
+    for step, computing, communicating in capture.busy:
+        own = steps == step
+        spans[:, own] = (communicating - computing).length_before(spans[:, own])
+    return UNGROUPED.table({"step": steps, "op": rows, "from_ns": spans[0], "to_ns": spans[1]})
+
+
+def exposed_by_inferred_group(ungrouped: pd.DataFrame, ops: pd.DataFrame) -> pd.DataFrame:
+    """The same for the groups that matching gave those ops. What it could not place has a null group."""
+    keys = ["rank", "step", "group"]
+    spans = ungrouped.merge(ops[["rank", "op", "group"]]).sort_values("from_ns", kind="stable")
+    sets = numbered(spans, keys)
+    reached = spans["to_ns"].groupby(sets).cummax().groupby(sets).shift(fill_value=0)
+    spans["exposed_us"] = (spans["to_ns"] - np.maximum(spans["from_ns"], reached)).clip(lower=0) / 1e3
+    return spans.groupby(keys, as_index=False, dropna=False)[["exposed_us"]].sum()
+
+
+def _knows_overlap(capture: SteppedCapture) -> bool:
+    """Without kernels, what was hidden is known only if nothing was."""
+    return bool(len(capture.kernels) or capture.step_summary["overlapped_us"].sum(min_count=1) == 0)
 
 
 def _waits_by_group(tasks: pd.DataFrame) -> Iterator[tuple[str, list[Intervals]]]:

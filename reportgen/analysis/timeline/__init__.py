@@ -2,16 +2,16 @@
 
 import pandas as pd
 
+from reportgen.analysis.steps import SteppedCapture
 from reportgen.analysis.timeline.passes import passes_of
 from reportgen.analysis.timeline.spans import compute_spans
-from reportgen.model.capture import Capture
 from reportgen.model.cluster import Cluster
 from reportgen.model.run import Result
 
 INSTANTS = ("start_ns", "end_ns")
 
 
-def reduce(capture: Capture) -> Result:
+def reduce(capture: SteppedCapture) -> Result:
     passes, warnings = passes_of(capture)
     return Result(tables={"compute_spans": compute_spans(capture), "passes": passes}, warnings=warnings)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from reportgen.analysis.steps import rows_by, spans_of, steps_of
+from reportgen.analysis.steps import first_work, rows_by, spans_of, steps_at
 from reportgen.analysis.timeline.schedule import BACKWARD_START, FORWARD_START, number_passes, split_passes
 from reportgen.intervals import Times
 from reportgen.model.capture import P2P_KINDS, Capture, Notice
@@ -31,7 +31,7 @@ def passes_of(capture: Capture) -> tuple[pd.DataFrame, tuple[Notice, ...]]:
     if len(capture.passes):
         starts, ends = spans_of(capture.passes)
         # By its middle, as a step's first pass can begin just before its first kernel.
-        steps = _steps_at(starts + (ends - starts) // 2, _device_steps(capture))
+        steps = steps_at(starts + (ends - starts) // 2, first_work(capture))
         return STEP_PASSES.table(capture.passes.assign(step=steps, on_host=False)), ()
     if len(capture.autograd_links) and capture.comm_ops["kind"].isin(P2P_KINDS).any():
         return _linked_passes(capture)
@@ -44,7 +44,7 @@ def _linked_passes(capture: Capture) -> tuple[pd.DataFrame, tuple[Notice, ...]]:
     if len(marks):
         starts, ends = spans_of(marks)
         passes = passes[(passes[:, FORWARD_START] >= starts.min()) & (passes[:, FORWARD_START] < ends.max())]
-    steps = _steps_at(passes[:, FORWARD_START], marks if len(marks) else _device_steps(capture))
+    steps = steps_at(passes[:, FORWARD_START], marks if len(marks) else first_work(capture))
     numbers = np.zeros((2, len(passes)), np.int64)
     kept, problems = np.ones(len(passes), bool), set()
     for rows in rows_by(steps).values():
@@ -88,14 +88,3 @@ def _on_device(host_spans: Times, kernels: pd.DataFrame) -> dict[str, ArrayLike]
     for row in np.flatnonzero(firsts < lasts):
         spans[row] = starts[firsts[row] : lasts[row]].min(), ends[firsts[row] : lasts[row]].max()
     return {"start_ns": spans[:, 0], "end_ns": spans[:, 1], "on_host": firsts >= lasts}
-
-
-def _device_steps(capture: Capture) -> pd.DataFrame:
-    work = pd.concat([table[["step", "start_ns"]] for table in (capture.kernels, capture.comm_ops)])
-    return work.groupby("step", as_index=False).min()
-
-
-def _steps_at(times: Times, steps: pd.DataFrame) -> Times:
-    steps = steps.sort_values("start_ns")
-    begun = np.searchsorted(steps["start_ns"].to_numpy(np.int64), times, side="right")
-    return steps_of(steps)[np.maximum(begun - 1, 0)]

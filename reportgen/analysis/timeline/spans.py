@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from reportgen.analysis.steps import busy_by_step
+from reportgen.analysis.steps import SteppedCapture
 from reportgen.intervals import Intervals
-from reportgen.model.capture import Capture
 from reportgen.model.schema import Schema
 
 SPANS_PER_RANK = 2048
@@ -21,8 +20,8 @@ COMPUTE_SPANS = Schema(
 )
 
 
-def compute_spans(capture: Capture) -> pd.DataFrame:
-    steps = [(step, computing, others) for step, computing, others in busy_by_step(capture) if computing]
+def compute_spans(capture: SteppedCapture) -> pd.DataFrame:
+    steps = [busy for busy in capture.busy if busy.computing]
     if not steps:
         return COMPUTE_SPANS.empty()
     limit = min(max(SPANS_PER_RANK // len(steps), 1), MOST_SPANS_PER_STEP)
