@@ -28,15 +28,13 @@ KERNELS = Schema(
 )
 """Compute kernels. Communication, copies and event waits are not among them."""
 
-COMM_KINDS = (
-    *("all_reduce", "all_gather", "reduce_scatter", "all_to_all", "all_to_all_v", "broadcast", "reduce"),
-    *("gather", "scatter", "barrier", "send", "recv", "send_recv", "other"),
-)
 P2P_KINDS = ("send", "recv", "send_recv")
 
 COMM_OPS = Schema(
     name="str",
-    kind="str",  # one of COMM_KINDS
+    # all_reduce, all_gather, reduce_scatter, all_to_all, all_to_all_v, broadcast, reduce, gather, scatter,
+    # barrier, one of P2P_KINDS, or other
+    kind="str",
     group="str",  # a Group's id
     key="str",  # where recorded, what every member calls this collective: unique within its step and group
     start_ns="int64",
@@ -74,7 +72,7 @@ PACKETS = Schema(op="int64", transport="str", size_bytes="int64", count="int64",
 LINKS = Schema(
     step="int64",
     group="str",
-    kind="str",  # one of COMM_KINDS
+    kind="str",  # as in COMM_OPS
     src="int64",
     dst="int64",
     positional="bool",  # src and dst are positions within the group, not ranks

@@ -1,6 +1,10 @@
 import pytest
 
+from reportgen import analysis
+from reportgen.analysis.assemble import assemble
 from reportgen.model.capture import STEP_SUMMARY, Group, Notice
+from reportgen.model.settings import Settings
+from reportgen.model.source import JobData, JobOrigin
 from tests.captures import analysed, capture, span
 
 CUT_OFF = (Notice("trace.json", "is cut off"),)
@@ -76,6 +80,13 @@ def test_events_of_no_duration_give_no_step_time():
     run = analysed(*(capture(number, [span(5, 5)], [span(7, 7)]) for number in (0, 1)))
     assert (run.info.step_time_us, run.findings) == (None, ())
     assert "no event that takes time" in warned(run)
+
+
+def test_without_ranks_the_verdict_says_what_was_not_looked_at():
+    placement = JobData(origin=JobOrigin(path="a.json", format="expert placement"))
+    verdict = analysis.analyse(assemble([], Settings(), [placement]), "test").verdict
+    assert verdict.title.startswith("The step was not diagnosed")
+    assert all(words in verdict.detail for words in ("expert placement", "were not looked at"))
 
 
 def test_disjoint_groups_of_one_name_stay_apart():

@@ -81,6 +81,17 @@ def test_ops_with_no_group_join_the_largest_group_in_which_they_overlap(skew_us)
     }
 
 
+def test_of_two_groups_that_overlap_the_one_whose_members_leave_together_is_chosen():
+    pairs = {"a": (0, 1), "b": (2, 3), "c": (0, 2), "d": (1, 3)}
+    groups = tuple(Group(name, None, ranks) for name, ranks in pairs.items())
+
+    def op(rank):
+        return span(3000, 9000, group=None) if rank == 3 else span(0, (2000, 9000)[rank % 2], group=None)
+
+    ops = ops_of(*(capture(rank, ops=[op(rank)], groups=groups) for rank in range(4)))
+    assert ops["group"].tolist() == ["c", "d", "c", "d"]
+
+
 def test_a_send_and_a_receive_with_one_connection_id_are_a_pair():
     trio = (Group("g", "pp", (0, 1, 2)),)
     ends = {0: span(0, 9, kind="send", key="7"), 2: span(5000, 9000, kind="recv", key="7")}

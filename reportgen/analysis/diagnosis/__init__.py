@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from reportgen.analysis.coverage import comparable
+from reportgen.analysis.coverage import comparable, holders_of
 from reportgen.analysis.diagnosis import balance, bounds, slow_links, slow_ranks
 from reportgen.analysis.diagnosis.barriers import hidden_barriers
 from reportgen.analysis.diagnosis.case import Answer, Case
@@ -16,7 +16,7 @@ from reportgen.analysis.diagnosis.replay import Replay, Scenario
 from reportgen.analysis.diagnosis.summaries import compare_summaries
 from reportgen.analysis.peers import stages_of
 from reportgen.model.cluster import Cluster
-from reportgen.model.run import Check, Result
+from reportgen.model.run import Check, Finding, Result
 
 __all__ = ["analyse", "reduce"]
 
@@ -49,23 +49,25 @@ def analyse(cluster: Cluster) -> Result:
     if not _can_replay(cluster):
         return _from_summaries(cluster, stages, questions)
 
+    findings, checks = [], []
+    opless = cluster.origins.keys() - holders_of(cluster, "ops")
+    if opless and len(cluster.origins) > 1:
+        # To the replay a rank that lists no ops is missing, but its summary can still give it away.
+        findings += [each for each in compare_summaries(cluster, stages) if opless.issuperset(each.ranks)]
+        cluster, stages = cluster.among(cluster.origins.keys() - opless), stages.drop(list(opless))
     program = program_of(cluster, stages)
     replay = Replay(program, hidden_barriers(program.rows, cluster, step_us), len(cluster.steps))
-    reason = doubt(cluster, replay, step_us)
+    if reason := doubt(cluster, replay, step_us):
+        findings.append(reason)
     case = Case(cluster, replay, stages, step_us, trusted=reason is None)
-    findings, checks = [reason] if reason else [], []
     alternatives: dict[str, float] = {}
-    if reason:
-        # The replay knows nothing of a rank that lists no ops, but its summary can still give it away.
-        opless = set(cluster.origins) - set(cluster.tables["comm_ops"]["rank"].unique())
-        findings += [each for each in compare_summaries(cluster, stages) if opless.issuperset(each.ranks)]
     scenario = replay.recorded
     for question in questions:
         answer = question.ask(case, scenario)
         scenario = answer.repaired or scenario
         findings += answer.findings
         alternatives |= answer.alternatives
-        checks.append(_check(question, answer, cluster))
+        checks.append(_check(question, findings, answer.not_checkable, cluster))
     return Result(tables=_tables(case, alternatives), findings=tuple(findings), checks=tuple(checks))
 
 
@@ -76,12 +78,13 @@ def _can_replay(cluster: Cluster) -> bool:
     return bool(cluster.tables["comm_ops"]["rank"].nunique() > len(cluster.origins) / 2)
 
 
-def _check(question: Question, answer: Answer, cluster: Cluster) -> Check:
+def _check(question: Question, findings: list[Finding], not_checkable: str, cluster: Cluster) -> Check:
     about = {"kind": question.kind, "subject": question.subject}
-    if answer.not_checkable:
-        return Check(outcome="not-checkable", note=answer.not_checkable, **about)
+    found = any(finding.kind == question.kind for finding in findings)
+    if not_checkable and not found:
+        return Check(outcome="not-checkable", note=not_checkable, **about)
     note = "among the captured ranks" if cluster.missing_ranks else ""
-    return Check(outcome="finding" if answer.findings else "clean", note=note, **about)
+    return Check(outcome="finding" if found else "clean", note=note, **about)
 
 
 def _tables(case: Case, alternatives: dict[str, float]) -> dict[str, pd.DataFrame]:
@@ -105,7 +108,6 @@ def _from_summaries(cluster: Cluster, stages: "pd.Series[int]", questions: list[
     answerable = {"slow-rank": stages.duplicated().any(), "stage-imbalance": stages.nunique() > 1}
     checks = []
     for question in questions:
-        found = tuple(finding for finding in findings if finding.kind == question.kind)
         lack = "" if answerable.get(question.kind) else "needs the communication operators of most ranks"
-        checks.append(_check(question, Answer(found, not_checkable=lack), cluster))
+        checks.append(_check(question, findings, lack, cluster))
     return Result(findings=tuple(findings), checks=tuple(checks))

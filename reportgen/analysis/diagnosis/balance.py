@@ -6,7 +6,7 @@ import pandas as pd
 
 from reportgen import units
 from reportgen.analysis.diagnosis import evidence
-from reportgen.analysis.diagnosis.case import NO_REPLAY, Answer, Case
+from reportgen.analysis.diagnosis.case import NO_PEERS, NO_REPLAY, ONE_STAGE, Answer, Case
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.model.capture import P2P_KINDS
 from reportgen.model.names import name_ranks
@@ -29,6 +29,12 @@ def with_stage_work(case: Case, base: Scenario, wanted: "pd.Series[float]") -> S
     return replace(base, work=base.work * rows["stage"].map(scales).mask(is_update).fillna(1).to_numpy())
 
 
+def evened(case: Case, base: Scenario) -> Scenario:
+    """Every gap as the mean of its peers'."""
+    means = pd.DataFrame({"work": base.work, "idle": base.idle}).groupby(case.rows["slot"]).transform("mean")
+    return replace(base, work=means["work"].to_numpy(), idle=means["idle"].to_numpy())
+
+
 def _is_update(rows: pd.DataFrame) -> "pd.Series[bool]":
     """The gaps that follow the gradient reduction after a step's last send, where the optimizer runs."""
     steps = [rows["lane"], rows["step"]]
@@ -42,7 +48,7 @@ def _is_update(rows: pd.DataFrame) -> "pd.Series[bool]":
 def ask_stages(case: Case, base: Scenario) -> Answer:
     work = stage_work(case, base)
     if len(work) < 2:
-        return Answer(not_checkable="only one pipeline stage was captured")
+        return Answer(not_checkable=ONE_STAGE)
     stage = int(work.nlargest(1).index[0])
     usual_us = float(work.drop(stage).median())
     targets = [work.mask(work.index == stage, usual_us), work * 0 + work.mean()]
@@ -86,18 +92,16 @@ def ask_stages(case: Case, base: Scenario) -> Answer:
 
 def ask_uneven(case: Case, base: Scenario) -> Answer:
     if case.stages.is_unique:
-        return Answer(not_checkable="no two captured ranks run the same pipeline stage")
+        return Answer(not_checkable=NO_PEERS)
     if not case.trusted:
         return Answer(not_checkable=NO_REPLAY)
     rows = case.rows
-    means = pd.DataFrame({"work": base.work, "idle": base.idle}).groupby(rows["slot"]).transform("mean")
-    even = replace(base, work=means["work"].to_numpy(), idle=means["idle"].to_numpy())
+    even = evened(case, base)
     worth_us = float(case.replay.savings(base, [even])[0])
     if not case.matters(worth_us):
         return Answer()
 
-    apart = (means - pd.DataFrame({"work": base.work, "idle": base.idle})).abs().sum()
-    in_work = apart["work"] >= apart["idle"]
+    in_work = abs(even.work - base.work).sum() >= abs(even.idle - base.idle).sum()
     longest = rows["rank"][pd.Series(base.gap)[rows["spine"]].groupby(rows["slot"]).idxmax()]
     finding = case.finding(
         worth_us,

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from reportgen import units
-from reportgen.analysis.diagnosis.balance import stage_work, with_stage_work
-from reportgen.analysis.diagnosis.case import NO_REPLAY, Answer, Case
+from reportgen.analysis.diagnosis.balance import evened, stage_work, with_stage_work
+from reportgen.analysis.diagnosis.case import NO_REPLAY, ONE_STAGE, Answer, Case
 from reportgen.analysis.diagnosis.program import OP
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.analysis.peers import Floats
@@ -60,13 +60,11 @@ def ask_communication(case: Case, base: Scenario) -> Answer:
 def ask_bubble(case: Case, base: Scenario) -> Answer:
     work = stage_work(case, base)
     if len(work) < 2:
-        return Answer(not_checkable="only one pipeline stage was captured")
+        return Answer(not_checkable=ONE_STAGE)
     if not case.trusted:
         return Answer(not_checkable=NO_REPLAY)
     rows = case.rows
-    even = with_stage_work(case, base, work * 0 + work.mean())
-    means = pd.DataFrame({"work": even.work, "idle": even.idle}).groupby(rows["slot"]).transform("mean")
-    even = replace(even, work=means["work"].to_numpy(), idle=means["idle"].to_numpy())
+    even = evened(case, with_stage_work(case, base, work * 0 + work.mean()))
     # With stages and peers even, what a rank still waits for is the pipeline filling and draining.
     own = pd.Series((even.gap + even.transfer) * rows["spine"]).groupby(rows["rank"]).sum()
     worth_us = float(case.replay.step_times([even])[0] - own.max() / case.step_count)

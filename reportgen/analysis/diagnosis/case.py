@@ -12,6 +12,8 @@ from reportgen.model.cluster import Cluster
 from reportgen.model.run import Finding, grade
 
 NO_REPLAY = "needs a replay of the whole job"
+NO_PEERS = "no two captured ranks run the same pipeline stage"
+ONE_STAGE = "only one pipeline stage was captured"
 SMALLEST_SHARE = 0.015
 """A gain below this share of the step is not worth a finding."""
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from reportgen import units
 from reportgen.analysis.diagnosis import evidence
-from reportgen.analysis.diagnosis.case import Answer, Case
+from reportgen.analysis.diagnosis.case import NO_PEERS, Answer, Case
 from reportgen.analysis.diagnosis.graph import Indices
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.analysis.diagnosis.suspects import Suspect, excess_by_step, find_suspects, like_peers
@@ -60,7 +60,7 @@ Culprit = Sequence[Suspect]
 
 def ask(case: Case, base: Scenario) -> Answer:
     if case.stages.is_unique:
-        return Answer(not_checkable="no two captured ranks run the same pipeline stage")
+        return Answer(not_checkable=NO_PEERS)
     suspects = find_suspects(case, excess_by_step(case, base, like_peers(case, base)))
     if not suspects:
         return Answer()

@@ -40,15 +40,18 @@ def _slow_ranks(cluster: Cluster, steps: pd.DataFrame) -> list[Finding]:
             # One step against one peer could be chance.
             if own["mean"] <= STEADY_DEVIATIONS * deviation or own["size"] * len(peers) < 2:
                 continue
-            title = f"Rank {rank} {verb} longer than its peers."
-            detail = f"The difference is {units.duration(own['mean'])} a step."
-            fields = {
-                "ranks": (rank,),
-                "cause": cause,
-                "remedy": WORDINGS[cause].remedy,
-                "link": f"#breakdown?rank={rank}",
-            }
-            findings.append(_finding(cluster, own["mean"], detail, kind="slow-rank", title=title, **fields))
+            finding = _finding(
+                cluster,
+                own["mean"],
+                f"The difference is {units.duration(own['mean'])} a step.",
+                kind="slow-rank",
+                ranks=(rank,),
+                cause=cause,
+                title=f"Rank {rank} {verb} longer than its peers.",
+                remedy=WORDINGS[cause].remedy,
+                link=f"#breakdown?rank={rank}",
+            )
+            findings.append(finding)
     return findings
 
 

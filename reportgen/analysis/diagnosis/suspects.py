@@ -16,7 +16,7 @@ SMALLEST_EXCESS_SHARE = 0.005
 MOST_CANDIDATES = 512
 STEADY_DEVIATIONS = 3
 PASSING_DEVIATIONS = 15
-ONE_SIDED, WHOLLY_ONE_SIDED = 0.6, 0.9
+ONE_SIDED, WHOLLY_ONE_SIDED, PASSING_ONE_SIDED = 0.6, 0.9, 0.98
 """How much of a rank's differences from its peers must be left when longer and shorter gaps cancel."""
 
 
@@ -85,7 +85,11 @@ def find_suspects(case: Case, excess: pd.DataFrame) -> list[Suspect]:
         suspect
         for suspect, one_sided in found.items()
         if one_sided >= (WHOLLY_ONE_SIDED if suspect.rank in replicas else ONE_SIDED)
-        and not (suspect.rank in replicas and len(suspect.steps) < case.step_count and one_sided < 0.98)
+        and not (
+            suspect.rank in replicas
+            and len(suspect.steps) < case.step_count
+            and one_sided < PASSING_ONE_SIDED
+        )
     ]
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reportgen import layout
-from reportgen.analysis.matching.ops import SLACK_NS, Matches, leaders_of
+from reportgen.analysis.matching.ops import SLACK_NS, UNMATCHED, Matches, leaders_of
 from reportgen.analysis.steps import rows_by
 from reportgen.intervals import Times
 from reportgen.model.capture import P2P_KINDS
@@ -33,7 +33,9 @@ def match_pairs(ops: pd.DataFrame, matches: Matches, cluster: Cluster, offsets: 
         for a, b in pairwise([*chain, chain[0]] if len(chain) > 2 else chain):
             if a not in rows_by_rank or b not in rows_by_rank:
                 continue
-            ours, theirs = (rows[matches.collective[rows] < 0] for rows in (rows_by_rank[a], rows_by_rank[b]))
+            ours, theirs = (
+                rows[matches.collective[rows] == UNMATCHED] for rows in (rows_by_rank[a], rows_by_rank[b])
+            )
             if not (len(ours) and len(theirs)):
                 continue
             ours, theirs = ours[np.argsort(ends[ours])], theirs[np.argsort(ends[theirs])]

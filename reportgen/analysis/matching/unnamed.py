@@ -1,14 +1,15 @@
 """Collectives whose group is not recorded: the group is the largest one whose members' spans overlap."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from reportgen.analysis.coverage import cohorts
-from reportgen.analysis.matching.ops import ROOTED_KINDS, SLACK_NS, Matches, comparable_bytes
+from reportgen.analysis.matching.ops import ROOTED_KINDS, SLACK_NS, UNMATCHED, Matches, comparable_bytes
 from reportgen.analysis.steps import rows_by
 from reportgen.model.cluster import Cluster, ClusterGroup
 
@@ -70,22 +71,33 @@ def match_without_groups(
 def _match_overlapping(
     loose: pd.DataFrame, matches: Matches, groups: list[ClusterGroup], spans: Spans, shifts: "pd.Series[int]"
 ) -> None:
-    """Gives each class of ops to the first groups whose members, of those that `shifts` lists, overlap."""
-    present = set(shifts.index)
+    """Gives each class of ops to the largest groups whose members, of those that `shifts` lists, overlap."""
     for keys in CLASS_KEYS:
         for kind, rows_by_rank in _classes(loose[matches.open[loose.index]], keys):
             needed = ROOTED_SHARE if kind in ROOTED_KINDS else OVERLAPPING_SHARE
-            for group in groups:
-                members = [rank for rank in group.ranks if rank in present]
-                lined = spans.lined_up(rows_by_rank, members)
-                if (
-                    lined is not None
-                    and spans.overlapping_share(lined, np.asarray(shifts.loc[members])) >= needed
-                ):
-                    matches.join(lined, lined[0], by_order=True)
-                    matches.group[lined] = group.id
-                    for rank in members:
-                        del rows_by_rank[rank]
+            for _, equally_large in groupby(groups, key=lambda group: group.size):
+                for group, lined in _fitting(equally_large, rows_by_rank, spans, shifts, needed):
+                    if (matches.collective[lined] == UNMATCHED).all():
+                        matches.join(lined, lined[0], by_order=True)
+                        matches.group[lined] = group.id
+
+
+def _fitting(
+    groups: Iterable[ClusterGroup],
+    rows_by_rank: Mapping[int, Rows],
+    spans: Spans,
+    shifts: "pd.Series[int]",
+    needed_share: float,
+) -> list[tuple[ClusterGroup, Rows]]:
+    """Long waits overlap across groups too, so the group whose members leave closest together comes first."""
+    fits = []
+    for group in groups:
+        members = [rank for rank in group.ranks if rank in shifts.index]
+        if (lined := spans.lined_up(rows_by_rank, members)) is not None:
+            own = np.asarray(shifts.loc[members])
+            if spans.overlapping_share(lined, own) >= needed_share:
+                fits.append((np.ptp(spans.ends[lined] - own[:, None], axis=0).mean(), group, lined))
+    return [(group, lined) for _, group, lined in sorted(fits, key=lambda fit: fit[0])]
 
 
 def _classes(ops: pd.DataFrame, keys: list[str]) -> Iterator[tuple[str, dict[int, Rows]]]:
