@@ -122,6 +122,10 @@ class ChromeTrace(Generic[Event]):
                 except INVALID:
                     self._lose(data, start, end)
                 used = position = _after_filler(data, end)
+            elif phase := PHASE.search(data, position):
+                position = max(position, phase.start() - NEARBY_BYTES)
+            else:
+                break
         return events, used
 
     def _close(self, data: bytes, used: int) -> None:

@@ -1,6 +1,7 @@
 """Numbers and names out of JSON and databases, where any value may be of any type."""
 
 import re
+import unicodedata
 from decimal import Decimal
 
 UNKNOWN = -1
@@ -31,6 +32,11 @@ def known(number: int | None) -> int | None:
 def text(value: object) -> str | None:
     """A name, whether it is written as text or as a number; None for an empty one and anything else."""
     return str(value).strip() or None if isinstance(value, str | int | float) else None
+
+
+def keyword(value: object) -> str | None:
+    """A word of a fixed set, such as a transport or a data type, in plain capitals."""
+    return unicodedata.normalize("NFKC", text(value) or "").rstrip(".").upper() or None
 
 
 def span_ns(start_us: Decimal | None, duration_us: float = 0.0) -> tuple[int, int]:

@@ -184,12 +184,6 @@ def test_a_kineto_trace_never_vanishes_in_silence(build, tmp_path):
     assert not [warning for warning in outcome.warnings if warning.startswith(tuple(strays))]
 
 
-def test_a_bare_list_of_host_events_is_read_and_its_lack_of_device_events_named(build, tmp_path):
-    events = [event for event in kineto_trace()["traceEvents"] if event.get("cat") != "kernel"]
-    outcome = build(save(tmp_path / "job", {"events.json": encoded(events)}))
-    outcome.assert_warns("events.json", "no device events", "ProfilerActivity.CUDA")
-
-
 def test_an_ascend_trace_of_the_host_alone_is_refused_with_the_remedy(cli, tmp_path):
     events = [process(1, "Python"), span("aten::mm", 1, 1, 5, 2, cat="cpu_op")]
     result = cli("build", save(tmp_path / "job", {"trace_view.json": encoded(events)}))

@@ -99,6 +99,7 @@ def test_a_trace_whose_start_is_overwritten_keeps_its_later_events(stream):
     ("limit", "filler", "cause"),
     [
         ("LONGEST_VALUE_BYTES", b"\0", "no valid event"),
+        ("LONGEST_VALUE_BYTES", b'{"a":', "no valid event"),
         ("MOST_EVENTS", b'{"name":"a","ts":1},', "past the limit"),
     ],
 )

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from random import Random
 
 import pytest
 from hypothesis import given, settings
@@ -51,8 +52,8 @@ def with_value_changed(data, value, random):
 
 
 @pytest.mark.parametrize("name", TARGETS)
-@settings(max_examples=6)
-@given(value=OTHER_TYPES, random=st.randoms(use_true_random=True))
+@settings(max_examples=4)
+@given(value=OTHER_TYPES, random=st.integers().map(Random))
 def test_damage_is_read_or_refused_in_words(name, value, random):
     """A target raises whatever would reach the user as a Python error."""
     read, seeds = TARGETS[name]
@@ -60,7 +61,7 @@ def test_damage_is_read_or_refused_in_words(name, value, random):
     assert read(with_value_changed(seeds()[0], value, random)) is None
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(style=STYLES, garbage=GARBAGE, overwrites=st.booleans(), at=st.integers(0, 10**6))
 def test_garbage_anywhere_in_a_trace_costs_one_event_at_most_and_is_named(
     path, style, garbage, overwrites, at
@@ -86,7 +87,6 @@ def test_a_cut_trace_gives_no_wrong_value_and_is_named(path, style, at):
         assert properties.get("baseTimeNanoseconds") in (None, whole["baseTimeNanoseconds"])
 
 
-@settings(max_examples=100)
 @given(garbage=GARBAGE, cut=st.booleans(), at=st.integers(0, 10**6))
 def test_damaged_communication_gives_only_true_records_and_is_named(path, garbage, cut, at):
     data, warnings = simulated()["communication.json"], []

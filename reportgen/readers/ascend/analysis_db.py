@@ -16,13 +16,12 @@ from reportgen.readers.ascend.comm_json import (
     report_invalid,
     summable,
     timed_op,
-    transport_of,
 )
 from reportgen.readers.ascend.names import comm_kind, step_number
 from reportgen.readers.ascend.ops import Link, Op
 from reportgen.readers.database import Database, open_database
 from reportgen.readers.journal import Warn
-from reportgen.readers.values import known, text, whole
+from reportgen.readers.values import keyword, known, text, whole
 
 STEP_TIMES = {
     "computing_us": "computing",
@@ -124,7 +123,7 @@ def matrix_links(database: Database, table: str, warn: Warn, positional: bool) -
             comm_kind(label),
             *ends,
             positional,
-            transport_of(transport),
+            keyword(transport),
             *moved,
         )
         rows.append(MatrixRow(label, text(op_name), link))

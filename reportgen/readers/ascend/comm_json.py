@@ -13,7 +13,7 @@ from reportgen.readers.ascend.names import NO_ID, comm_kind, step_number
 from reportgen.readers.ascend.ops import Link, Op, correct_kinds
 from reportgen.readers.journal import Warn, refuse
 from reportgen.readers.json_file import read_members
-from reportgen.readers.values import LATEST_NS, UNKNOWN, text, whole
+from reportgen.readers.values import LATEST_NS, UNKNOWN, keyword, whole
 from reportgen.units import counted
 
 TOTAL = "total"
@@ -83,10 +83,6 @@ def natural(value: object) -> int:
     if not UNKNOWN < (number := whole(value)) < NO_ID:
         raise ValueError(f"{value} is not a rank or a count")
     return number
-
-
-def transport_of(name: object) -> str | None:
-    return (text(name) or "").upper() or None
 
 
 def timed_op(name: str, group: str | None, step: int | None, times: Times) -> Op:
@@ -177,7 +173,7 @@ def read_links(path: Path, warn: Warn, positional: bool = True) -> list[Link]:
             for ends, cell in _CELLS.decode(entry.value).items():
                 src, dst = map(natural, ends.split("-"))
                 moved = millionths(cell.size_mb), millionths(cell.transit_ms)
-                link = Link(step, group, kind, src, dst, positional, transport_of(cell.transport), *moved)
+                link = Link(step, group, kind, src, dst, positional, keyword(cell.transport), *moved)
                 rows.append(MatrixRow(entry.name, cell.op_name, link))
         except INVALID:
             invalid.append(entry.name)

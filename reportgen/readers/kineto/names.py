@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from reportgen.readers.json_salvage import INVALID
-from reportgen.readers.values import UNKNOWN, text, whole
+from reportgen.readers.values import UNKNOWN, keyword, text, whole
 
 COMMUNICATION_KERNEL = re.compile(
     r"^(void )?(nccl|rccl|msccl)\w*Kernel|^(void )?nccl(Dev|Sym)"
@@ -60,7 +60,8 @@ def kind_of(name: str) -> str | None:
 
 @lru_cache(maxsize=256)
 def element_bytes(dtype: str) -> int | None:
-    return next((size for pattern, size in ELEMENT_BYTES.items() if re.search(pattern, dtype.lower())), None)
+    name = (keyword(dtype) or "").lower()
+    return next((size for pattern, size in ELEMENT_BYTES.items() if re.search(pattern, name)), None)
 
 
 def core_of(kernel: str) -> str:
