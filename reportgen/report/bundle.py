@@ -51,7 +51,8 @@ def _joined_modules(name: str, joined: set[str]) -> str:
 def _payload(page: Page) -> str:
     payload = {
         "data": {
-            name: {column: _values(table[column]) for column in table} for name, table in page.data.items()
+            name: {column: _values(values) for column, values in table.items()}
+            for name, table in page.data.items()
         },
         "charts": {name: chart.to_dict(validate=False) for name, chart in page.charts.items()},
         "extra": page.extra,
@@ -65,6 +66,8 @@ def _values(column: "pd.Series[Any]") -> list[Any] | dict[str, list[Any]]:
         return {"labels": used.categories.tolist(), "codes": used.codes.tolist()}
     if pd.api.types.is_float_dtype(column):
         # Nanoseconds are the finest that any profiler records; JSON writes NaN as null.
-        return column.astype(float).round(3 if str(column.name).endswith("_us") else 5).tolist()
-    values: list[Any] = column.astype(object).where(column.notna(), None).tolist()
+        digits = 3 if str(column.name).endswith("_us") else 5
+        values: list[Any] = column.to_numpy(float, na_value=float("nan")).round(digits).tolist()
+    else:
+        values = (column.astype(object).where(column.notna(), None) if column.hasnans else column).tolist()
     return values

@@ -67,9 +67,9 @@ def heat(field: str, title: str, **scale: Any) -> alt.Color:
     )
 
 
-def dimmed_unless_picked() -> Any:
+def dimmed_unless_picked() -> alt.OpacityValue:
     """The script sets `dimmed` on the other rows when one is picked."""
-    return alt.value(alt.ExprRef("datum.dimmed ? 0.6 : 1"))
+    return alt.OpacityValue(alt.ExprRef("datum.dimmed ? 0.6 : 1"))
 
 
 def stacked_parts(base: alt.Chart, columns: Mapping[str, Swatch]) -> alt.Chart:

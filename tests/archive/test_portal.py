@@ -20,6 +20,13 @@ def die(event, arguments):
 sys.addaudithook(die)
 publish([Path(sys.argv[1])], Path(sys.argv[2]))
 """
+LISTING_OPENS = """
+import sys
+from pathlib import Path
+from reportgen.archive.portal import publish
+sys.addaudithook(lambda event, arguments: event == "open" and print(arguments[0]))
+publish([Path(sys.argv[1])], Path(sys.argv[2]))
+"""
 
 
 @pytest.fixture
@@ -133,7 +140,9 @@ def test_a_killed_publisher_leaves_a_usable_portal(tmp_path, portal, moment):
     assert not (portal / ".reportgen-scratch").exists()
 
 
-def test_adding_a_run_opens_no_other_report():
-    benchmark = [sys.executable, "-m", "benchmarks.portal", "--sizes", "2", "3", "--repeats", "1"]
-    printed = subprocess.run(benchmark, cwd=Path(__file__).parents[2], capture_output=True, text=True).stdout
-    assert printed.count(" 0 of other runs' reports") == 2
+def test_adding_a_run_opens_no_other_report(tmp_path, portal):
+    (old,) = publish([save_run(tmp_path / "a")], portal).added
+    command = [sys.executable, "-c", LISTING_OPENS, save_run(tmp_path / "b", day=2), portal]
+    opened = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert any(name.endswith(f"{old}/entry.json") for name in opened)
+    assert [name for name in opened if f"{old}/report/" in name and Path(name).is_file()] == []

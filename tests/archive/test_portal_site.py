@@ -1,14 +1,14 @@
 """The built site, served from a sub-path on loopback."""
 
 import shutil
-import subprocess
-import sys
 import unicodedata
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 import pytest
+from mkdocs.commands.build import build
+from mkdocs.config import load_config
 from playwright.sync_api import expect
 
 from reportgen.archive.portal import publish
@@ -72,7 +72,7 @@ def follow_the_regression(page):
 
 
 def mkdocs_build(folder):
-    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--strict"], cwd=folder, check=True)
+    build(load_config(str(folder / "mkdocs.yml"), strict=True))
 
 
 def test_search_finds_a_run_by_its_tag(page):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 AXE = Path(__file__).parents[2] / ".venv/node_modules/axe-core/axe.min.js"
-RUN = """async () => (await axe.run({resultTypes: ["violations"]})).violations
+RUN = """async () => (await axe.run({reporter: "no-passes", selectors: false, preload: false})).violations
   .filter(({impact}) => ["serious", "critical"].includes(impact))
   .map(({id, nodes}) => `${id}: ${nodes[0].html}`)"""
 

@@ -7,22 +7,22 @@ import pytest
 from filelock import FileLock
 
 import reportgen
-from reportgen import pipeline, report
+from reportgen import pipeline
 from tests.report.reader import reading
 
 
 @pytest.fixture
 def read(browser, tmp_path):
-    """Opens a lone copy of the report in a folder, or the report of a Run."""
+    """Opens a lone copy of the report in a folder, or a report given as HTML."""
     files = (tmp_path / f"copy {number}.html" for number in count())
     with ExitStack() as readers:
 
         def open_report(source, **options):
             file = next(files)
-            if isinstance(source, os.PathLike):
-                shutil.copy(source / "index.html", file)
+            if isinstance(source, str):
+                file.write_text(source, encoding="utf-8")
             else:
-                file.write_text(report.render(source), encoding="utf-8")
+                shutil.copy(source / "index.html", file)
             return readers.enter_context(reading(browser, file, **options))
 
         yield open_report

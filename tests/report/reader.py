@@ -2,6 +2,10 @@
 
 from contextlib import contextmanager
 
+from altair.utils.schemapi import debug_mode
+
+from reportgen.report.bundle import bundle
+
 NARROW_AND_DARK = {"viewport": {"width": 390, "height": 800}, "color_scheme": "dark"}
 DRAWN = "() => document.documentElement.dataset.ready"
 FLAWS = """(page, id) => [
@@ -12,6 +16,12 @@ FLAWS = """(page, id) => [
   ...page.innerText.split(/\\s/).filter(word => ["undefined", "NaN", "null", "nan"].includes(word)),
   ...(document.documentElement.scrollWidth > innerWidth ? ["the page scrolls sideways"] : []),
 ]"""
+
+
+def report_of(run, *modules):
+    """A report with the pages of these modules alone, which is far quicker to make than a whole one."""
+    with debug_mode(False):
+        return bundle(run, [module.page(run) for module in modules])
 
 
 @contextmanager

@@ -5,9 +5,10 @@ import pytest
 from reportgen import report
 from reportgen.analysis.compare import compare
 from reportgen.model.settings import Thresholds
+from reportgen.report import pages
 from tests.captures import analysed, capture, span
 from tests.report.axe import violations
-from tests.report.reader import NARROW_AND_DARK
+from tests.report.reader import NARROW_AND_DARK, report_of
 
 MODES = pytest.mark.parametrize("options", [{}, NARROW_AND_DARK], ids=["wide-light", "narrow-dark"])
 
@@ -26,7 +27,9 @@ def test_a_comparison_and_its_warnings_are_accessible(read, options):
         times = enumerate([100, slowest_us])
         return analysed(*(capture(rank, [span(0, time)], origin={"world_size": 3}) for rank, time in times))
 
-    reader = read(compare(run(100), run(150), Thresholds()), **options)
+    reader = read(
+        report_of(compare(run(100), run(150), Thresholds()), pages.verdict, pages.compare), **options
+    )
     for page in ("verdict", "compare"):
         assert reader.open(f"#{page}").get_attribute("id") == page
         assert violations(reader.page) == []

@@ -8,6 +8,7 @@ from reportgen.model.run import Run, RunInfo
 from reportgen.report.pages import communication
 from reportgen.report.pages.communication import groups, matrix
 from tests.captures import analysed, capture, span
+from tests.report.reader import report_of
 
 WORLD = 8192
 SLOW_LINK = "5003\u00a0→\u00a05011"
@@ -51,7 +52,7 @@ def test_a_role_that_is_not_there_is_said_to_be_missing(read, demo):
 @pytest.mark.parametrize(("platform", "reason"), [("ascend", "Level1"), ("gpu", "do not record")])
 def test_what_was_not_recorded_is_named_and_not_shown_as_zero(read, platform, reason):
     run = analysed(capture(ops=[span(0, 10, group=None)], origin={"platform": platform}))
-    text = read(run).open("#communication").inner_text()
+    text = read(report_of(run, communication)).open("#communication").inner_text()
     assert reason in text
     assert "Recorded wait" not in text
     assert "GB/s" not in text

@@ -1,4 +1,6 @@
 import reportgen
+from reportgen import pipeline
+from reportgen.model.settings import Settings
 from reportgen.report.pages import iterations
 from reportgen.simulate.iterations import write_iterations
 from tests.readers.test_step_trace import RUN, SLICE, packed, write
@@ -27,7 +29,8 @@ def test_hosts_keep_their_device_zero_apart_and_ticks_are_not_microseconds(tmp_p
 def test_a_long_run_is_thinned_and_keeps_its_outlier(tmp_path):
     ends = [[1, 4, 100 * n + 900 * (n >= 77_777), 2, n] for n in range(1, 100_001)]
     write(tmp_path / "in", {SLICE: packed([[1, 0, 0, 2, 1], *ends])})
-    points = iterations.page(reportgen.build(tmp_path / "in", tmp_path / "out", jobs=1)).data["points"]
+    run = pipeline.analyse([tmp_path / "in"], Settings(jobs=1), lambda outcomes, _: outcomes)
+    points = iterations.page(run).data["points"]
     assert len(points) <= iterations.POINTS_PER_SERIES
     assert list(points["iteration"][points["outlier"]]) == [77_777]
 

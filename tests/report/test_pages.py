@@ -4,8 +4,10 @@ import pytest
 
 from reportgen import pipeline, report
 from reportgen.layout import Layout
+from reportgen.report.pages import overall, verdict
 from reportgen.report.scope import ranks_within
 from tests.captures import analysed, capture, span
+from tests.report.reader import report_of
 
 
 def test_the_demo_is_light(demo):
@@ -28,7 +30,6 @@ def test_every_page_of_a_real_capture_draws(read, built, name):
 @pytest.mark.parametrize(
     ("name", "page"),
     [
-        ("ascend/step-trace", "iterations"),
         ("experts/hotspot", "experts"),
         ("experts/deployment", "experts"),
         ("kineto/dlrm-8rank", "timeline"),
@@ -121,7 +122,8 @@ def test_a_layout_draws_with_no_capture(read, tmp_path):
 
 def test_a_long_name_takes_one_line_until_its_full_text_is_asked_for(read):
     name = f"void kernel<{'at::native::Functor, ' * 30}>"
-    reader = read(analysed(capture(kernels=[span(0, 9, name=name), span(9, 10, name="add")])))
+    run = analysed(capture(kernels=[span(0, 9, name=name), span(9, 10, name="add")]))
+    reader = read(report_of(run, overall))
     long, short = reader.open("#overall").locator("[data-title=Kernels] tbody tr").all()
     assert long.bounding_box()["height"] == pytest.approx(short.bounding_box()["height"], abs=1)
     reader.click("button:text-is('Full text')")
@@ -134,7 +136,7 @@ def test_the_first_screen_names_missing_ranks_and_the_simulated_input(read):
     run = analysed(
         *(capture(r, [span(0, 9)], origin=mark | {"world_size": 4}) for r, mark in enumerate(marks))
     )
-    reader = read(run, java_script_enabled=False)
+    reader = read(report_of(run, verdict), java_script_enabled=False)
     reader.page.goto(reader.url)
     missing, simulated = reader.page.locator("#verdict > .notice").all_inner_texts()
     assert "no capture of ranks 2, 3" in missing

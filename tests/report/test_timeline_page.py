@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reportgen import report
 from reportgen.model.run import Finding
 from reportgen.report.lanes import HELD_LANES
 from reportgen.report.pages import timeline
 from tests.captures import analysed, capture, span
+from tests.report.reader import report_of
 
 PLOT = ".timeline-plot"
 
@@ -56,7 +56,7 @@ def window(reader):
 
 @pytest.fixture
 def reader(read):
-    reader = read(late_arrival())
+    reader = read(report_of(late_arrival(), timeline))
     reader.open("#timeline")
     return reader
 
@@ -69,7 +69,7 @@ def test_lanes_show_computing_wait_transfer_idle_overlap_and_the_unknown(reader)
 
 
 def test_a_merged_span_is_drawn_as_high_as_it_is_busy(read):
-    reader = read(analysed(capture(0, [span(4 * i, 4 * i + 1) for i in range(5000)])))
+    reader = read(report_of(analysed(capture(0, [span(4 * i, 4 * i + 1) for i in range(5000)])), timeline))
     reader.open("#timeline")
     assert [painted(reader, 0, 0.9, down) for down in (0.15, 0.35)] == ["computing", "idle"]
 
@@ -123,21 +123,21 @@ def test_a_pipeline_group_shows_its_passes_and_arrows(read, demo):
 
 def test_the_critical_path_is_outlined_until_hidden(read):
     path = pd.DataFrame({"rank": [1, 0], "step": -1, "start_us": [0.0, 800], "end_us": [800.0, 1000]})
-    reader = read(with_tables(late_arrival(), critical_path=path))
+    reader = read(report_of(with_tables(late_arrival(), critical_path=path), timeline))
     assert reader.open("#timeline").locator(".timeline-path").get_attribute("d").count("Z") == 2
     assert reader.choose("path", "hidden").locator(".timeline-path").count() == 0
 
 
 def test_unmatched_communication_is_neither_wait_nor_transfer(read):
     lone = capture(0, [span(0, 5)], [span(5, 10.5, group=None)], origin={"world_size": 2})
-    reader = read(analysed(lone))
+    reader = read(report_of(analysed(lone), timeline))
     reader.open("#timeline")
     assert painted(reader, 0, 0.75) == "undivided"
 
 
 def test_unaligned_clocks_are_named():
     run = analysed(capture(0, [span(0, 9)]), capture(1, [span(5e6, 5e6 + 9)]))
-    assert "2 sets: rank 0; rank 1" in report.render(run)
+    assert "2 sets: rank 0; rank 1" in report_of(run, timeline)
 
 
 def test_the_last_to_arrive_survives_when_operators_are_left_out(monkeypatch):
@@ -149,7 +149,7 @@ def test_the_last_to_arrive_survives_when_operators_are_left_out(monkeypatch):
     page = timeline.page(run)
     assert page.data["ops"]["length_us"].tolist() == [100, 1]
     assert page.data["rest"]["rank"].unique().tolist() == [0, 1]
-    assert "The 6 shortest communication operators" in report.render(run)
+    assert "The 6 shortest communication operators" in report_of(run, timeline)
 
 
 def test_a_large_job_stays_light_and_opens_with_the_blamed_and_the_critical_ranks():
@@ -168,7 +168,7 @@ def test_a_large_job_stays_light_and_opens_with_the_blamed_and_the_critical_rank
     finding = Finding(kind="slow", severity="high", ranks=(103,), title="Slow", link="#timeline")
     run = msgspec.structs.replace(run, findings=(finding,))
     assert {101, 103} <= set(timeline.page(run).data["lanes"].query("opening")["rank"])
-    html = report.render(run)
+    html = report_of(run, timeline)
     assert f"holds {HELD_LANES} of {HELD_LANES + 9} ranks" in html
     assert payload_size(html) < 4_000_000
 

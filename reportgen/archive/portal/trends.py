@@ -51,13 +51,13 @@ def specs() -> dict[str, dict[str, Any]]:
 
 def _step_time(base: alt.Chart) -> Any:
     marked = ["slower", "faster", "within-noise", "first"]
-    colours = ["var(--slower)", "var(--faster)", "var(--idle)", "var(--idle)"]
+    colours = ["var(--slower)", "var(--faster)", "currentColor", "currentColor"]
     shapes = ["triangle-up", "triangle-down", "circle", "circle"]
     timed = base.encode(y=_time("step_time_us", "Step time").scale(zero=False, padding=16))
     points = timed.mark_point(filled=True, opacity=1, cursor="pointer").encode(
         color=charts.colour_by("verdict", dict(zip(marked, colours, strict=True))),
         shape=alt.Shape("verdict:N", scale=alt.Scale(domain=marked, range=shapes), legend=None),
-        size=alt.value(alt.ExprRef("datum.verdict == 'slower' ? 220 : 100")),
+        size=alt.SizeValue(alt.ExprRef("datum.verdict == 'slower' ? 220 : 100")),
         tooltip=charts.tooltips(run="Run", date="Date", step_time_us="Step time", change="Change"),
     )
     return timed.mark_line(color="var(--idle)") + points

@@ -202,19 +202,19 @@ def _by_iteration(unit: str) -> alt.Chart:
 
 def _times(unit: str) -> alt.LayerChart:
     base = _by_iteration(unit).encode(y=alt.Y(f"time_{unit}:Q", axis=_axis(unit, "Iteration time")))
-    colour = alt.value(alt.ExprRef("datum.dimmed ? 'var(--rule-strong)' : 'var(--kind-1)'"))
+    colour = alt.ColorValue(alt.ExprRef("datum.dimmed ? 'var(--rule-strong)' : 'var(--kind-1)'"))
     lines = base.mark_line(strokeWidth=1.5).encode(detail="series:N", color=colour)
     return alt.LayerChart(
         layer=[
             lines,
             lines.transform_filter("!datum.dimmed"),
             base.mark_circle(cursor="pointer", opacity=1).encode(
-                color=alt.value(
+                color=alt.ColorValue(
                     alt.ExprRef(
                         "datum.outlier ? 'var(--alert)' : datum.dimmed ? 'transparent' : 'var(--kind-1)'"
                     )
                 ),
-                size=alt.value(alt.ExprRef("datum.outlier ? 70 : 16")),
+                size=alt.SizeValue(alt.ExprRef("datum.outlier ? 70 : 16")),
             ),
         ]
     )

@@ -1,6 +1,5 @@
 """The tree of device time, the kernels behind it, and categories across ranks."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import altair as alt
@@ -49,7 +48,7 @@ def page(run: Run) -> Page | Absent:
             "steps": steps,
             "ranks": ranks,
             "mapped": len(mapped),
-            "largest": _largest(tree[(tree["rank"] == ALL) & (tree["step"] == steps.options[0][0])]),
+            **_headline(tree[(tree["rank"] == ALL) & (tree["step"] == steps.options[0][0])]),
             "with_kernels": with_kernels,
             "by_host_op": operators is not None and operators["by_host_op"].any(),
             "kinds_left_out": max(kinds - KERNEL_KINDS, 0),
@@ -59,11 +58,11 @@ def page(run: Run) -> Page | Absent:
     )
 
 
-def _largest(tree: pd.DataFrame) -> dict[Hashable, Any] | None:
-    """The costliest part of computing or, where that is not split, of the whole."""
+def _headline(tree: pd.DataFrame) -> dict[str, Any]:
+    """Each category's share, and the costliest part of computing."""
     parts = tree[(tree["depth"] == 1) & tree["category"].str.startswith("Computing/")]
-    rows = parts if len(parts) else tree[(tree["depth"] == 0) & (tree["category"] != "Total")]
-    return next(iter(rows.dropna(subset="total_share").nlargest(1, "total_us").to_dict("records")), None)
+    shares = tree.set_index("category")["total_share"].dropna()
+    return {"shares": shares, "largest": next(iter(parts.nlargest(1, "total_us")["label"]), None)}
 
 
 def _over_steps(run: Run, table: pd.DataFrame, keys: list[str], steps: Steps) -> pd.DataFrame:
@@ -136,10 +135,10 @@ def _icicle() -> alt.LayerChart:
         align="left", dx=5, fontWeight=500, limit=alt.ExprRef(f"max({room} - 8, 1)")
     ).encode(
         text="label:N",
-        color=alt.value(
+        color=alt.ColorValue(
             alt.ExprRef("datum.branch == 'Computing' ? 'var(--on-computing)' : 'var(--on-light)'")
         ),
-        opacity=alt.value(alt.ExprRef(f"{room} > 34 ? 1 : 0")),
+        opacity=alt.OpacityValue(alt.ExprRef(f"{room} > 34 ? 1 : 0")),
     )
     layered: alt.LayerChart = (blocks + labels).properties(height=alt.Step(34))
     return layered

@@ -55,6 +55,27 @@ function groupButtons(groups, chosen, elements, about) {
   });
 }
 
+function drawScale(node, metric, low, high) {
+  const ends = metric && [low, high].map((value) => formatValue(metric.column, value));
+  const ramp = metric ? [el("b", {}, metric.label), ...rampLegend(HEAT_CLASSES, ...ends)] : [];
+  const keys = Object.entries({ missing: "no data", partial: "some ranks have no data" })
+    .filter(([name]) => node.querySelector(`.cell.${name}`))
+    .map(([name, text]) => el("span", { class: `key ${name}` }, text));
+  node.querySelector(".scale").replaceChildren(...ramp, ...keys);
+}
+
+function pickedLine(heading, groups, view) {
+  if (!heading) {
+    const hint = /^-?\d/.test(view.rank)
+      ? `There is no rank ${view.rank}.`
+      : "Click a cell to see its groups.";
+    return el("p", { class: "note" }, hint);
+  }
+  const hint =
+    groups.length > 0 && el("span", { class: "note" }, " Click a group to see its members side by side.");
+  return el("p", {}, el("b", {}, heading.replace("\n", " · ")), hint);
+}
+
 function communicationLink(group, view) {
   if (!group || !document.getElementById("communication")) return [];
   const href = `#communication?${new URLSearchParams({ role: group.type, rank: view.rank, members: 1 })}`;
@@ -133,36 +154,12 @@ export async function drawLayout(node, payload, view) {
   const onPick = (index) => setKeys({ rank: index === picked ? null : elements[index].rank });
   drawGrid(node.querySelector(".grid"), { about, elements, styleOf, picked, connections, onPick });
 
-  const ramp = known.length
-    ? [
-        el("b", {}, label),
-        ...rampLegend(HEAT_CLASSES, formatValue(view.metric, low), formatValue(view.metric, high)),
-      ]
-    : [];
-  const keys = { missing: "no data", partial: "some ranks have no data" };
-  const used = Object.keys(keys).filter((name) => node.querySelector(`.cell.${name}`));
-  node
-    .querySelector(".scale")
-    .replaceChildren(...ramp, ...used.map((name) => el("span", { class: `key ${name}` }, keys[name])));
-
-  const hint = groups.length ? "Click a group to see its members side by side." : "";
-  const unpicked = /^-?\d/.test(view.rank)
-    ? `There is no rank ${view.rank}.`
-    : "Click a cell to see its groups.";
-  const heading =
-    picked === undefined
-      ? ""
-      : describeCell(elements[picked], values.get(picked), about, metric).replace("\n", " · ");
+  drawScale(node, known.length > 0 && metric, low, high);
+  const heading = picked !== undefined && describeCell(elements[picked], values.get(picked), about, metric);
   node
     .querySelector(".picked")
     .replaceChildren(
-      el(
-        "p",
-        {},
-        el("b", {}, heading),
-        " ",
-        el("span", { class: "note" }, picked === undefined ? unpicked : hint),
-      ),
+      pickedLine(heading, groups, view),
       el("div", { class: "groups" }, groupButtons(groups, chosen, elements, about)),
       ...communicationLink(chosen, view),
     );

@@ -140,7 +140,7 @@ export function drawTable(node, payload, view) {
     "div",
     { class: "table-head" },
     el("h3", {}, title),
-    rows.length > 0 && [wrap, filter, csv],
+    rows.length > 0 && el("div", {}, wrap, filter, csv),
   );
   node.replaceChildren(head, ...notesOnMeans(table, wordsOf(where), view), body);
   redraw();

@@ -114,6 +114,6 @@ def _by_layer() -> alt.Chart:
 def _over(unit: str) -> alt.Chart:
     return _imbalance().encode(
         x=alt.X("end:Q", scale=alt.Scale(nice=False), axis=alt.Axis(title=unit, tickMinStep=1, tickCount=6)),
-        color=alt.value(SERIES["ranks"].colour),
+        color=alt.ColorValue(SERIES["ranks"].colour),
         tooltip=charts.tooltips(end=f"Up to {unit.lower()}", imbalance="Busiest ÷ mean"),
     )
