@@ -97,7 +97,7 @@ tags = {team = "infra"}
 layout = {algorithm = "megatron", tp = 2}
 [thresholds]
 high_share = 0.1
-reference_gbps = {HCCS = 20}
+reference_gb_per_s = {HCCS = 20}
 [experts]
 dense_layers = [0, 1]
 [fusion]

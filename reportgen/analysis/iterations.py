@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from functools import partial
 from urllib.parse import urlencode
 
 import numpy as np
@@ -124,12 +124,13 @@ def _outliers(rows: pd.DataFrame) -> "pd.Series[bool]":
 
 
 def _data_wait(iterations: pd.DataFrame, thresholds: Thresholds) -> tuple[tuple[Finding, ...], Check]:
+    check = partial(Check, kind="data-wait", subject="waiting for data")
     # What precedes a model's first iteration is its loading, and one long pause may be a checkpoint.
     rows = iterations[iterations["series"].duplicated()].dropna(subset="wait_us")
     rows = rows.drop(rows.groupby("series")["wait_us"].idxmax())
     if rows.empty:
         note = "needs three timed iterations of a model with forward-pass markers"
-        return (), Check(kind="data-wait", subject="waiting for data", outcome="not-checkable", note=note)
+        return (), check(outcome="not-checkable", note=note)
     series = rows.groupby("series", sort=False).agg(
         wait_us=("wait_us", "mean"),
         median_us=("wait_us", "median"),
@@ -138,11 +139,9 @@ def _data_wait(iterations: pd.DataFrame, thresholds: Thresholds) -> tuple[tuple[
         count=("time_us", "size"),
     )
     waiting = series[series["wait_us"] >= thresholds.medium_share * series["time_us"]]
-    findings = (
-        (_finding(waiting.sort_values("total_us", ascending=False), thresholds),) if len(waiting) else ()
-    )
-    outcome: Literal["finding", "clean"] = "finding" if findings else "clean"
-    return findings, Check(kind="data-wait", subject="waiting for data", outcome=outcome)
+    if waiting.empty:
+        return (), check(outcome="clean")
+    return (_finding(waiting.sort_values("total_us", ascending=False), thresholds),), check(outcome="finding")
 
 
 def _finding(waiting: pd.DataFrame, thresholds: Thresholds) -> Finding:

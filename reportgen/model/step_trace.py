@@ -10,6 +10,7 @@ from reportgen.model.schema import Schema
 from reportgen.model.source import JobData
 
 NO_MODEL = 0xFFFF_FFFF
+LATEST_DATE_US = 10**17
 
 ITERATIONS = Schema(
     model="int64", kind="str", iteration="int64", start="int64", end="int64", fp="Int64", bp="Int64"
@@ -28,9 +29,11 @@ class Clock:
     zero_us: Fraction | None = None  # since 1970, at tick 0
 
     def wall_us(self, ticks: int) -> Fraction | None:
+        """None where the clock has no date, or gives an impossible one."""
         if self.ticks_per_us is None or self.zero_us is None:
             return None
-        return self.zero_us + ticks / self.ticks_per_us
+        wall_us = self.zero_us + ticks / self.ticks_per_us
+        return wall_us if 0 <= wall_us < LATEST_DATE_US else None
 
 
 @dataclass(frozen=True, kw_only=True)

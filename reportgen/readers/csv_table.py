@@ -105,16 +105,13 @@ class _Sheet:
     def typed(self) -> dict[str, pa.Array]:
         if not self.kept.any():
             self._warn("has no rows below its header")
-        self._drop_repeated_headers()
         numeric = {name: column for name, column in self._columns.items() if column.kind != "text"}
-        digits = plain_numbers(
-            [
-                Numbers(each.headings[0], self._cells[name], each.kind == "instant")
-                for name, each in numeric.items()
-            ],
-            self._header.separator,
-            self._warn,
-        )
+        self._drop_repeated_headers(numeric)
+        written = [
+            Numbers(column.headings[0], self._cells[name], are_stamps=column.kind == "instant")
+            for name, column in numeric.items()
+        ]
+        digits = plain_numbers(written, self._header.separator, self._warn)
         table = dict(self._cells)
         for (name, column), own in zip(numeric.items(), digits, strict=True):
             table[name] = _convert(own, column)
@@ -126,19 +123,12 @@ class _Sheet:
                 self._lose(table[name].is_null(), f"with no {column.headings[0]}")
         return table
 
-    def _drop_repeated_headers(self) -> None:
-        name, column = next(
-            (name, each) for name, each in self._columns.items() if each.required and each.kind != "text"
-        )
-        again = np.asarray(
-            pc.equal(
-                self._cells[name], self._header.cells[_positions(self._header, column)[0]].strip()
-            ).fill_null(False)
-        )
+    def _drop_repeated_headers(self, numeric: Mapping[str, Column]) -> None:
+        name = next(name for name, column in numeric.items() if column.required)
+        heading = self._header.cells[_positions(self._header, numeric[name])[0]].strip()
+        again = np.asarray(pc.equal(self._cells[name], heading).fill_null(False))
         if again.any():
-            self._warn(
-                f"has its header again ({self._at(again)}): if files were joined, rows may count twice"
-            )
+            self._warn(f"has its header again ({self._at(again)}): joined files may count rows twice")
             self.kept &= ~again
 
     def _check_numbers(self, name: str, values: pa.Array) -> None:

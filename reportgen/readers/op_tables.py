@@ -148,7 +148,7 @@ class OpTableSource:
         usable = (numbers.abs() < LARGEST).all(axis=1) & (numbers[["rank", "duration"]] >= 0).all(axis=1)
         filled = usable & table["optype"].notna() & (numbers[IDS] % 1 == 0).all(axis=1)
         known = table["optype"].isin([*WORK, *HOST, *COMMUNICATION["optype"]])
-        causes = {"that are incomplete": ~filled, "of an unknown optype": filled & ~known}
+        causes = {"with a missing or impossible value": ~filled, "of an unknown optype": filled & ~known}
         losses = tuple(
             Notice(
                 self.label,

@@ -3,12 +3,9 @@
 import csv
 import io
 import re
-import shutil
 
 import pandas as pd
 import pytest
-
-from reportgen.simulate.experts import write_experts
 
 EXACT = ["rank", "step", "computing_us", "communication_us", "free_us"]
 
@@ -60,14 +57,16 @@ def test_csvs_saved_again_give_the_same_result(job, build, clean, ways):
     build(job).assert_same_as(clean)
 
 
-def test_expert_dumps_saved_again_give_the_same_result(tmp_path, build):
-    write_experts(tmp_path / "dumps", 0)
-    folder = shutil.move(tmp_path / "dumps/unbalanced", tmp_path / "dump")
-    before = build(folder)
-    grouped = [lambda rows: saved([[f"{int(cell):,}" for cell in row] for row in rows])]
-    for rank, way in enumerate([*WAYS.values(), *grouped]):
-        save_again(folder / f"decode_{rank}.csv", way)
-    build(folder).assert_same_as(before)
+def test_expert_dumps_saved_again_give_their_counts(tmp_path, build):
+    ways = [*WAYS.values(), lambda rows: saved([[f"{cell:,}" for cell in map(int, row)] for row in rows])]
+    (folder := tmp_path / "dump").mkdir()
+    (folder / "model_gen_config.json").write_text('{"num_moe_layers": 2}')
+    for rank, way in enumerate(ways):
+        (folder / f"decode_{rank}.csv").write_bytes(way([["33430", "661"], ["1269637", "4567"]]))
+    outcome = build(folder)
+    assert not outcome.warnings
+    tokens = outcome.tables["experts"].sort_values(["rank", "layer", "slot"])["tokens"]
+    assert tokens.tolist() == [33430, 661, 1269637, 4567] * len(ways)
 
 
 def test_an_empty_or_cut_off_csv_costs_only_itself(job, build, clean):

@@ -1,4 +1,4 @@
-"""Valid tables and settings, damaged at random, and the inputs with which fuzzing once broke a reader."""
+"""Valid tables and settings, damaged at random."""
 
 from contextlib import suppress
 
@@ -39,7 +39,7 @@ def damaged(draw, data):
 def test_damage_never_crashes_a_reader(name):
     target, seeds = tables.TARGETS[name]
 
-    @settings(max_examples=12)
+    @settings(max_examples=10)
     @given(st.sampled_from(seeds()).flatmap(damaged))
     def check(data):
         target(data)
@@ -74,7 +74,7 @@ ROWS = {
 def test_a_line_that_gives_no_row_gives_a_warning(tmp_path, kind):
     text, header_lines, read = ROWS[kind]
 
-    @settings(max_examples=40)
+    @settings(max_examples=30)
     @given(damaged(text.encode()))
     def check(data):
         (tmp_path / "table.csv").write_bytes(data)

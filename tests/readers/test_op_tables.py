@@ -36,6 +36,11 @@ def test_an_unknown_operation_costs_its_row(build):
     assert warning.message == "lost 1 row of an unknown optype, such as checkpoint"
 
 
+def test_an_impossible_time_costs_its_row(build):
+    (warning,) = build([*ROWS, (0, 0, "optimizer", float("inf"), 1.0)]).warnings
+    assert warning.message == "lost 1 row with a missing or impossible value, such as optimizer"
+
+
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [

@@ -114,6 +114,24 @@ def test_a_cut_off_slice_warns_with_its_offset_and_keeps_the_rest(tmp_path):
     assert trace.dropped == {"iterations unfinished when the capture ends": 1}
 
 
+@pytest.mark.parametrize("begin", ["9999999999999999999", "1e999999999", "NaN"])
+def test_an_impossible_start_costs_only_the_date(tmp_path, begin):
+    start = json.dumps({"collectionTimeBegin": begin, "clockMonotonicRaw": "0"})
+    (trace,) = read(write(tmp_path, {SLICE: packed(RUN), "start_info.0": start}))
+    assert (len(trace.iterations), trace.clock.wall_us(100)) == (1, None)
+    assert "has no date" in trace.warnings[-1].message
+
+
+def test_an_export_cut_between_its_spans_loses_that_row(tmp_path):
+    text = (
+        "Iteration ID,Iteration End,Iteration Time(us),Model ID,Reduce Start(us),Reduce Duration(us)\n"
+        "1,900,100,7,810,18446744073709551.6\n2,1000,100,7\n3,1100,100,7,1010\n4,1200,100,7"
+    )
+    (trace,) = read(write(tmp_path, {"summary/step_trace_0.csv": text}))
+    assert [row["all_reduce"] for row in described(trace)] == [[[810_000, None]], []]
+    assert "lines 4, 5" in trace.warnings[-1].message
+
+
 def test_an_eager_capture_gives_nothing(tmp_path):
     assert read(write(tmp_path, {SLICE: packed([[1, 11, 5, 2, 9]]) + bytes(40)})) == []
 

@@ -21,8 +21,11 @@ TYPES = {
     "kernels": "Int64",
     "ranks": "Int64",
     "total_us": "float64",
+    "dtype": "str",
+    "preferred": "str",
+    "path": "str",
 }
-TYPES |= dict.fromkeys(("dtype", "preferred", "path"), "str")
+"""Of the columns of `splits` that may be null."""
 
 Row = dict[str, Any]
 

@@ -19,6 +19,8 @@ STRAY = "records outside any run of their model"
 
 def assemble(records: Records, *, marks_pair_up: bool) -> Rows:
     rows = Rows()
+    possible = records["ticks"] >= 0  # an unsigned counter reaches its top bit only by damage
+    records, rows.dropped["records with an impossible time"] = records[possible], int((~possible).sum())
     for positions in in_order(records, rows.dropped):
         _run_model(records[positions], rows)
     records = records[_distinct(records)]

@@ -80,7 +80,7 @@ def _read_device(label: str, device: Device, exported: list[Iteration], journal:
     rows, form = _from_markers(device, info, journal)
     if rows:
         clock = tick_clock(device.descriptions, info, journal)
-        _warn_of_clock(clock, (*device.slices, *device.databases)[0], journal)
+        _warn_of_clock(clock, rows.iterations[0].start, (*device.slices, *device.databases)[0], journal)
     else:
         unfinished = {markers.UNFINISHED, markers.STRAY} & set(+rows.dropped)
         rows, form = _from_exports(device, exported, journal)
@@ -127,9 +127,9 @@ def _from_exports(device: Device, exported: list[Iteration], journal: Journal) -
     return exports.merged(row for timeline in timelines for row in timeline), "timeline"
 
 
-def _warn_of_clock(clock: Clock, path: Path, journal: Journal) -> None:
+def _warn_of_clock(clock: Clock, start: int, path: Path, journal: Journal) -> None:
     if clock.ticks_per_us is None:
         journal.warn(path, "has no info.json with an hwts_frequency beside it, so its times stay in ticks")
-    elif clock.zero_us is None:
-        needs = "start_info, dev_start.log and host_start.log"
+    elif clock.wall_us(start) is None:
+        needs = "a sound start_info, dev_start.log and host_start.log"
         journal.warn(path, f"has no date without {needs}; times count from its first iteration")
