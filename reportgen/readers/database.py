@@ -82,9 +82,9 @@ def open_database(path: Path, warn: Warn = refuse) -> Iterator[Database]:
             raise ReportgenError(f"it {cut}" if cut else "its list of tables is damaged") from error
         if cut:
             warn(cut)
-        if log := _unmerged_log(path):
+        for log in filter(_is_unmerged, logs_of(path)):
             warn(
-                f"may be incomplete, as the changes in {log} are not merged into it; close the program "
+                f"may be incomplete, as the changes in {log.name} are not merged into it; close the program "
                 "that has it open, or run: sqlite3 FILE 'PRAGMA wal_checkpoint'"
             )
         yield (database := Database(connection))
@@ -107,10 +107,13 @@ def _stated_size(path: Path) -> int:
     return pages * (1 << 16 if page_bytes == 1 else page_bytes)
 
 
-def _unmerged_log(path: Path) -> str | None:
+def logs_of(path: Path) -> list[Path]:
+    """The files in which SQLite keeps changes that it has not finished."""
+    return [log for kind in ("wal", "journal") if (log := path.with_name(f"{path.name}-{kind}")).is_file()]
+
+
+def _is_unmerged(log: Path) -> bool:
     """A log that is done with is empty, or starts with zeros."""
-    for name in (f"{path.name}-wal", f"{path.name}-journal"):
-        with suppress(OSError), path.with_name(name).open("rb") as log:
-            if any(log.read(8)):
-                return name
-    return None
+    with suppress(FileNotFoundError, PermissionError), log.open("rb") as file:
+        return any(file.read(8))
+    return log.exists()

@@ -68,7 +68,7 @@ def step_table(database: Database, table: str, **labels: str) -> pa.Table:
     return pa.table(columns)
 
 
-def ranked_ops(database: Database, prefix: str, warn: Warn) -> list[tuple[Any, Op]]:
+def ranked_ops(database: Database, prefix: str, warn: Warn) -> list[tuple[int | None, Op]]:
     """Each op with its rank, which only a cluster's tables record."""
     traffic = defaultdict(list)
     for row in database.rows(
@@ -85,7 +85,7 @@ def ranked_ops(database: Database, prefix: str, warn: Warn) -> list[tuple[Any, O
             recorded = Times(float(start_us), float(elapse_ms), *map(_number, times))
             op = timed_op(name, text(group), None if step is None else step_number(step), recorded)
             _add_traffic(op, traffic[row[: len(OP_KEY)]])
-            ops.append((rank, op))
+            ops.append((known(whole(rank)), op))
         except INVALID:
             invalid.append(name)
     report_invalid(invalid, warn)

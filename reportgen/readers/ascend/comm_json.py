@@ -124,7 +124,7 @@ def _descend(level: dict[str, Any], step: int | None, members: str | None) -> It
     """A value is undecoded if it is whole, and otherwise what was salvaged of it."""
     for key, value in level.items():
         is_step, is_group = key.startswith("step"), key.startswith("(")
-        if (is_step or is_group or key in ("p2p", "collective")) and (below := _level(value)) is not None:
+        if (is_step or is_group or key in ("p2p", "collective")) and (below := level_of(value)) is not None:
             yield from _descend(below, step_number(key) if is_step else step, key if is_group else members)
         elif not is_total(key):
             name, _, group = key.partition("@")
@@ -132,7 +132,8 @@ def _descend(level: dict[str, Any], step: int | None, members: str | None) -> It
             yield Entry(name, group or None, step, members, value if is_whole else DAMAGED)
 
 
-def _level(value: object) -> dict[str, Any] | None:
+def level_of(value: object) -> dict[str, Any] | None:
+    """The members of an object, or None for anything else."""
     if not isinstance(value, Raw):
         return value if isinstance(value, dict) else None
     try:

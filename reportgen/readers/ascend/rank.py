@@ -22,6 +22,7 @@ from reportgen.readers.ascend.overlap import summarise_overlap
 from reportgen.readers.ascend.timeline import Timeline
 from reportgen.readers.ascend.trace import read_trace, with_launches
 from reportgen.readers.columns import integers, stack, to_frame, with_columns
+from reportgen.readers.database import logs_of
 from reportgen.readers.journal import Journal, Reader
 
 T = TypeVar("T")
@@ -36,7 +37,8 @@ class RankSource:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        return self.by_role.paths
+        databases = (*self.by_role.database, *self.by_role.analysis)
+        return (*self.by_role.paths, *(log for path in databases for log in logs_of(path)))
 
     def read(self) -> Iterator[Capture]:
         files, journal = self.by_role, Journal(self.folder, self.prefix)
