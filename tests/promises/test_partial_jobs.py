@@ -33,19 +33,17 @@ def test_a_missing_rank_is_named_and_the_others_keep_their_figures(job, build, c
     pd.testing.assert_frame_equal(outcome.tables["breakdown"], others)
 
 
-@pytest.mark.parametrize(
-    "kept", [{0: "1"}, {0: "1", 1: "1", 2: "2", 3: "2"}], ids=["overlapping", "disjoint"]
-)
-def test_ranks_with_different_steps_are_compared_only_where_they_meet(job, build, clean, kept):
+def test_ranks_with_different_steps_are_compared_only_where_they_meet(job, build, clean):
+    kept = {0: 1, 2: 2}  # these two share no step, and each shares one with the others
     for rank, step in kept.items():
         kernels = keep_only(folder_of(job, rank), "kernel_details.csv")
         header, *rows = kernels.read_text().splitlines(keepends=True)
         kernels.write_text("".join([header, *(row for row in rows if row.startswith(f"{step},"))]))
     outcome = build(job)
-    odd = max(kept)
-    outcome.assert_warns(folder_of(job, odd).name, "different steps", f"rank {odd} has step {kept[odd]}")
+    for rank, step in kept.items():
+        outcome.assert_warns(folder_of(job, rank).name, "different steps", f"rank {rank} has step {step}")
     assert not blamed(outcome)
-    assert outcome.summary["verdict"]["title"] != "The job is balanced." or len(kept) == 1
+    assert "Capture rank 2" in outcome.summary["verdict"]["detail"]
     step_us = clean.summary["run"]["step_time_us"]
     assert outcome.summary["run"]["step_time_us"] == pytest.approx(step_us, rel=0.02)
 
