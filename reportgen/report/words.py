@@ -75,7 +75,7 @@ COMMUNICATION_PARTS = {
     "unmatched_us": Swatch(
         "Not divided",
         "var(--undivided)",
-        "Wait and transfer together, as when no partner was captured or an all-to-all's parts are unequal.",
+        "Wait and transfer together: no captured partner, or an uneven all-to-all.",
     ),
 }
 

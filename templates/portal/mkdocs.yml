@@ -13,6 +13,7 @@ theme:
       scheme: slate
       primary: black
       toggle: { icon: material/weather-sunny, name: Switch to light }
+extra_javascript: [assets/search-label.js]
 # MkDocs renders the whole nav on every page, so a nav of all runs would make builds quadratic.
 nav:
   - Runs: index.md

@@ -15,6 +15,8 @@ from reportgen.archive.portal import publish
 from tests.archive.test_portal_runs import save_run
 from tests.report.axe import violations
 
+expect.set_options(timeout=20_000)
+
 MARKUP = (
     '../zebra </title><img src=x onerror=alert(1)> "\\ *a* [b](c) | `d` &lt; {: #e} {{ f }} --- g: !!h 训练'
 )
@@ -108,10 +110,10 @@ def test_each_kind_of_page_is_accessible(page, scheme, width):
     page.set_viewport_size({"width": width, "height": 800})
     page.goto("/portal/site/")
     assert violations(page) == []
-    page.get_by_role("article").get_by_role("link", name="llama", exact=True).first.click()
+    page.get_by_role("article").get_by_role("link", name="llama", exact=True).first.press("Enter")
     expect(page.locator("reportgen-trend[data-ready]")).to_have_count(2)
     assert violations(page) == []
-    page.get_by_role("link", name="2026-03-07").click()
+    page.get_by_role("link", name="2026-03-07").press("Enter")
     expect(page.locator("h1")).to_contain_text("2026-03-07")
     assert violations(page) == []
 

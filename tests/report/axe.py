@@ -5,9 +5,13 @@ from pathlib import Path
 import pytest
 
 AXE = Path(__file__).parents[2] / ".venv/node_modules/axe-core/axe.min.js"
-RUN = """async () => (await axe.run({reporter: "no-passes", selectors: false, preload: false})).violations
-  .filter(({impact}) => ["serious", "critical"].includes(impact))
-  .map(({id, nodes}) => `${id}: ${nodes[0].html}`)"""
+RUN = """async () => {
+  await Promise.allSettled(document.getAnimations().map(transition => transition.finished));
+  const {violations} = await axe.run({reporter: "no-passes", selectors: false, preload: false});
+  return violations
+    .filter(({impact}) => ["serious", "critical"].includes(impact))
+    .map(({id, nodes}) => `${id}: ${nodes[0].html}`);
+}"""
 
 
 def violations(page):

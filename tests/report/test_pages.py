@@ -110,7 +110,7 @@ def test_the_demo_names_a_culprit_that_communication_time_would_miss(read, demo,
     shown = reader.open()
     assert shown.locator(".cell.culprit").get_attribute("data-rank") == "5"
     assert "Rank 5 mended" in shown.locator("[data-chart=fixes]").text_content()
-    assert reader.click(".cell.culprit").locator(".heat-6").get_attribute("data-rank") == "5"
+    assert reader.click(".cell.culprit").locator(".cell.heat-6").get_attribute("data-rank") == "5"
 
 
 def test_a_layout_draws_with_no_capture(read, tmp_path):

@@ -40,15 +40,16 @@ export function settleGroup(node, payload, view) {
     asked && !view.role
       ? `No ${asked} group communicates here.`
       : lacksRank && `This page holds no ${view.role} group of rank ${view.rank}.`;
-  node.replaceChildren(
-    el(
-      "span",
-      {},
-      asked &&
-        el("button", { type: "button", "data-clear": "role" }, view.role ? `Only ${view.role} ✕` : "✕"),
-      lack && el("span", { class: "alert" }, ` ${lack}`),
-    ),
-  );
+  const parts = [
+    asked &&
+      el(
+        "button",
+        { type: "button", "data-clear": "role" },
+        view.role ? `Only ${view.role} ✕` : "Show all roles",
+      ),
+    lack && el("span", { class: "alert" }, ` ${lack}`),
+  ];
+  node.replaceChildren(...parts.filter(Boolean));
 }
 
 /** Settles the collective to line up, and writes its name and its link to the timeline. */

@@ -48,6 +48,7 @@ def packets(run: Run, steps: Steps) -> Section:
     # Empty bins stay on the axis, so that a gap between sizes shows as one.
     bins = [4**power for power in range(max(round(np.log2(sizes["ceiling_bytes"].max()) / 2), 13) + 1)]
     return Section(
+        context={"packet_transports": set(sizes["transport"])},
         data={"packets": totals.sort_values("transit_us", ascending=False), "sizes": sizes},
         charts={
             "counts": _histogram("count", "Packets", bins),

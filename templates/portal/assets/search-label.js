@@ -1,0 +1,2 @@
+// Material leaves its search dialog without a name for screen readers.
+document.querySelector(".md-search")?.setAttribute("aria-label", "Search");
