@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from reportgen import units
 from reportgen.errors import ReportgenError
-from reportgen.readers.journal import Warn, refuse
+from reportgen.readers.journal import Warn
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
@@ -66,7 +66,7 @@ class Database:
 
 
 @contextmanager
-def open_database(path: Path, warn: Warn = refuse) -> Iterator[Database]:
+def open_database(path: Path, warn: Warn) -> Iterator[Database]:
     size, stated_size = path.stat().st_size, _stated_size(path)
     # Without `immutable`, SQLite may leave lock and journal files beside the input.
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as connection:

@@ -31,11 +31,6 @@ DAMAGE = (
 )
 
 
-def refuse(message: str) -> None:
-    """The Warn of a reader that needs all of its file."""
-    raise ReportgenError(f"it {message}")
-
-
 class Journal:
     def __init__(self, folder: Path, prefix: str) -> None:
         """`prefix` is what messages call `folder`."""

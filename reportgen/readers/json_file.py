@@ -64,10 +64,11 @@ def pieces(path: Path, size: int, warn: Warn) -> Iterator[bytes]:
     blocks = _blocks(path, size, warn)
     first = next(blocks, b"")
     # Zeros at the start are what a crash leaves behind, and say nothing of the encoding.
-    encoding = json.detect_encoding(first.lstrip(b"\0"))
+    start = first.lstrip(b"\0")
+    encoding = json.detect_encoding(start)
     if encoding.startswith("utf-8"):
         return chain([first.removeprefix(codecs.BOM_UTF8)], blocks)
-    return (text.encode() for text in codecs.iterdecode(chain([first], blocks), encoding, "replace"))
+    return (text.encode() for text in codecs.iterdecode(chain([start], blocks), encoding, "replace"))
 
 
 def has_json_name(path: Path) -> bool:

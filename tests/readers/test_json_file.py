@@ -3,7 +3,7 @@ from typing import Any
 import pytest
 
 from reportgen.errors import ReportgenError
-from reportgen.readers.json_file import read_json, read_members
+from reportgen.readers.json_file import head, read_json, read_members
 
 DEEP = b'{"a":' * 5000 + b"1" + b"}" * 5000
 
@@ -56,3 +56,7 @@ def test_a_bad_value_costs_only_itself(saved, value):
 
 def test_a_number_that_is_cut_off_is_not_taken_for_a_smaller_one(saved):
     assert read_members(saved(b'{"a": 1, "rank": 12'), Any, lambda _: None) == {"a": 1}
+
+
+def test_a_byte_order_mark_behind_zeros_is_no_crash(saved):
+    assert head(saved(bytes(18) + "[1]".encode("utf-32"))) == b"[1]"

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec import Raw, Struct, json
+from msgspec import Struct
 
 from reportgen.model.capture import STEP_SUMMARY, Capture, Group, LayoutHints, Origin
 from reportgen.readers.ascend import analysis_db, comm_json
@@ -53,7 +53,7 @@ class _GroupInfo(Struct):
 
     @property
     def ranks(self) -> tuple[int, ...]:
-        return tuple(sorted(map(int, re.findall(r"\d+", str(self.rank_set)))))
+        return tuple(sorted(map(int, re.findall(r"(?<![\d.])\d{1,9}\b", str(self.rank_set)))))
 
 
 class _GroupFile(Struct):
@@ -175,7 +175,7 @@ def read_csv_steps(path: Path, warn: Warn) -> list[StepRow]:
 
 def _database_steps(path: Path, warn: Warn) -> list[StepRow]:
     indices = {axis: f"{axis}_index" for axis in AXES}
-    with open_database(path) as database:
+    with open_database(path, warn) as database:
         table = analysis_db.step_table(database, "ClusterStepTraceTime", type="type", rank="index", **indices)
     return _rank_rows(table, warn)
 
@@ -183,12 +183,14 @@ def _database_steps(path: Path, warn: Warn) -> list[StepRow]:
 def _json_ops(path: Path, warn: Warn, members: dict[str, str]) -> list[tuple[int, Op]]:
     """Each op with its rank. Notes in `members` the ranks that each hash is filed under."""
     ops, invalid = [], []
-    for entry in comm_json.entries(path):
+    for entry in comm_json.entries(path, warn):
         if entry.group and entry.members:
             members[entry.group] = entry.members
-        for rank, value in json.decode(entry.value, type=dict[str, Raw]).items():
+        if (by_rank := comm_json.level_of(entry.value)) is None:
+            invalid.append(entry.name)
+        for rank, value in (by_rank or {}).items():
             try:
-                ops.append((int(rank), comm_json.decode_op(entry, value)))
+                ops.append((comm_json.natural(rank), comm_json.decode_op(entry, value)))
             except comm_json.INVALID:
                 invalid.append(entry.name)
     comm_json.report_invalid(invalid, warn)
@@ -196,10 +198,10 @@ def _json_ops(path: Path, warn: Warn, members: dict[str, str]) -> list[tuple[int
 
 
 def _database_ops(path: Path, warn: Warn) -> list[tuple[int, Op]]:
-    with open_database(path) as database:
+    with open_database(path, warn) as database:
         ops = analysis_db.ranked_ops(database, "ClusterCommunication", warn)
     comm_json.report_invalid([op.name for rank, op in ops if rank is None], warn)
-    return [(int(rank), op) for rank, op in ops if rank is not None]
+    return [(rank, op) for rank, op in ops if rank is not None]
 
 
 def _json_links(path: Path, warn: Warn) -> list[Link]:
@@ -207,7 +209,7 @@ def _json_links(path: Path, warn: Warn) -> list[Link]:
 
 
 def _database_links(path: Path, warn: Warn) -> list[Link]:
-    with open_database(path) as database:
+    with open_database(path, warn) as database:
         return analysis_db.matrix_links(database, "ClusterCommunicationMatrix", warn, positional=False)
 
 
@@ -221,6 +223,6 @@ def _json_groups(path: Path, warn: Warn) -> list[_GroupInfo]:
 
 
 def _database_groups(path: Path, warn: Warn) -> list[_GroupInfo]:
-    with open_database(path) as database:
+    with open_database(path, warn) as database:
         rows = database.rows("CommunicationGroupMapping", "rank_set", "type", "group_name", "pg_name")
     return [_GroupInfo(*row) for row in rows]

@@ -11,7 +11,7 @@ from msgspec import Raw, Struct, field
 from reportgen.model.capture import UNMARKED_STEP
 from reportgen.readers.ascend.names import NO_ID, comm_kind, step_number
 from reportgen.readers.ascend.ops import Link, Op, correct_kinds
-from reportgen.readers.journal import Warn, refuse
+from reportgen.readers.journal import Warn
 from reportgen.readers.json_file import read_members
 from reportgen.readers.values import LATEST_NS, UNKNOWN, keyword, whole
 from reportgen.units import counted
@@ -115,7 +115,7 @@ def report_invalid(names: list[str], warn: Warn) -> None:
         warn(f"lost {counted(len(names), 'record')} with missing or invalid values, first {names[0][:80]}")
 
 
-def entries(path: Path, warn: Warn = refuse) -> Iterator[Entry]:
+def entries(path: Path, warn: Warn) -> Iterator[Entry]:
     """The ops of a file, below whichever of the group, step and p2p or collective levels it has."""
     return _descend(read_members(path, Raw, warn), None, None)
 

@@ -13,7 +13,6 @@ from reportgen.readers.ascend.names import comm_kind, group_digits
 from reportgen.readers.columns import from_rows
 
 SAME_START_WITHIN_NS = 1_000_000
-SECOND_NS = 10**9
 # The link matrix names a kind by the first word that fits, so the second of each pair hides under the first.
 MISNAMED_KINDS = {"reduce": "reduce_scatter", "all_to_all": "all_to_all_v", "send": "send_recv"}
 
@@ -88,8 +87,6 @@ def _pair(ops: list[Op], others: list[Op]) -> Iterable[tuple[Op | None, Op]]:
 
 
 def _complete(op: Op, other: Op) -> None:
-    if op.start_ns % SECOND_NS == 0 and abs(op.start_ns - other.start_ns) > SAME_START_WITHIN_NS:
-        op.start_ns, op.end_ns = other.start_ns, other.end_ns  # a spreadsheet rounded this stamp
     op.group = other.group or op.group
     for field in Op.__struct_fields__:
         if getattr(op, field) is None:

@@ -63,13 +63,14 @@ class TraceSource:
             losses = []
 
     def _capture(self, trace: Trace, spans: Spans, merged_rank: int, losses: list[str]) -> Capture:
-        device = work.busiest_device(spans, losses.append)
+        remarks: list[str] = []
+        device = work.busiest_device(spans, remarks.append)
         done = (
             work.host_work(spans, trace.names)
             if device is None
             else work.device_work(spans, trace.names, device)
         )
-        done, steps = work.without_stub(done, work.step_marks(spans, trace.names), losses.append)
+        done, steps = work.without_stub(done, work.step_marks(spans, trace.names), remarks.append)
         origin = self._origin(trace.properties, spans, merged_rank, device)
         # An idle trace with no rank may be a server's front end, which only the other traces can tell.
         if not done.spans.size and merged_rank == UNKNOWN and (origin.rank is not None or losses):
@@ -78,13 +79,14 @@ class TraceSource:
             losses.append(NO_DEVICE_EVENTS)
         collectives = [trace.collectives[row] for row in spans.collective[spans.collective != UNKNOWN]]
         groups = process_groups(trace.properties, collectives)
-        memory = tables.memory(trace.allocations, merged_rank, device, losses.append)
+        memory = tables.memory(trace.allocations, merged_rank, device, remarks.append)
         ops = tables.comm_ops(trace, spans, done.take(done.communicates), groups)
-        work.warn_of_backlog(done, steps, losses.append)
+        work.warn_of_backlog(done, steps, remarks.append)
         return Capture(
             origin=origin,
             groups=tuple(with_serving_roles(groups, ops, trace.names).values()),
             warnings=tuple(Notice(self.label, message) for message in losses),
+            remarks=tuple(Notice(self.label, message) for message in remarks),
             kernels=tables.kernels(trace, spans, done.take(~done.communicates)),
             comm_ops=ops,
             host_ops=tables.host_ops(trace, spans),

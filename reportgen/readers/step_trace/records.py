@@ -66,7 +66,7 @@ def _whole_records(run: list[tuple[Path, bytes]], journal: Journal) -> bytes:
 
 
 def read_database(path: Path, warn: Warn) -> Records:
-    with open_database(path) as database:
+    with open_database(path, warn) as database:
         table = database.integers(
             "StepTrace",
             model="model_id",
