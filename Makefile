@@ -9,7 +9,7 @@ demo: .venv/product
 	$(BIN)/reportgen demo -o demo
 
 test: .venv/tools browser $(if $(shell command -v npm),$(AXE))
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
 
 accuracy: .venv/product
 	$(BIN)/python -m benchmarks.accuracy

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
 
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+"""Keeps Chromium off the network."""
+
 
 @dataclass(frozen=True)
 class Cost:

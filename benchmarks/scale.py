@@ -10,13 +10,12 @@ import msgspec
 from playwright.sync_api import sync_playwright
 
 import reportgen
-from benchmarks.measure import Cost, build_cost, megabytes_in
+from benchmarks.measure import QUIET, Cost, build_cost, megabytes_in
 from reportgen import pipeline, readers, workers
 from reportgen.simulate import Job, SlowCompute, write_captures
 
 SLOW_RANK = 77
 JOB = Job(tp=8, pp=4, dp=4, layers=1, steps=2, faults=(SlowCompute(SLOW_RANK, 1.4),))
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 def measured(job: Job, out: Path) -> Cost:

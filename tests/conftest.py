@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -6,14 +7,17 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 import reportgen
+from benchmarks.measure import QUIET
 from reportgen.cli import main
+from reportgen.engines import RARE_COLLECTIONS
+from reportgen.report.pages import verdict
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-
+gc.set_threshold(RARE_COLLECTIONS)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
@@ -41,15 +45,37 @@ def expected(samples):
 
 
 @pytest.fixture(scope="session")
-def built(samples, tmp_path_factory):
+def once(tmp_path_factory):
+    """Gives the folder of that name, which `make` has written. Parallel workers share it."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+    def folder(name, make):
+        out = shared / name.replace("/", "--")
+        with FileLock(f"{out}.lock"):
+            if not out.exists():
+                make(out)
+        return out
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def built(samples, once):
     """Builds a real capture, such as "ascend/four-rank", once. Gives its Run and its output folder."""
 
     @cache
     def build(name):
-        out = tmp_path_factory.mktemp("report")
-        return reportgen.build(samples / "data" / name, out, jobs=1), out
+        out = once(name, lambda out: reportgen.build(samples / "data" / name, out, jobs=1))
+        return reportgen.load(out), out
 
     return build
+
+
+@pytest.fixture
+def few_pages(monkeypatch):
+    """Renders only the verdict and the inputs. The other pages take half of a small build's time."""
+    monkeypatch.setattr("reportgen.report.PAGES", (verdict.page,))
 
 
 @pytest.fixture(scope="module")

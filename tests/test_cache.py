@@ -7,6 +7,8 @@ import pytest
 from reportgen.readers.ascend.rank import RankSource
 from reportgen.simulate import Job, write_captures
 
+pytestmark = pytest.mark.usefixtures("few_pages")
+
 
 @pytest.fixture
 def cache(monkeypatch, tmp_path):
@@ -17,7 +19,7 @@ def cache(monkeypatch, tmp_path):
 @pytest.fixture
 def build(cli, cache, monkeypatch):
     """Builds a job of two ranks, and says how many of them had to be read."""
-    write_captures(Job(tp=1, dp=2, pp=1, layers=1, microbatches=1), Path("job"))
+    write_captures(Job(tp=1, dp=2, pp=1, layers=1, microbatches=1, detail="summary"), Path("job"))
     reads, read = [], RankSource.read
     monkeypatch.setattr(RankSource, "read", lambda source: reads.append(source) or read(source))
 

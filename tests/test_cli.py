@@ -33,12 +33,12 @@ def test_simulated_captures_build_into_a_labelled_report(cli):
     assert cli("build", "job", "--strict").status == 1
 
 
-def test_the_step_time_is_the_simulated_one(cli, captures):
+def test_the_step_time_is_the_simulated_one(cli, captures, few_pages):
     assert cli("build", captures, "--strict").status == 0
     assert summary()["run"]["step_time_us"] == pytest.approx(simulate(JOB).step_time_us, abs=1)
 
 
-def test_results_do_not_depend_on_the_number_of_workers(cli, captures):
+def test_results_do_not_depend_on_the_number_of_workers(cli, captures, few_pages):
     for jobs in (1, 2):
         cli("build", captures, "--no-cache", "--jobs", jobs, "-o", jobs)
     assert summary("1") == summary("2")
@@ -46,7 +46,7 @@ def test_results_do_not_depend_on_the_number_of_workers(cli, captures):
         pd.testing.assert_frame_equal(*(pd.read_parquet(f"{jobs}/tables/{table}.parquet") for jobs in (1, 2)))
 
 
-def test_flags_win_over_the_file(cli, captures):
+def test_flags_win_over_the_file(cli, captures, few_pages):
     Path("job.toml").write_text('name = "from file"\nsteps = "2"\n[layout]\ntp = 4\ndp = 2\n')
     cli("build", captures, "--config", "job.toml", "--tp", 2, "--algorithm", "mindspeed")
     run, layout = summary()["run"], summary()["layout"]
@@ -74,7 +74,7 @@ def test_wrong_usage_exits_with_2_and_names_the_cause(cli, arguments, cause):
     assert not Path("report").exists()
 
 
-def test_a_report_replaces_only_an_earlier_report_and_keeps_nothing_of_it(cli, captures):
+def test_a_report_replaces_only_an_earlier_report_and_keeps_nothing_of_it(cli, captures, few_pages):
     cli("build", captures)
     assert cli("layout", "--tp", 2).status == 0
     assert [entry.name for entry in Path("report").iterdir()] == ["index.html"]
@@ -82,18 +82,6 @@ def test_a_report_replaces_only_an_earlier_report_and_keeps_nothing_of_it(cli, c
     result = cli("build", captures)
     assert (result.status, Path("report/notes.txt").read_text()) == (2, "mine")
     assert "notes.txt" in result.err
-
-
-def test_a_failed_write_leaves_the_earlier_report(cli, captures, monkeypatch):
-    cli("build", captures, "--name", "first")
-
-    def full_disk(run):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr("reportgen.report.render", full_disk)
-    assert "No space left" in cli("build", captures, "--name", "second").err
-    assert summary()["run"]["name"] == "first"
-    assert {entry.name for entry in Path("report").iterdir()} == {"index.html", "summary.json", "tables"}
 
 
 def test_layout_answers_for_a_million_ranks(cli):

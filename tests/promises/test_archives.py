@@ -14,6 +14,8 @@ from reportgen.errors import ReportgenError
 from reportgen.readers import unpacking
 from tests.promises.outcome import Outcome
 
+pytestmark = pytest.mark.usefixtures("few_pages")
+
 KERNELS = b"Name,Start Time(us),Duration(us)\nk,1,2\n"
 
 

@@ -12,6 +12,8 @@ import pytest
 
 from tests.promises.outcome import Outcome
 
+pytestmark = pytest.mark.usefixtures("few_pages")
+
 
 def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}

@@ -13,6 +13,8 @@ import pytest
 
 from tests.promises.test_archives import KERNELS, tar_of
 
+pytestmark = pytest.mark.usefixtures("few_pages")
+
 SMALL = ["--layers", 1, "--microbatches", 1, "--detail", "summary"]
 MOST_MEMORY_BYTES, MOST_SECONDS = 1 << 30, 60
 

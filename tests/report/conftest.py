@@ -1,10 +1,8 @@
-import os
 import shutil
 from contextlib import ExitStack
 from itertools import count
 
 import pytest
-from filelock import FileLock
 
 import reportgen
 from reportgen import pipeline
@@ -29,14 +27,8 @@ def read(browser, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory):
-    """The demo's folder. Parallel workers share one."""
-    own = tmp_path_factory.getbasetemp()
-    out = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "demo"
-    with FileLock(out.with_suffix(".lock")):
-        if not out.exists():
-            pipeline.demo(out, lambda outcomes, _: outcomes)
-    return out
+def demo(once):
+    return once("demo", lambda out: pipeline.demo(out, lambda outcomes, _: outcomes))
 
 
 @pytest.fixture(scope="session")
