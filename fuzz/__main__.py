@@ -12,9 +12,9 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["reportgen.readers", "reportgen.config"]):
-    from fuzz import tables, traces
+    from fuzz import archives, tables, traces
 
-TARGETS = traces.TARGETS | tables.TARGETS
+TARGETS = traces.TARGETS | tables.TARGETS | archives.TARGETS
 
 
 def main() -> None:

@@ -22,6 +22,7 @@ from reportgen.simulate import Job, write_captures
 Target = tuple[Callable[[bytes], None], Callable[[], list[bytes]]]
 
 STEPS = "Step,Computing,Communication(Not Overlapped),Overlapped,Communication,Free\n1,10,2,1,3,4\n"
+DEVICE_INFO = b'{"rank_id": 3, "hostname": "node", "collectionTimeEnd": "1700000000000000"}'
 ROWS_KEPT = 12
 
 
@@ -121,6 +122,16 @@ def simulated() -> dict[str, bytes]:
     return files
 
 
+def cluster_seeds() -> list[bytes]:
+    """A cluster's file has each group's members above the steps, and each rank below an op."""
+    steps = json.loads(simulated()["communication.json"])
+    merged = {
+        step: {name: {"0": op, "1": op} for name, op in list(kinds["collective"].items())[:2]}
+        for step, kinds in steps.items()
+    }
+    return [json.dumps({"(0, 1)": merged}).encode()]
+
+
 def _shorten(path: Path) -> None:
     with closing(sqlite3.connect(path, isolation_level=None)) as database:
         for (table,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
@@ -144,4 +155,6 @@ TARGETS: dict[str, Target] = {
     "profiler-metadata": _ascend_file("profiler_metadata.json"),
     "profiler-database": _ascend_file("ascend_pytorch_profiler_0.db"),
     "analysis-database": _ascend_file("analysis.db"),
+    "device-info": (lambda data: read_as("info.json.0", data), lambda: [DEVICE_INFO]),
+    "cluster-communication": (lambda data: read_as("cluster_communication.json", data), cluster_seeds),
 }

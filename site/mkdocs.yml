@@ -11,20 +11,25 @@ validation:
   links: { anchors: warn }
 nav:
   - index.md
+  - capturing.md
   - inputs.md
-  - report.md
-  - timeline.md
-  - iterations.md
-  - experts.md
-  - fusion.md
-  - diagnosis.md
-  - compare.md
-  - portal.md
-  - commands.md
-  - saved-runs.md
-  - layouts.md
-  - communication.md
-  - matching.md
-  - scale.md
-  - simulator.md
+  - The report:
+      - report.md
+      - diagnosis.md
+      - communication.md
+      - timeline.md
+      - iterations.md
+      - experts.md
+      - fusion.md
+  - Across runs:
+      - compare.md
+      - portal.md
+  - Reference:
+      - commands.md
+      - saved-runs.md
+      - limits.md
+      - scale.md
+      - layouts.md
+      - matching.md
+      - simulator.md
   - development.md
