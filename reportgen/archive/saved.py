@@ -53,11 +53,6 @@ def load(path: Path) -> Run:
     return msgspec.structs.replace(run, tables=tables)
 
 
-def load_summary(folder: Path) -> Run:
-    """The run without its tables."""
-    return _read_summary(folder)[0]
-
-
 def _read_summary(folder: Path) -> tuple[Run, Contents]:
     file = folder / SUMMARY
     try:

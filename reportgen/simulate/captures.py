@@ -1,5 +1,7 @@
 """Writes a simulated job as one Ascend PyTorch Profiler folder for each rank."""
 
+import shutil
+import sqlite3
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,14 +19,21 @@ from reportgen.simulate.text import write_text
 def write_captures(job: Job, folder: str | Path) -> Simulation:
     """Simulate a job, write its captures into a new or empty folder, and return the simulation."""
     folder = Path(folder)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ReportgenError(f"{folder} is not an empty folder. Choose a new one for the captures.")
+    simulation = simulate(job)
     try:
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise ReportgenError(f"{folder} is not an empty folder. Choose a new one for the captures.")
-        simulation = simulate(job)
         for rank in sorted(set(range(job.world_size)) - set(job.missing_ranks)):
             _write_rank(Recording(simulation, rank), folder)
-    except OSError as error:
-        raise ReportgenError(f"Cannot write captures to {folder}: {error.strerror}.") from error
+    except BaseException as error:
+        for written in folder.glob(
+            "*_ascend_pt"
+        ):  # some of the ranks would pass for a job that lost the rest
+            shutil.rmtree(written, ignore_errors=True)
+        if isinstance(error, OSError | sqlite3.Error):
+            cause = getattr(error, "strerror", error)
+            raise ReportgenError(f"Cannot write captures to {folder}: {cause}.") from error
+        raise
     return simulation
 
 

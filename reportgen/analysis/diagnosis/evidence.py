@@ -15,10 +15,8 @@ LONGEST_NAME = 70
 def slower_kernels(cluster: Cluster, ranks: Collection[int], others: Collection[int], whom: str) -> list[str]:
     operators = cluster.tables["operators"]
     operators = operators[operators["rank"].isin([*ranks, *others])]
-    named = (
-        operators["type"].fillna(operators["name"].str.slice(stop=LONGEST_NAME)).str.slice(stop=LONGEST_NAME)
-    )
-    shapes = (" on " + operators["input_shapes"].str.rstrip(";").str.slice(stop=LONGEST_NAME)).fillna("")
+    named = _shortened(operators["type"]).fillna(_shortened(operators["name"]))
+    shapes = (" on " + _shortened(operators["input_shapes"].str.rstrip(";"))).fillna("")
     # Against a rank that recorded no shapes, every kernel with shapes would seem to run on one side only.
     all_have_shapes = operators.groupby("rank")["input_shapes"].count().all()
     return _differences(
@@ -31,8 +29,12 @@ def slower_host_ops(
 ) -> list[str]:
     times = cluster.tables["host_times"]
     times = times[times["rank"].isin([*ranks, *others])]
-    named = times.assign(name="On the host, " + times["name"].str.slice(stop=LONGEST_NAME))
+    named = times.assign(name="On the host, " + _shortened(times["name"]))
     return _differences(named, cluster, ranks, others, whom)
+
+
+def _shortened(names: "pd.Series[str]") -> "pd.Series[str]":
+    return names.str.replace(rf"(?s)^(.{{{LONGEST_NAME}}}).+", r"\1…", regex=True)
 
 
 def _differences(

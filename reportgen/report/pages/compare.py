@@ -24,7 +24,7 @@ BAR_COLOURS = {"step": "var(--idle)", "more": "var(--more)", "less": "var(--less
 
 def page(run: Run) -> Page | Absent:
     if not run.comparison:
-        return Absent("Compare", "a baseline: reportgen compare BASE RUN, or build --baseline")
+        return Absent("Compare", "a baseline: run reportgen compare BASE RUN")
     baseline_us = run.comparison.baseline.step_time_us or 0
     changes = parts(run)
     data = {"waterfall": _bars(changes), "parts": changes}
