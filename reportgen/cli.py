@@ -3,6 +3,7 @@
 import gc
 import signal
 import sys
+import traceback
 from enum import StrEnum, auto
 from importlib.metadata import version
 from pathlib import Path
@@ -15,22 +16,21 @@ from reportgen import terminal
 from reportgen.errors import MEMORY_ADVICE, ReportgenError
 
 GATE_FAILED, UNUSABLE = 1, 2
-LAYOUT = "Parallel layout"
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 
 Out = Annotated[Path, Option("--out", "-o", help="The folder to write the report to.")]
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings. Flags win over the file.")]
-Algorithm = Annotated[
-    str | None, Option(help="megatron, megatron-pp-dp, mindspeed, mindie or vllm.", rich_help_panel=LAYOUT)
-]
-Tp = Annotated[int | None, Option(help="Tensor parallel size.", rich_help_panel=LAYOUT)]
-Cp = Annotated[int | None, Option(help="Context parallel size.", rich_help_panel=LAYOUT)]
-Dp = Annotated[int | None, Option(help="Data parallel size.", rich_help_panel=LAYOUT)]
-Pp = Annotated[int | None, Option(help="Pipeline parallel size.", rich_help_panel=LAYOUT)]
-Ep = Annotated[int | None, Option(help="Expert parallel size.", rich_help_panel=LAYOUT)]
-MoeTp = Annotated[int | None, Option(help="Tensor parallel size of expert layers.", rich_help_panel=LAYOUT)]
-Experts = Annotated[str | None, Option(metavar="STYLE", help="folded or classic.", rich_help_panel=LAYOUT)]
+Algorithm = Annotated[str | None, Option(help="megatron, megatron-pp-dp, mindspeed, mindie or vllm.")]
+Tp = Annotated[int | None, Option(help="Tensor parallel size.")]
+Cp = Annotated[int | None, Option(help="Context parallel size.")]
+Dp = Annotated[int | None, Option(help="Data parallel size.")]
+Pp = Annotated[int | None, Option(help="Pipeline parallel size.")]
+Ep = Annotated[int | None, Option(help="Expert parallel size.")]
+MoeTp = Annotated[int | None, Option(help="Tensor parallel size of expert layers.")]
+Experts = Annotated[str | None, Option(metavar="STYLE", help="folded or classic.")]
 
 
 class Extra(StrEnum):
@@ -56,6 +56,11 @@ def main() -> None:
         _fail(f"out of memory. {MEMORY_ADVICE}")
     except OSError as error:
         _fail(": ".join(str(part) for part in (error.filename, error.strerror or error) if part))
+    except Exception as error:  # Python would exit with 1, which promises a report
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        _fail(
+            f"a fault in reportgen, at {Path(place.filename).name}:{place.lineno}: {error!r}. Please report it"
+        )
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
@@ -80,7 +85,9 @@ def _options(show_version: Annotated[bool, Option("--version", help="Show the ve
 
 @app.command()
 def build(
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Captures, or folders that hold them.")],
+    paths: Annotated[
+        list[Path], Argument(metavar="PATH", help="Captures, or folders or archives that hold them.")
+    ],
     out: Out = Path("report"),
     name: Annotated[str | None, Option(help="The job's name. By default, that of the first path.")] = None,
     tag: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A label. May be repeated.")] = None,
@@ -130,7 +137,7 @@ def build(
 @app.command()
 def publish(
     portal: Annotated[Path, Option(metavar="DIR", help="The portal's folder. It is created if need be.")],
-    runs: Annotated[list[Path] | None, Argument(metavar="RUN...", help="Saved runs to add.")] = None,
+    runs: Annotated[list[Path] | None, Argument(metavar="RUN", help="Saved runs to add.")] = None,
     remove: Annotated[list[str] | None, Option(metavar="ID", help="A run to drop. May be repeated.")] = None,
 ) -> None:
     """Add saved runs to a team's portal, and build its static site."""

@@ -46,9 +46,10 @@ def show_run(run: Run, out: Path) -> None:
         rest = units.counted(len(run.warnings) - MOST_WARNINGS, "more warning")
         say(f"The report's Inputs page lists {rest}.", "yellow", stderr=True)
     info, layout = run.info, run.layout.layout()
+    ranks = units.counted(len(info.ranks), "rank")
     facts = [
         info.name + (" (simulated)" if info.simulated else ""),
-        info.ranks and units.counted(len(info.ranks), "rank"),
+        info.ranks and (f"{len(info.ranks):,} of {info.world_size:,} ranks" if info.missing_ranks else ranks),
         layout and f"{layout.describe()} ({run.layout.level})",
         info.step_time_us and f"{units.duration(info.step_time_us)} a step",
     ]

@@ -26,7 +26,7 @@ def test_simulated_captures_build_into_a_labelled_report(cli):
     assert cli("simulate", "-o", "job", "--tp", 1, "--dp", 2, "--pp", 3, "--missing-rank", 4).status == 0
     result = cli("build", "job", "--tag", "commit=a=b")
     assert result.status == 0
-    assert "job (simulated), 5 ranks" in result.out
+    assert "job (simulated), 5 of 6 ranks" in result.out
     assert "1 of 6 ranks have no capture: 4" in result.err
     run = summary()["run"]
     assert (run["tags"], run["missing_ranks"], run["simulated"]) == ({"commit": "a=b"}, [4], True)

@@ -43,9 +43,12 @@ def _without_ranks(settings: Settings) -> Cluster:
 def _of_ranks(digests: Sequence[Digest], settings: Settings) -> Cluster:
     digests, deviceless = one_job.without_bystanders(digests)
     other_jobs.refuse_contradictions(digests)
+    digests, strays = one_job.without_strays(digests)
     numbered, numbering = _number(digests)
-    by_rank, passed_over = one_job.one_per_rank(numbered)
+    by_rank, passed_over, rivals = one_job.one_per_rank(numbered)
+    other_jobs.refuse_rivals(rivals)
     tables = stacked(by_rank)
+    apart = other_jobs.check_dates(by_rank, rivals) or other_jobs.check_steps(by_rank, tables)
     merged = groups.merge_groups(by_rank, tables)
     world = _within_limit(groups.known_world(by_rank, merged), by_rank)
     resolution = layout.resolve(settings.layout, groups.layout_evidence(by_rank, merged, tables))
@@ -59,8 +62,10 @@ def _of_ranks(digests: Sequence[Digest], settings: Settings) -> Cluster:
         warnings=(
             *(warning for digest in by_rank.values() for warning in digest.warnings),
             *deviceless,
+            *strays,
             *numbering,
             *passed_over,
+            *apart,
             *(Notice(".", message) for message in resolution.warnings),
         ),
     )

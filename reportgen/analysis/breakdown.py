@@ -76,6 +76,7 @@ def _disagreement(capture: Capture, listed_us: float, summarised_us: float) -> t
         return ()
     message = (
         f"the kernels listed for its steps compute for {units.duration(listed_us)}, but the step summary says "
-        f"{units.duration(summarised_us)}. The summary is used; the time by category is unreliable"
+        f"{units.duration(summarised_us)}, so its kernel table or trace may be cut off or edited. "
+        "The summary is used; the time by category is unreliable"
     )
     return (Notice(capture.origin.path, message),)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from reportgen.analysis import other_jobs
 from reportgen.analysis.digests import table_of
@@ -28,9 +29,8 @@ def without_bystanders(digests: Sequence[Digest]) -> tuple[list[Digest], list[No
         elif origin.rank is None and _steps(digest) <= {UNMARKED_STEP}:
             idle.append(digest)
         elif has_devices:
-            warnings.append(
-                Notice(origin.path, "skipped: it recorded no device work, unlike the other ranks")
-            )
+            skipped = Notice(origin.path, "skipped: it recorded no device work, unlike the other ranks")
+            warnings += [*digest.warnings, skipped]
         else:
             ranks.append(digest)
     if not ranks:
@@ -46,7 +46,30 @@ def without_bystanders(digests: Sequence[Digest]) -> tuple[list[Digest], list[No
     return ranks, warnings
 
 
-def one_per_rank(digests: Sequence[Digest]) -> tuple[dict[int, Digest], list[Notice]]:
+def without_strays(digests: Sequence[Digest]) -> tuple[list[Digest], list[Notice]]:
+    """Leaves out a capture with no rank, such as a copied table, that cannot be a further rank of the job."""
+    ranked = [digest for digest in digests if digest.origin.rank is not None]
+    if not ranked or len(ranked) == len(digests):
+        return list(digests), []
+    world = max(digest.origin.world_size or 0 for digest in ranked)
+    is_complete = 0 < world <= len({digest.origin.rank for digest in ranked})
+    owners = {start: digest for digest in ranked for start in _starts_us(digest)[:1].tolist()}
+    kept, notices = [], []
+    for digest in digests:
+        if digest.origin.rank is not None:
+            kept.append(digest)
+        elif (owner := owners.get(next(iter(_starts_us(digest)), None))) and _same_recording(digest, owner):
+            message = f"skipped: it records no rank, and repeats what {owner.origin.path} holds"
+            notices.append(Notice(digest.origin.path, message))
+        elif is_complete:
+            message = f"skipped: it records no rank, and all {world:,} ranks of the job have their captures"
+            notices.append(Notice(digest.origin.path, message))
+        else:
+            kept.append(digest)
+    return kept, notices
+
+
+def one_per_rank(digests: Sequence[Digest]) -> tuple[dict[int, Digest], list[Notice], other_jobs.Rivals]:
     """The best capture of each rank, joined with those that hold other steps of the same run."""
     captures = defaultdict(list)
     for digest in digests:
@@ -59,18 +82,21 @@ def one_per_rank(digests: Sequence[Digest]) -> tuple[dict[int, Digest], list[Not
             is_rival = not _same_recording(digest, best)
             rivals += [(digest, best)] if is_rival else []
             is_older = (digest.origin.captured_at_ns or 0) < (best.origin.captured_at_ns or 0)
-            why = "the newest" if is_rival or is_older else "the fullest form of the same recording"
+            why = "the newest" if is_rival or is_older else "the same recording, and no less full"
             message = f"skipped: rank {rank} has several captures, and {best.origin.path} is {why}"
             notices.append(Notice(digest.origin.path, message))
-    other_jobs.refuse_rivals(rivals)
-    return chosen, [*notices, *other_jobs.check_times(chosen, rivals)]
+    return chosen, notices, rivals
 
 
 def _choose(captures: list[Digest]) -> tuple[Digest, list[Digest], list[Digest]]:
     """The best capture, all the windows on its run in their order, and the rest."""
     if len(captures) == 1:
         return captures[0], captures, []
-    captures = sorted(captures, key=lambda d: (d.origin.captured_at_ns or 0, _fullness(d), d.origin.path))
+    # Of equals the shortest path wins, as a copy's name is the original's with something added.
+    captures = sorted(
+        captures,
+        key=lambda d: (d.origin.captured_at_ns or 0, _fullness(d), -len(d.origin.path), d.origin.path),
+    )
     best = captures[-1]
     if best.origin.platform != "ascend":  # a trace is dated by its first event, so a fuller one seems older
         best = max((digest for digest in reversed(captures) if _same_recording(digest, best)), key=_fullness)
@@ -94,9 +120,13 @@ def _fullness(digest: Digest) -> int:
     return int(table_of(digest, "operators")["count"].sum()) + len(table_of(digest, "comm_ops"))
 
 
+def _starts_us(digest: Digest) -> NDArray[np.int64]:
+    return table_of(digest, "comm_ops")["start_ns"].to_numpy(np.int64) // 1000
+
+
 def _same_recording(one: Digest, other: Digest) -> bool:
     """Copies and exports of one recording have ops that start in the same microsecond, or else one stamp."""
-    ours, theirs = (table_of(digest, "comm_ops")["start_ns"].to_numpy() // 1000 for digest in (one, other))
+    ours, theirs = _starts_us(one), _starts_us(other)
     if len(ours) and len(theirs):
         return bool(2 * np.isin(ours, theirs).sum() >= min(len(ours), len(theirs)))
     return one.origin.captured_at_ns == other.origin.captured_at_ns

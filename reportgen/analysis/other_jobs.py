@@ -11,10 +11,14 @@ from reportgen.analysis.digests import table_of
 from reportgen.errors import ReportgenError
 from reportgen.model.capture import Notice
 from reportgen.model.digest import Digest
+from reportgen.model.schema import Tables
 
 PLATFORMS = {"ascend": "Ascend NPUs", "gpu": "GPUs", "cpu": "CPUs alone"}
 HOUR_NS = 3600 * 10**9
 EARLIEST_DATE_NS = 10**18
+APART_NS = 10**9
+OTHER_PACE = 1.5
+"""Ranks that wait for one another take the same time for a step, give or take a pipeline's ends."""
 FEWEST_OPERATORS, LEAST_SHARED = 20, 0.25
 """Two captures of one model share nearly all their operators, and two models a few."""
 
@@ -54,7 +58,7 @@ def refuse_rivals(rivals: Rivals) -> None:
             raise _different_jobs(f"{both} are both rank {used.origin.rank}, but ran different operators")
 
 
-def check_times(chosen: Mapping[int, Digest], rivals: Rivals) -> list[Notice]:
+def check_dates(chosen: Mapping[int, Digest], rivals: Rivals) -> list[Notice]:
     """Warns of ranks that seem to be of different runs. With no group in common either, they are refused."""
     dated = sorted((d for d in chosen.values() if d.origin.captured_at_ns), key=_stamp_ns)
     for other, used in rivals[:1]:
@@ -77,6 +81,39 @@ def check_times(chosen: Mapping[int, Digest], rivals: Rivals) -> list[Notice]:
                 "Either a clock is wrong, or these are different jobs and each should be built on its own"
             )
             return [Notice(later.origin.path, f"{gap}. {advice}")]
+    return []
+
+
+def check_steps(chosen: Mapping[int, Digest], tables: Tables) -> list[Notice]:
+    """Finds ranks that ran the same steps at other times. Only hosts' clocks differ, and no clock changes a pace."""
+    spans = tables["comm_ops"].groupby("rank").agg(start_ns=("start_ns", "min"), end_ns=("end_ns", "max"))
+    spans = spans.sort_values("start_ns")
+    periods = (spans["start_ns"] > spans["end_ns"].cummax().shift() + APART_NS).cumsum()
+    if periods.nunique() < 2:
+        return []
+    steps = tables["breakdown"].assign(period=lambda rows: rows["rank"].map(periods))
+    times_us = steps.pivot_table("step_time_us", "step", "period", "max")
+    ranks = periods.groupby(periods).groups
+    usual = max(ranks, key=lambda period: len(ranks[period]))
+    by_host = {chosen[rank].origin.host: chosen[rank].origin.path for rank in reversed(ranks[usual])}
+    for period in times_us.columns.drop([usual]) if usual in times_us else ():
+        own_us, usual_us = times_us[[period, usual]].dropna().mean()
+        if np.isnan(own_us):
+            continue
+        origin = chosen[ranks[period][0]].origin
+        neighbour = by_host.get(origin.host) if origin.host else None
+        evidence = (
+            f"ran the same steps at another time than {neighbour or chosen[ranks[usual][0]].origin.path}"
+        )
+        evidence += ", on the same host" if neighbour else ""
+        if is_other_pace := max(own_us, usual_us) > OTHER_PACE * min(own_us, usual_us):
+            evidence += f", in {units.duration(own_us)} each against {units.duration(usual_us)}"
+        if neighbour and is_other_pace:
+            raise _different_jobs(f"{origin.path} {evidence}")
+        if neighbour or is_other_pace:
+            return [
+                Notice(origin.path, f"{evidence}. If it is left from another run, remove it and build again")
+            ]
     return []
 
 

@@ -29,13 +29,17 @@ def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
 
 def conclude(findings: Sequence[Finding], checks: Sequence[Check], cluster: Cluster) -> Verdict:
     lead = next((finding for finding in findings if finding.severity != "note"), None)
+    doubt = next((finding for finding in findings if finding.kind in DOUBTS), None)
+    if lead and doubt and lead is not doubt and doubt.kind == "missing-ranks":
+        title = lead.title
+        if lead.kind in LOCATED_KINDS:
+            title = f"Among the captured ranks, {title[0].lower()}{title[1:]}"
+        return Verdict(
+            title, f"{lead.detail} Other ranks may hold the job back too. {doubt.remedy}", lead.link
+        )
     if lead and lead.kind not in (*UPPER_BOUND_KINDS, *DOUBTS):
         return Verdict(lead.title, lead.detail, lead.link)
-    if doubt := next((finding for finding in findings if finding.kind in DOUBTS), None):
-        if lead and lead is not doubt and doubt.kind == "missing-ranks":
-            return Verdict(
-                lead.title, f"{lead.detail} Other ranks may hold the job back too. {doubt.remedy}", lead.link
-            )
+    if doubt:
         return Verdict(doubt.title, f"{doubt.detail} {doubt.remedy}", doubt.link)
     if not cluster.origins:
         return _without_ranks(findings, checks, cluster)

@@ -19,6 +19,8 @@ DESKTOP_LITTER = (".DS_Store", "._", "Thumbs.db", "desktop.ini")
 def check_replaceable(out: Path) -> None:
     """Refuses an output that holds anything but an earlier report."""
     if not out.exists():
+        if out.suffix.lower() == ".html":
+            raise ReportgenError(f"{out}: -o names a folder, and the report is the index.html in it")
         return
     if not out.is_dir():
         raise ReportgenError(f"{out}: is a file. Name a folder for the report with -o")

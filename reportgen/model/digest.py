@@ -62,8 +62,14 @@ def types_of(table: pd.DataFrame) -> dict[Hashable, str]:
     return {name: str(dtype) for name, dtype in table.dtypes.items()}
 
 
+def _with_wide_codes(values: pa.Array) -> pa.Array:
+    """pandas picks codes just wide enough for one rank's names, and all ranks together may have more."""
+    is_coded = pa.types.is_dictionary(values.type)
+    return values.cast(pa.dictionary(pa.int32(), values.type.value_type)) if is_coded else values
+
+
 def _stream(table: pd.DataFrame) -> bytes:
-    columns = {name: pa.array(column.values) for name, column in table.items()}
+    columns = {name: _with_wide_codes(pa.array(column.values)) for name, column in table.items()}
     arrow, sink = pa.table(columns), pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, arrow.schema) as writer:
         writer.write_table(arrow)

@@ -78,9 +78,8 @@ def warn_of_cut(text: str, separator: str, warn: Warn) -> None:
     *above, _ = text.rsplit("\n", LINES_COMPARED)
     if all(len(line.rpartition(separator)[2]) > len(last[1]) for line in above if separator in line):
         where = at([text.count("\n") + 1])
-        warn(
-            f"seems cut off: it ends in {last[1]!r} with no line break, so that value may be wrong ({where})"
-        )
+        ending = repr(last[1]) if last[1] else "an empty cell"
+        warn(f"seems cut off: it ends in {ending} with no line break, so that value may be wrong ({where})")
 
 
 def at(lines: Sequence[int]) -> str:

@@ -87,7 +87,8 @@ class Unpacker:
                 elif member.open and (cause := _write(member, folder, label)):
                     lost.append(f"{member.name[:200]} ({cause})")
         except DAMAGE as error:
-            yield f"is cut off or damaged ({_cause(error)}); only the files before the damage were read"
+            rest = "only the files before the damage were read" if any(folder.iterdir()) else "copy it again"
+            yield f"is cut off or damaged ({_cause(error)}); {rest}"
         lost += [f"{link.name[:200]} ({cause})" for link in links if (cause := _link(link, folder))]
         if lost:
             yield f"lost all or part of {counted(len(lost), 'member')}, first {lost[0]}"

@@ -19,6 +19,29 @@ def test_captures_without_a_rank_are_numbered_by_host_and_device():
     assert len(run.warnings) == 3
 
 
+def test_ranks_may_run_many_different_operators():
+    def kernels(rank):
+        return [span(place, place + 1, name=f"op {rank} {place}") for place in range(100)]
+
+    run = analysed(*(capture(rank, kernels(rank)) for rank in range(3)))
+    assert run.tables["operators"]["name"].nunique() == 300
+
+
+@pytest.mark.parametrize(
+    ("host", "length", "warned"), [("b", 100, False), ("a", 100, True), ("b", 200, True)]
+)
+def test_another_clock_is_suspect_only_on_the_same_host_or_at_another_pace(host, length, warned):
+    def rank(number, host, start, length):
+        work = {
+            "kernels": [span(start, start + length - 1)],
+            "ops": [span(start + length - 1, start + length)],
+        }
+        return capture(number, **work, origin={"host": host})
+
+    run = analysed(rank(0, "a", 0, 100), rank(1, "a", 0, 100), rank(2, host, 7e6, length))
+    assert [each.path for each in run.warnings if "another time" in each.message] == ["rank2"] * warned
+
+
 def test_links_to_other_positions_reveal_missing_ranks():
     link = {"step": [1], "group": "g", "src": 0, "dst": 3, "positional": True, "bytes": 1, "transit_ns": 1}
     run = analysed(*(capture(rank, ops=[span(0, 1)], links=LINKS.table(link)) for rank in (0, 1)))

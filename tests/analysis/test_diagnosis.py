@@ -69,6 +69,12 @@ def test_the_published_estimates_are_met(built):
     assert (slow.info.world_size, slow.info.missing_ranks) == (64, ())
 
 
+def test_a_culprit_is_only_among_the_captured_ranks_while_others_may_be_later(samples):
+    traces = sorted((samples / "data/kineto/rccl-ddp-4rank").glob("rank[012].json.gz"))
+    run = pipeline.analyse(traces, Settings(jobs=1), lambda outcomes, _: outcomes)
+    assert run.verdict.title.startswith("Among the captured ranks")
+
+
 def test_the_evidence_names_what_differs(built):
     assert "load_batch" in built("kineto/gloo-host-rank2")[0].findings[0].evidence[0]
     assert "151936" in built("ascend/four-rank")[0].findings[0].evidence[0]

@@ -101,6 +101,12 @@ def test_running_out_of_memory_does_not_pass_for_a_bad_rank(cli, original, monke
     assert (result.status, "out of memory" in result.err, Path("report").exists()) == (2, True, False)
 
 
+def test_a_fault_of_our_own_does_not_pass_for_a_failed_gate(cli, clean, monkeypatch):
+    monkeypatch.setattr("reportgen.report.render", lambda _: 1 / 0)
+    result = cli("build", clean.out)
+    assert (result.status, "a fault in reportgen" in result.err, Path("report").exists()) == (2, True, False)
+
+
 @pytest.mark.parametrize("renames", [1, 4])
 def test_a_fault_while_the_reports_change_places(cli, clean, monkeypatch, renames):
     out, rename, done = shutil.copytree(clean.out, Path("out")), Path.rename, []

@@ -93,6 +93,38 @@ def test_a_newer_capture_of_only_some_ranks_is_pointed_out(build, samples):
     outcome.assert_warns("rank0_ascend_pt", "is of a later run than db-level0/rank1_ascend_pt")
 
 
+def test_a_rank_left_from_an_earlier_run_on_the_same_host(refused, samples):
+    kineto = samples / "data/kineto"
+    paths = [*kineto.glob("gloo-compute-rank1/rank[023].*"), kineto / "gloo-no-fault/rank1.pt.trace.json.gz"]
+    message = refused(*paths)
+    assert "gloo-no-fault/rank1.pt.trace.json.gz ran the same steps at another time" in message
+
+
+def test_a_copied_table_is_no_further_rank(build, job, clean):
+    table = next(job.rglob("kernel_details.csv"))
+    shutil.copy(table, job / "copy.csv")
+    (job / "other.csv").write_bytes(KERNELS)
+    outcome = build(job)
+    outcome.assert_warns("copy.csv", f"repeats what {table.parent.parent.name} holds")
+    outcome.assert_warns("other.csv", "all 4 ranks of the job have their captures")
+    outcome.summary["warnings"] = []
+    outcome.assert_same_as(clean)
+
+
+def test_a_renamed_or_converted_table_is_named(build, job):
+    names = ["kernel_details (1).csv", "kernel_details.csv.gz", "kernel_details.xlsx"]
+    for table, name in zip(sorted(job.rglob("kernel_details.csv")), names, strict=False):
+        table.rename(table.with_name(name))
+    outcome = build(job)
+    for name in names:
+        outcome.assert_warns(name, "was not read", "kernel_details.csv, restore")
+
+
+def test_a_file_name_for_the_output_folder(cli, original):
+    result = cli("build", original, "-o", "mine.html")
+    assert (result.status, "-o names a folder" in result.err) == (2, True)
+
+
 def declared_tar(name, size, kind=tarfile.REGTYPE):
     entry = tarfile.TarInfo("trace.json")
     entry.size, entry.type = size, kind

@@ -110,3 +110,13 @@ def test_old_captures_have_no_preparing_time(ascend):
     captures = read(ascend / "old-two-rank")
     assert [capture.step_summary.preparing_us.count() for capture in captures] == [0, 0]
     assert not any(capture.comm_ops.duplicated(["name", "group"]).any() for capture in captures)
+
+
+def test_ops_whose_names_a_cut_off_database_lost_count_once(samples, tmp_path):
+    rank = shutil.copytree(samples / "data/ascend/db-level2/rank1_ascend_pt", tmp_path / "rank")
+    (whole,) = read(rank)
+    database = next(rank.rglob("ascend_pytorch_profiler*.db"))
+    database.chmod(0o644)
+    database.write_bytes(database.read_bytes()[:400_000])
+    (cut,) = read(rank)
+    assert cut.comm_ops["name"].tolist() == whole.comm_ops["name"].tolist()

@@ -22,6 +22,22 @@ _ROLES = re.compile(
     re.IGNORECASE,
 )
 _SLICE = re.compile(r"_slice_(\d+)")
+_USUAL_NAMES = {
+    "kernel_details.csv": "kernels",
+    "op_summary.csv": "kernels",
+    "trace_view.json": "trace",
+    "memory_record.csv": "memory",
+    "step_trace_time.csv": "steps",
+    "communication_matrix.json": "links",
+    "communication.json": "ops",
+    "analysis.db": "analysis",
+    "ascend_pytorch_profiler.db": "database",
+}
+_LOOKALIKE = re.compile(
+    "(?:{})(?![a-z]|_[a-z])".format("|".join(f"({name.partition('.')[0]})" for name in _USUAL_NAMES)),
+    re.IGNORECASE,
+)
+_READABLE_LOOK = re.compile(r"\.(csv|tsv|json|db|xlsx?|ods)\b", re.IGNORECASE)
 DESCRIPTIVE_ROLES = ("info", "metadata", "devices")
 
 
@@ -68,6 +84,17 @@ class Files:
 def role_of(path: Path) -> str | None:
     match = _ROLES.fullmatch(path.name)
     return match.lastgroup if match else None
+
+
+def misnamed(paths: Iterable[Path], files: Files) -> dict[Path, str]:
+    """Files that seem to be a renamed, packed or converted one that the capture lacks, with its usual name."""
+    matches = ((path, _LOOKALIKE.match(path.name)) for path in paths if not role_of(path))
+    names = {path: list(_USUAL_NAMES)[(match.lastindex or 0) - 1] for path, match in matches if match}
+    return {
+        path: name
+        for path, name in names.items()
+        if _READABLE_LOOK.search(path.name) and not getattr(files, _USUAL_NAMES[name])
+    }
 
 
 def is_slice(path: Path) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from reportgen.model.capture import Notice
 from reportgen.readers.ascend.cluster import CLUSTER_FILES, ClusterSource
 from reportgen.readers.ascend.csv_files import KERNEL_COLUMNS
-from reportgen.readers.ascend.files import DESCRIPTIVE_ROLES, Files, is_slice, role_of
+from reportgen.readers.ascend.files import DESCRIPTIVE_ROLES, Files, is_slice, misnamed, role_of
 from reportgen.readers.ascend.rank import RankSource
 from reportgen.readers.ascend.trace_events import is_ascend_trace
 from reportgen.readers.chrome_trace import PHASE
@@ -75,7 +75,8 @@ def _rank_folder(folder: Folder) -> Found:
     if raw and not files.has_data:
         files = Files.among(paths + _msprof_files(raw[-1]))
     if files.has_data:
-        return Found([RankSource(folder.label, folder.path, folder.label, files)], covered=covered)
+        source = RankSource(folder.label, folder.path, folder.label, files)
+        return Found([source], warnings=_misnamed(output, files), covered=covered)
     command = PARSE_MINDSPORE if folder.path.name.endswith("_ms") else PARSE_PYTORCH
     return Found(warnings=[_unparsed(folder, command)], covered=covered)
 
@@ -89,7 +90,8 @@ def _msprof_folder(folder: Folder) -> Found:
     files = Files.among(_msprof_files(folder))
     if files.has_data:
         source = RankSource(folder.label, folder.path, folder.label, files)
-        return Found([source], covered=list(folder.folders.values()))
+        warnings = _misnamed(folder.folders.get(MSPROF_OUTPUTS[0]), files)
+        return Found([source], warnings=warnings, covered=list(folder.folders.values()))
 
     # Older versions export into each device's own folder.
     sources, exported = [], False
@@ -102,6 +104,18 @@ def _msprof_folder(folder: Folder) -> Found:
     parsed = exported or sources or holds_only_step_traces(folder)
     warnings = [] if parsed else [_unparsed(folder, PARSE_MSPROF)]
     return Found(sources, warnings=warnings, covered=list(folder.folders.values()))
+
+
+def _misnamed(output: Folder | None, files: Files) -> list[Notice]:
+    if output is None:
+        return []
+    return [
+        Notice(
+            output.label_of(path.name),
+            f"was not read. If it is this rank's {name}, restore that name and form",
+        )
+        for path, name in misnamed(output.files, files).items()
+    ]
 
 
 def _unparsed(folder: Folder, command: str) -> Notice:

@@ -12,6 +12,7 @@ from reportgen.model.capture import COMM_OPS, LINKS, PACKETS, TRANSFERS, Group
 from reportgen.readers.ascend.names import comm_kind, group_digits
 from reportgen.readers.columns import from_rows
 
+UNNAMED = "unnamed"
 SAME_START_WITHIN_NS = 1_000_000
 # The link matrix names a kind by the first word that fits, so the second of each pair hides under the first.
 MISNAMED_KINDS = {"reduce": "reduce_scatter", "all_to_all": "all_to_all_v", "send": "send_recv"}
@@ -54,6 +55,7 @@ class Link(NamedTuple):
 
 def join_ops(ops: Sequence[Op], others: Sequence[Op]) -> list[Op]:
     """`ops`, in place and completed from their twins among `others`, then the others that have no twin."""
+    _restore_names(ops, others)
     mine, joined = _by_name(ops), list(ops)
     for name, namesakes in _by_name(others).items():
         for op, other in _pair(mine.get(name, []), namesakes):
@@ -64,9 +66,21 @@ def join_ops(ops: Sequence[Op], others: Sequence[Op]) -> list[Op]:
     return joined
 
 
+def _restore_names(ops: Sequence[Op], others: Sequence[Op]) -> None:
+    """An op whose name a damaged database lost would not meet its twin, and would count twice."""
+    if unnamed := [op for op in ops if op.name == UNNAMED]:
+        for op, other in _pair(sorted(unnamed, key=_start), sorted(others, key=_start)):
+            if op:
+                op.name = other.name
+
+
+def _start(op: Op) -> int:
+    return op.start_ns
+
+
 def _by_name(ops: Sequence[Op]) -> dict[str, list[Op]]:
     named = defaultdict(list)
-    for op in sorted(ops, key=lambda op: op.start_ns):
+    for op in sorted(ops, key=_start):
         named[op.name].append(op)
     return named
 

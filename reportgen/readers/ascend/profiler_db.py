@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reportgen.readers.ascend import names
-from reportgen.readers.ascend.ops import Op
+from reportgen.readers.ascend.ops import UNNAMED, Op
 from reportgen.readers.ascend.string_ids import Strings
 from reportgen.readers.ascend.timeline import Timeline, find_peers
 from reportgen.readers.columns import integers, lookup, paired, stack, translate, with_columns
@@ -115,7 +115,7 @@ class _Tables:
         pair_names = {(op, start_ns): str(pair) for op, start_ns, pair in pairs if pair not in (None, "")}
         ops = [
             Op(
-                row["name"] or "unnamed",
+                row["name"] or UNNAMED,
                 row["start_ns"],
                 row["end_ns"],
                 group=row["group"],

@@ -74,9 +74,11 @@ class TraceSource:
         origin = self._origin(trace.properties, spans, merged_rank, device)
         # An idle trace with no rank may be a server's front end, which only the other traces can tell.
         if not done.spans.size and merged_rank == UNKNOWN and (origin.rank is not None or losses):
-            raise ReportgenError("; ".join([*losses, "holds no kernels, operators or communication"]))
+            cause = f"{losses[0].partition(';')[0]}, and what is left " if losses else ""
+            raise ReportgenError(f"{cause}holds no kernels, operators or communication")
         if device is None and work.drove_a_device(spans, trace.names):
-            losses.append(NO_DEVICE_EVENTS)
+            # Beside damage, the profiler's settings are not the likely cause.
+            losses.append(NO_DEVICE_EVENTS.partition(";")[0] if losses else NO_DEVICE_EVENTS)
         collectives = [trace.collectives[row] for row in spans.collective[spans.collective != UNKNOWN]]
         groups = process_groups(trace.properties, collectives)
         memory = tables.memory(trace.allocations, merged_rank, device, remarks.append)
