@@ -16,7 +16,7 @@ from reportgen.model.schema import Schema
 EVENTS = Schema(step="int64", kernels="int64", ops="int64", summarised="bool")
 CONTENTS = Schema(content="str")
 DAMAGE = "damage"
-"""Among a rank's contents if its reader warned of a loss."""
+"""Among a rank's contents if its capture has gaps."""
 
 LOSSES = {
     "kernels": "kernels (kernel_details.csv, a trace or a database)",
@@ -49,7 +49,7 @@ def reduce(capture: SteppedCapture) -> Result:
         "summary": len(summaries),
         "memory": len(capture.memory),
         "groups": any(group.ranks for group in capture.groups),
-        DAMAGE: capture.warnings,
+        DAMAGE: capture.has_gaps,
     }
     contents = CONTENTS.table({"content": [name for name, amount in held.items() if amount]})
     return Result(tables={"events": EVENTS.table(events), "contents": contents})

@@ -21,11 +21,7 @@ def reduce(capture: Capture) -> Digest:
         origin=capture.origin,
         groups=tuple(map(DigestGroup.of, capture.groups)),
         hints=capture.hints,
-        warnings=(
-            *capture.warnings,
-            *capture.remarks,
-            *(each for result in results for each in result.warnings),
-        ),
+        warnings=(*capture.warnings, *(each for result in results for each in result.warnings)),
         packed=pack({name: table for result in results for name, table in result.tables.items()}),
     )
 

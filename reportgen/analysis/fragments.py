@@ -81,7 +81,9 @@ def _is_fragment(steps: pd.DataFrame) -> "pd.Series[bool]":
     is_inner = (is_first & (steps["step"] > steps["step"].min())) | (
         is_last & (steps["step"] < steps["step"].max())
     )
-    swollen = is_inner & _differs(own - (usual := median_among(~damaged)), usual, damaged)
+    # Peers in other groups may run other ops, so a sound rank's step must also stand out from its own others.
+    is_richer, is_poorer = (damaged | (own["ops"] != by_rank["ops"].transform(end)) for end in ("min", "max"))
+    swollen = is_inner & is_richer & _differs(own - (usual := median_among(~damaged)), usual, damaged)
 
     # With no sound peer, a damaged rank is held against the fullest one and against its own earlier steps.
     earlier = own.groupby(steps["rank"]).cummin().groupby(steps["rank"]).shift().where(is_last, axis=0)
@@ -89,7 +91,7 @@ def _is_fragment(steps: pd.DataFrame) -> "pd.Series[bool]":
     usual = median_among(~damaged & ~swollen).fillna(pd.DataFrame(fullest))
     cut = (
         (is_first | is_last)
-        & (damaged | by_rank["ops"].transform("any"))
+        & (is_poorer | (is_first & is_last & is_inner & (own["ops"] > 0)))
         & _differs(usual - own, usual, damaged)
     )
 

@@ -8,8 +8,8 @@ import pandas as pd
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from reportgen.analysis import other_jobs
 from reportgen.analysis.digests import table_of
+from reportgen.analysis.other_jobs import Rivals, steps_in
 from reportgen.errors import ReportgenError
 from reportgen.model.capture import UNMARKED_STEP, Notice
 from reportgen.model.digest import Digest, pack, types_of
@@ -26,7 +26,7 @@ def without_bystanders(digests: Sequence[Digest]) -> tuple[list[Digest], list[No
         origin = digest.origin
         if origin.platform != "cpu" or "comm_ops" in digest.packed:
             ranks.append(digest)
-        elif origin.rank is None and _steps(digest) <= {UNMARKED_STEP}:
+        elif origin.rank is None and steps_in(digest) <= {UNMARKED_STEP}:
             idle.append(digest)
         elif has_devices:
             skipped = Notice(origin.path, "skipped: it recorded no device work, unlike the other ranks")
@@ -34,8 +34,8 @@ def without_bystanders(digests: Sequence[Digest]) -> tuple[list[Digest], list[No
         else:
             ranks.append(digest)
     if not ranks:
-        if working := [digest for digest in idle if _steps(digest)]:
-            ranks, idle = working, [digest for digest in idle if not _steps(digest)]
+        if working := [digest for digest in idle if steps_in(digest)]:
+            ranks, idle = working, [digest for digest in idle if not steps_in(digest)]
         else:
             raise ReportgenError(f"{idle[0].origin.path}: holds no kernels, operators or communication")
     if idle:
@@ -69,7 +69,7 @@ def without_strays(digests: Sequence[Digest]) -> tuple[list[Digest], list[Notice
     return kept, notices
 
 
-def one_per_rank(digests: Sequence[Digest]) -> tuple[dict[int, Digest], list[Notice], other_jobs.Rivals]:
+def one_per_rank(digests: Sequence[Digest]) -> tuple[dict[int, Digest], list[Notice], Rivals]:
     """The best capture of each rank, joined with those that hold other steps of the same run."""
     captures = defaultdict(list)
     for digest in digests:
@@ -100,20 +100,16 @@ def _choose(captures: list[Digest]) -> tuple[Digest, list[Digest], list[Digest]]
     best = captures[-1]
     if best.origin.platform != "ascend":  # a trace is dated by its first event, so a fuller one seems older
         best = max((digest for digest in reversed(captures) if _same_recording(digest, best)), key=_fullness)
-    kept, taken, rest = [best], _steps(best), []
+    kept, taken, rest = [best], steps_in(best), []
     for digest in reversed(captures):
         if digest is best:
             continue
-        if taken.isdisjoint(_steps(digest)) and _same_run(digest, best):
+        if taken.isdisjoint(steps_in(digest)) and _same_run(digest, best):
             kept.append(digest)
-            taken |= _steps(digest)
+            taken |= steps_in(digest)
         else:
             rest.append(digest)
-    return best, sorted(kept, key=lambda digest: min(_steps(digest), default=0)), rest[::-1]
-
-
-def _steps(digest: Digest) -> set[int]:
-    return set(table_of(digest, "breakdown")["step"].tolist())
+    return best, sorted(kept, key=lambda digest: min(steps_in(digest), default=0)), rest[::-1]
 
 
 def _fullness(digest: Digest) -> int:
@@ -135,7 +131,7 @@ def _same_recording(one: Digest, other: Digest) -> bool:
 def _same_run(one: Digest, other: Digest) -> bool:
     """Whether two traces can be windows on one process, with their steps in the order of their times."""
     ours, theirs = one.origin, other.origin
-    steps = [min(_steps(digest), default=UNMARKED_STEP) for digest in (one, other)]
+    steps = [min(steps_in(digest), default=UNMARKED_STEP) for digest in (one, other)]
     if ours.platform == "ascend" or UNMARKED_STEP in steps:
         return False
     if (ours.host, ours.device, ours.device_name) != (theirs.host, theirs.device, theirs.device_name):

@@ -9,7 +9,7 @@ import numpy as np
 from reportgen import units
 from reportgen.analysis.digests import table_of
 from reportgen.errors import ReportgenError
-from reportgen.model.capture import Notice
+from reportgen.model.capture import UNMARKED_STEP, Notice
 from reportgen.model.digest import Digest
 from reportgen.model.schema import Tables
 
@@ -47,15 +47,18 @@ def refuse_rivals(rivals: Rivals) -> None:
     apart = {
         used.origin.rank: (dirname(other.origin.path) or ".", dirname(used.origin.path) or ".")
         for other, used in rivals
-        if dirname(other.origin.path) != dirname(used.origin.path)
+        if dirname(other.origin.path) != dirname(used.origin.path) and steps_in(other) & steps_in(used)
     }
     if len(apart) > 1:
         first, second = next(iter(apart.values()))
         raise _different_jobs(f"{first} and {second} each hold a recording of the same ranks")
     for other, used in rivals:
+        both = f"{other.origin.path} and {used.origin.path} are both rank {used.origin.rank}"
+        places = {(each.origin.host, each.origin.device) for each in (other, used)}
+        if len(places) > 1 and ran_at_once(other, used):
+            raise _different_jobs(f"{both}, but ran at the same time on different devices")
         if abs(_moment_ns(used) - _moment_ns(other)) > HOUR_NS and _are_other_models(other, used):
-            both = f"{other.origin.path} and {used.origin.path}"
-            raise _different_jobs(f"{both} are both rank {used.origin.rank}, but ran different operators")
+            raise _different_jobs(f"{both}, but ran different operators")
 
 
 def check_dates(chosen: Mapping[int, Digest], rivals: Rivals) -> list[Notice]:
@@ -91,7 +94,11 @@ def check_steps(chosen: Mapping[int, Digest], tables: Tables) -> list[Notice]:
     periods = (spans["start_ns"] > spans["end_ns"].cummax().shift() + APART_NS).cumsum()
     if periods.nunique() < 2:
         return []
-    steps = tables["breakdown"].assign(period=lambda rows: rows["rank"].map(periods))
+    steps = (
+        tables["breakdown"]
+        .query(f"step != {UNMARKED_STEP}")
+        .assign(period=lambda rows: rows["rank"].map(periods))
+    )
     times_us = steps.pivot_table("step_time_us", "step", "period", "max")
     ranks = periods.groupby(periods).groups
     usual = max(ranks, key=lambda period: len(ranks[period]))
@@ -112,9 +119,25 @@ def check_steps(chosen: Mapping[int, Digest], tables: Tables) -> list[Notice]:
             raise _different_jobs(f"{origin.path} {evidence}")
         if neighbour or is_other_pace:
             return [
-                Notice(origin.path, f"{evidence}. If it is left from another run, remove it and build again")
+                Notice(
+                    origin.path,
+                    f"{evidence}. Either clocks differ, or it is left from another run and should be removed",
+                )
             ]
     return []
+
+
+def steps_in(digest: Digest) -> set[int]:
+    return set(table_of(digest, "breakdown")["step"].tolist())
+
+
+def ran_at_once(one: Digest, other: Digest) -> bool:
+    """Whether one trace began while the other ran, as no two of one process do. Ascend's stamps are too rough."""
+    first, second = sorted((one, other), key=_stamp_ns)
+    if first.origin.platform == "ascend" or not 0 < _stamp_ns(first) < _stamp_ns(second):
+        return False
+    length_ns = table_of(first, "breakdown")["step_time_us"].sum() * 1e3
+    return bool(_stamp_ns(second) - _stamp_ns(first) < length_ns / 2)
 
 
 def _stamp_ns(digest: Digest) -> int:

@@ -174,8 +174,8 @@ class Capture:
     origin: Origin
     groups: tuple[Group, ...] = ()
     hints: LayoutHints = field(default_factory=LayoutHints)
-    warnings: tuple[Notice, ...] = ()  # of damage, after which its steps may be incomplete
-    remarks: tuple[Notice, ...] = ()  # warnings about a capture that is whole
+    warnings: tuple[Notice, ...] = ()
+    has_gaps: bool = False  # damage may have cost a stretch of its events, so that steps are incomplete
     kernels: pd.DataFrame = field(default_factory=KERNELS.empty)
     comm_ops: pd.DataFrame = field(default_factory=COMM_OPS.empty)
     comm_tasks: pd.DataFrame = field(default_factory=COMM_TASKS.empty)

@@ -46,7 +46,13 @@ class ChromeTrace(Generic[Event]):
         self._offset = 0  # of the first byte that is not decoded yet
         self._invalid = 0
         self._first_invalid = 0
-        self._bare = False
+        self._bare = self._closed = False
+        self._longest_loss = 0
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether a stretch of the events is lost, and not just single ones."""
+        return not self._closed or self._longest_loss > NEARBY_BYTES
 
     def __iter__(self) -> Iterator[list[Event]]:
         unread = pieces(self._path, self._piece_bytes, self._warn)
@@ -141,7 +147,7 @@ class ChromeTrace(Generic[Event]):
             self.properties = salvage(rest) | self.properties
             self._warn("is cut off or damaged at its end; its complete events were read")
             return
-        tail = rest[closing.end() :]
+        self._closed, tail = True, rest[closing.end() :]
         if tail.strip() if self._bare else not self._keep_properties(b'{"traceEvents":[]' + tail):
             self._warn("is cut off or invalid after its events; the entries that are whole were read")
 
@@ -158,6 +164,7 @@ class ChromeTrace(Generic[Event]):
     def _lose(self, data: bytes, start: int, end: int) -> None:
         if not self._invalid:
             self._first_invalid = self._offset + start
+        self._longest_loss = max(self._longest_loss, end - start)
         self._invalid += max(1, len(PHASE.findall(data, start, end)))
 
 

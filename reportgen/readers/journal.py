@@ -74,6 +74,9 @@ class Journal:
     def has_read(self, path: Path) -> bool:
         return path in self._used
 
+    def has_warned(self, path: Path) -> bool:
+        return any(warning.path == self._label(path) for warning in self._warnings)
+
     def warn(self, path: Path, message: str) -> None:
         self._warnings.append(Notice(self._label(path), message))
 

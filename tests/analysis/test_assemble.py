@@ -33,8 +33,8 @@ def test_ranks_may_run_many_different_operators():
 def test_another_clock_is_suspect_only_on_the_same_host_or_at_another_pace(host, length, warned):
     def rank(number, host, start, length):
         work = {
-            "kernels": [span(start, start + length - 1)],
-            "ops": [span(start + length - 1, start + length)],
+            "kernels": [span(start, start + length - 1, step=1)],
+            "ops": [span(start + length - 1, start + length, step=1)],
         }
         return capture(number, **work, origin={"host": host})
 

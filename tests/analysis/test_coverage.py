@@ -2,12 +2,10 @@ import pytest
 
 from reportgen import analysis
 from reportgen.analysis.assemble import assemble
-from reportgen.model.capture import STEP_SUMMARY, Group, Notice
+from reportgen.model.capture import STEP_SUMMARY, UNMARKED_STEP, Group
 from reportgen.model.settings import Settings
 from reportgen.model.source import JobData, JobOrigin
 from tests.captures import analysed, capture, span
-
-CUT_OFF = (Notice("trace.json", "is cut off"),)
 
 
 def rank(number, steps=(1, 2, 3), until=9000, late=0, kernels=True, ops=True, world=2, **others):
@@ -42,12 +40,23 @@ def test_a_step_that_ends_before_the_peers_is_left_out_and_the_rest_still_diagno
 
 
 def test_a_lone_rank_loses_a_short_last_step_only_if_its_file_is_damaged():
-    assert analysed(rank(0, until=3500, world=1, warnings=CUT_OFF)).info.step_times_us == (1000, 1000)
+    assert analysed(rank(0, until=3500, world=1, has_gaps=True)).info.step_times_us == (1000, 1000)
     assert analysed(rank(0, until=3500, world=1)).info.step_times_us == (1000, 1000, 600)
 
 
 def test_a_damaged_rank_that_is_otherwise_whole_keeps_its_steps():
-    assert steps_by_rank(analysed(rank(0), rank(1, warnings=CUT_OFF))) == [[1, 2, 3]] * 2
+    assert steps_by_rank(analysed(rank(0), rank(1, has_gaps=True))) == [[1, 2, 3]] * 2
+
+
+@pytest.mark.parametrize("steps", [(1, 2, 3), (UNMARKED_STEP,)])
+def test_a_sound_rank_that_always_runs_less_keeps_its_steps(steps):
+    def running(number, count):
+        starts = [(step, 1000 * (step + 1) + 200 * k) for step in steps for k in range(count)]
+        return capture(
+            number, ops=[span(start, start + 100, step=step, group=None) for step, start in starts]
+        )
+
+    assert steps_by_rank(analysed(running(0, 5), running(1, 5), running(2, 3))) == [list(steps)] * 3
 
 
 def test_unrecorded_communication_is_unknown_and_no_idle_time():

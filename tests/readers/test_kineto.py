@@ -237,6 +237,40 @@ def test_captures_of_a_rank_are_joined_if_they_hold_other_steps_of_one_run(
     assert sum("several captures" in warning.message for warning in result.warnings) == warnings
 
 
+def test_an_invalid_event_on_every_rank_costs_no_step(tmp_path):
+    for rank, count in enumerate((30, 10)):
+        path = tmp_path / f"{rank}.json"
+        kernels = [kernel(2 * place, 1) for place in range(count)]
+        write(path, [mark(1, 0), event("user_annotation", "BAD", 0, 1), *kernels], rank, world=2)
+        path.write_text(path.read_text().replace("BAD", 'a "b"'))
+    result = analysed(tmp_path)
+    assert result.tables["breakdown"]["computing_us"].tolist() == [30, 10]
+    assert [each.message.partition(",")[0] for each in result.warnings] == ["lost 1 invalid event"] * 2
+
+
+def test_processes_with_no_rank_that_run_at_once_are_different_ranks(tmp_path):
+    for place in range(2):
+        path = tmp_path / f"{place}.json"
+        write(path, [kernel(place, 50)], rank=None)
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"host_name": "node"}))
+    assert analysed(tmp_path).info.ranks == (0, 1)
+
+
+def test_two_engines_that_each_have_a_rank_0_are_different_jobs(tmp_path):
+    for device in range(2):
+        write(tmp_path / f"{device}.json", [kernel(device, 50, device=device)])
+    with pytest.raises(ReportgenError, match="at the same time on different devices"):
+        analysed(tmp_path)
+
+
+def test_windows_too_far_apart_to_join_are_not_different_jobs(tmp_path):
+    for step, ts in ((10, 0), (20, 1e10)):
+        (tmp_path / f"iteration_{step}").mkdir()
+        for rank in range(2):
+            write(tmp_path / f"iteration_{step}/{rank}.json", [mark(step, ts), kernel(ts, 5)], rank, world=2)
+    assert analysed(tmp_path).info.steps == (20,)
+
+
 @pytest.mark.parametrize(
     ("other", "world"), [(kernel(0, 1), 4), (event("user_annotation", "gloo:send", 0, 1), 2)]
 )

@@ -67,7 +67,9 @@ class RankSource:
             name = None if device is None else identity.device_names.get(device)
             own = structs.replace(origin, rank=rank, device=device, device_name=name)
             warnings = journal.warnings if device == devices[0] else ()
-            yield replace(sections.capture(own, devices, identity), warnings=warnings)
+            yield replace(
+                sections.capture(own, devices, identity), warnings=warnings, has_gaps=sections.has_gaps
+            )
 
     def _identity(self, journal: Journal) -> Identity:
         files, identity = self.by_role, Identity()
@@ -107,6 +109,7 @@ class _Sections:
     steps: pa.Table | None
     memory: pa.Table | None
     links: list[Link]
+    has_gaps: bool
 
     def devices(self) -> list[int | None]:
         """The devices that did any work, busiest first."""
@@ -189,7 +192,8 @@ def _read_sections(files: Files, journal: Journal, identity: Identity) -> _Secti
     timeline.ops = communication.join_ops(timeline.ops, records or [])
     communication.name_groups(timeline.ops, (group.id for group in identity.groups))
     links = communication.correct_kinds(links or [], ((op.group, op.name) for op in timeline.ops))
-    return _Sections(timeline, steps, memory, links)
+    timed = (*files.database, *files.kernels, *files.trace, *files.ops)
+    return _Sections(timeline, steps, memory, links, has_gaps=any(map(journal.has_warned, timed)))
 
 
 def _read_text_timeline(files: Files, journal: Journal) -> Timeline:

@@ -96,6 +96,7 @@ class Trace(NamedTuple):
     names: list[str]
     inputs: list[tuple[bytes, bytes]]  # `Input Dims` and `Input type`, not yet decoded
     collectives: list[Args]
+    has_gaps: bool = False
 
 
 def read_trace(path: Path, warn: Warn) -> Trace:
@@ -118,7 +119,8 @@ def read_trace(path: Path, warn: Warn) -> Trace:
         warn(f"lost {counted(invalid, 'event')} with no valid time")
     # Damage can move an entry into this block or out of it, so they are all looked up as one.
     distributed = trace.properties.get("distributedInfo")
-    return collector.finish(trace.properties | (distributed if isinstance(distributed, dict) else {}))
+    properties = trace.properties | (distributed if isinstance(distributed, dict) else {})
+    return collector.finish(properties)._replace(has_gaps=trace.has_gaps)
 
 
 class _Threads(dict[int | str, int]):

@@ -63,32 +63,31 @@ class TraceSource:
             losses = []
 
     def _capture(self, trace: Trace, spans: Spans, merged_rank: int, losses: list[str]) -> Capture:
-        remarks: list[str] = []
-        device = work.busiest_device(spans, remarks.append)
+        device = work.busiest_device(spans, losses.append)
         done = (
             work.host_work(spans, trace.names)
             if device is None
             else work.device_work(spans, trace.names, device)
         )
-        done, steps = work.without_stub(done, work.step_marks(spans, trace.names), remarks.append)
+        done, steps = work.without_stub(done, work.step_marks(spans, trace.names), losses.append)
         origin = self._origin(trace.properties, spans, merged_rank, device)
         # An idle trace with no rank may be a server's front end, which only the other traces can tell.
         if not done.spans.size and merged_rank == UNKNOWN and (origin.rank is not None or losses):
-            cause = f"{losses[0].partition(';')[0]}, and what is left " if losses else ""
+            cause = f"{losses[0].partition(';')[0]}, and what is left " if trace.has_gaps else ""
             raise ReportgenError(f"{cause}holds no kernels, operators or communication")
         if device is None and work.drove_a_device(spans, trace.names):
             # Beside damage, the profiler's settings are not the likely cause.
-            losses.append(NO_DEVICE_EVENTS.partition(";")[0] if losses else NO_DEVICE_EVENTS)
+            losses.append(NO_DEVICE_EVENTS.partition(";")[0] if trace.has_gaps else NO_DEVICE_EVENTS)
         collectives = [trace.collectives[row] for row in spans.collective[spans.collective != UNKNOWN]]
         groups = process_groups(trace.properties, collectives)
-        memory = tables.memory(trace.allocations, merged_rank, device, remarks.append)
+        memory = tables.memory(trace.allocations, merged_rank, device, losses.append)
         ops = tables.comm_ops(trace, spans, done.take(done.communicates), groups)
-        work.warn_of_backlog(done, steps, remarks.append)
+        work.warn_of_backlog(done, steps, losses.append)
         return Capture(
             origin=origin,
             groups=tuple(with_serving_roles(groups, ops, trace.names).values()),
             warnings=tuple(Notice(self.label, message) for message in losses),
-            remarks=tuple(Notice(self.label, message) for message in remarks),
+            has_gaps=trace.has_gaps,
             kernels=tables.kernels(trace, spans, done.take(~done.communicates)),
             comm_ops=ops,
             host_ops=tables.host_ops(trace, spans),
