@@ -9,13 +9,12 @@ import numpy as np
 from reportgen import units
 from reportgen.analysis.digests import table_of
 from reportgen.errors import ReportgenError
-from reportgen.model.capture import UNMARKED_STEP, Notice
+from reportgen.model.capture import EARLIEST_DATE_NS, UNMARKED_STEP, Notice
 from reportgen.model.digest import Digest
 from reportgen.model.schema import Tables
 
 PLATFORMS = {"ascend": "Ascend NPUs", "gpu": "GPUs", "cpu": "CPUs alone"}
 HOUR_NS = 3600 * 10**9
-EARLIEST_DATE_NS = 10**18
 APART_NS = 10**9
 OTHER_PACE = 1.5
 """Ranks that wait for one another take the same time for a step, give or take a pipeline's ends."""

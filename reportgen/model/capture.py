@@ -8,6 +8,9 @@ from msgspec import Struct
 
 from reportgen.model.schema import Schema
 
+EARLIEST_DATE_NS = 10**18
+"""In 2001. A smaller time does not count from 1970."""
+
 UNMARKED_STEP = -1
 """The number of the one step of a run that marked none."""
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reportgen.model.capture import EARLIEST_DATE_NS
 from reportgen.readers.journal import Warn
 
 OTHER_MARK = {".": ",", ",": "."}
@@ -17,7 +18,6 @@ NOTATIONS = {
 """By decimal mark. Only a whole number, and one like 1.234 or 1,234, fits both."""
 
 USUAL_MARKS = {",": ".", ";": ",", "\t": ".", "|": "."}  # by the separator of cells
-EARLIEST_DATE_NS = 10**18
 EXCEL_KEEPS_NS = 10_000  # 15 digits of a date in microseconds
 TELLING_ZEROS = 6  # at the end of the microseconds, over all distinct dates
 NO_TEXT = pa.scalar(None, pa.string())

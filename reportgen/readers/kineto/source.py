@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from reportgen.errors import ReportgenError
-from reportgen.model.capture import STEP_MARKS, Capture, Notice, Origin
+from reportgen.model.capture import EARLIEST_DATE_NS, STEP_MARKS, Capture, Notice, Origin
 from reportgen.model.names import readable
 from reportgen.readers.kineto import tables, work
 from reportgen.readers.kineto.events import Trace, read_trace
@@ -30,7 +30,6 @@ NO_DEVICE_EVENTS = (
     "holds host events but no device events, though the job used a GPU, so its times are the host's alone; "
     "profile with ProfilerActivity.CUDA, and check the job's log for CUPTI errors"
 )
-EARLIEST_DATE_NS = 10**18  # in 2001; a smaller time has lost its base
 
 
 @dataclass(frozen=True)

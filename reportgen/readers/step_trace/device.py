@@ -8,8 +8,8 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from reportgen.errors import ReportgenError
+from reportgen.model.capture import EARLIEST_DATE_NS
 from reportgen.model.step_trace import Clock
-from reportgen.readers.csv_numbers import EARLIEST_DATE_NS
 from reportgen.readers.csv_rows import decode
 from reportgen.readers.journal import Journal
 from reportgen.readers.json_file import read_json
