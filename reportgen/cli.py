@@ -194,6 +194,10 @@ def simulate(
     ] = None,
     clock_skew: Annotated[float, Option(metavar="SECONDS", help="How far hosts' clocks differ.")] = 0,
     overlap: Annotated[bool, Option("--overlap", help="Reduce gradients beside the backward pass.")] = False,
+    prefetch: Annotated[
+        bool, Option("--prefetch", help="Gather parameters beside the forward pass.")
+    ] = False,
+    ragged: Annotated[bool, Option("--ragged", help="Start and stop each profiler at its own time.")] = False,
     hidden_barrier: Annotated[bool, Option("--hidden-barrier", help="Add an unrecorded barrier.")] = False,
     missing_rank: Annotated[list[int] | None, Option(help="A rank to leave out. May be repeated.")] = None,
     form: Annotated[Literal["text", "db"], Option(help="The profiler's export type.")] = "text",
@@ -217,6 +221,8 @@ def simulate(
         faults=tuple(map(parse_fault, fault or [])),
         clock_skew_s=clock_skew,
         overlap=overlap,
+        prefetch=prefetch,
+        ragged=ragged,
         hidden_barrier=hidden_barrier,
         missing_ranks=tuple(missing_rank or []),
         form=form,

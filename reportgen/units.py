@@ -1,6 +1,6 @@
 """Quantities as people read them: a fitting unit and three significant digits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 TIME_UNITS = ((1e6, "s"), (1e3, "ms"), (1.0, "µs"))
 SIZE_UNITS = ((2.0**30, "GiB"), (2.0**20, "MiB"), (2.0**10, "KiB"), (1.0, "B"))
@@ -8,6 +8,12 @@ SIZE_UNITS = ((2.0**30, "GiB"), (2.0**20, "MiB"), (2.0**10, "KiB"), (1.0, "B"))
 
 def duration(microseconds: float) -> str:
     return _scaled(microseconds, TIME_UNITS)
+
+
+def duration_range(microseconds: Iterable[float]) -> str:
+    """From the least to the most, or one time if they read the same."""
+    times = sorted(microseconds)
+    return " to ".join(dict.fromkeys(map(duration, (times[0], times[-1]))))
 
 
 def size(count_bytes: float) -> str:

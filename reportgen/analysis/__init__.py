@@ -18,8 +18,10 @@ from reportgen.analysis import (
     overall,
     timeline,
     verdict,
+    window,
 )
 from reportgen.analysis.describe import describe
+from reportgen.analysis.first_step import without_false_start
 from reportgen.analysis.fragments import without_fragments
 from reportgen.analysis.steps import SteppedCapture
 from reportgen.model.cluster import Cluster
@@ -51,14 +53,18 @@ ANALYSES = (
 
 def analyse(cluster: Cluster, name: str) -> Run:
     if cluster.origins:
-        cluster = communication.between_ranks(matching.match(without_fragments(cluster)))
+        cluster = window.with_shared_step_numbers(matching.match(without_fragments(cluster)))
+        cluster = communication.between_ranks(window.trimmed(without_false_start(cluster)))
     results = [each.analyse(cluster) for each in ANALYSES if cluster.origins or not each.needs_ranks]
-    findings = verdict.in_order(finding for result in results for finding in result.findings)
+    judged = coverage.comparable(cluster)
+    findings = verdict.in_order(
+        [finding for result in results for finding in result.findings], judged.step_time_us
+    )
     checks = tuple(check for result in results for check in result.checks)
     return Run(
-        info=describe(cluster, name),
+        info=describe(cluster.judged(), name),
         layout=LayoutInfo.of(cluster.resolution),
-        verdict=verdict.conclude(findings, checks, coverage.comparable(cluster)),
+        verdict=verdict.conclude(findings, checks, judged),
         findings=findings,
         checks=checks,
         warnings=(*cluster.warnings, *(warning for result in results for warning in result.warnings)),

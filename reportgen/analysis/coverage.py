@@ -13,10 +13,12 @@ from reportgen.model.names import name_steps
 from reportgen.model.run import Result
 from reportgen.model.schema import Schema
 
-EVENTS = Schema(step="int64", kernels="int64", ops="int64", summarised="bool")
+EVENTS = Schema(step="int64", kernels="int64", ops="int64", unlaunched="int64", summarised="bool")
 CONTENTS = Schema(content="str")
 DAMAGE = "damage"
 """Among a rank's contents if its capture has gaps."""
+BACKWARD = "backward"
+"""Among a rank's contents if it shows a backward pass."""
 
 LOSSES = {
     "kernels": "kernels (kernel_details.csv, a trace or a database)",
@@ -35,9 +37,12 @@ LOSSES = {
 def reduce(capture: SteppedCapture) -> Result:
     kernels, ops, summaries = map(steps_of, (capture.kernels, capture.comm_ops, capture.step_summary))
     steps = np.unique(np.concatenate([kernels, ops, summaries]))
+    unlaunched = np.append(
+        kernels[capture.kernels["launch_ns"].isna()], ops[capture.comm_ops["launch_ns"].isna()]
+    )
     events = {"step": steps, "summarised": np.isin(steps, summaries)} | {
         name: np.bincount(np.searchsorted(steps, own), minlength=len(steps))
-        for name, own in (("kernels", kernels), ("ops", ops))
+        for name, own in (("kernels", kernels), ("ops", ops), ("unlaunched", unlaunched))
     }
     held = {
         "kernels": len(kernels),
@@ -50,6 +55,9 @@ def reduce(capture: SteppedCapture) -> Result:
         "memory": len(capture.memory),
         "groups": any(group.ranks for group in capture.groups),
         DAMAGE: capture.has_gaps,
+        BACKWARD: len(capture.autograd_links)
+        or _names_backward(capture.kernels)
+        or _names_backward(capture.host_ops),
     }
     contents = CONTENTS.table({"content": [name for name, amount in held.items() if amount]})
     return Result(tables={"events": EVENTS.table(events), "contents": contents})
@@ -57,6 +65,10 @@ def reduce(capture: SteppedCapture) -> Result:
 
 def analyse(cluster: Cluster) -> Result:
     return Result(warnings=(*_absent_ranks(cluster), *_lacking_contents(cluster), *_other_steps(cluster)))
+
+
+def _names_backward(table: pd.DataFrame) -> bool:
+    return bool(pd.Categorical(table["name"]).categories.str.contains("(?i)backward|bwd|grad").any())
 
 
 def holders_of(cluster: Cluster, content: str) -> set[int]:
@@ -73,7 +85,8 @@ def cohorts(rows: pd.DataFrame) -> list[tuple[tuple[int, ...], list[int]]]:
 
 
 def comparable(cluster: Cluster) -> Cluster:
-    """The steps that the most ranks hold together. The other ranks count as missing."""
+    """The real steps that the most ranks hold together. The other ranks count as missing."""
+    cluster = cluster.judged()
     found = cohorts(cluster.tables["breakdown"])
     if not found or (len(found) == 1 and len(found[0][0]) == len(cluster.origins)):
         return cluster

@@ -7,8 +7,8 @@ from importlib.metadata import version
 
 from reportgen.model.cluster import Cluster
 from reportgen.model.run import RunInfo
+from reportgen.model.step_parts import parts_of
 
-PARTS = ["computing_us", "exposed_communication_us", "free_us", "preparing_us"]
 EARLIEST_DATE_NS = 1_400_000_000 * 10**9
 """An earlier stamp counts from a machine's start, not from 1970."""
 
@@ -16,7 +16,6 @@ EARLIEST_DATE_NS = 1_400_000_000 * 10**9
 def describe(cluster: Cluster, name: str) -> RunInfo:
     origins, breakdown = cluster.origins.values(), cluster.tables["breakdown"]
     stamps_ns = [stamp for origin in origins if (stamp := origin.captured_at_ns or 0) > EARLIEST_DATE_NS]
-    parts = breakdown[PARTS].clip(lower=0).mean().dropna()
     return RunInfo(
         name=name,
         tags=cluster.settings.tags,
@@ -26,7 +25,7 @@ def describe(cluster: Cluster, name: str) -> RunInfo:
         steps=cluster.steps,
         step_time_us=cluster.step_time_us,
         step_times_us=cluster.step_times_us,
-        parts_us=dict(zip(parts.index.tolist(), parts.tolist(), strict=True)),
+        parts_us=parts_of(breakdown),
         simulated=any(origin.simulated for origin in origins)
         or any(each.origin.simulated for each in cluster.job_data),
         platform=cluster.platform,

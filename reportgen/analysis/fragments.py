@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from reportgen.analysis.coverage import DAMAGE, holders_of
-from reportgen.analysis.peers import numbered, stages_by_layout
+from reportgen.analysis.peers import stages_by_layout
 from reportgen.analysis.steps import gathered
+from reportgen.arrays import numbered
 from reportgen.model.capture import P2P_KINDS, UNMARKED_STEP, Notice
 from reportgen.model.cluster import Cluster
 from reportgen.model.names import name_steps

@@ -15,6 +15,7 @@ from reportgen.model.digest import Digest, DigestGroup
 from reportgen.model.schema import Tables
 
 GUESSABLE_ROLES = ("tp", "cp", "dp", "pp", "exp", "dp_cp")
+MOSTLY_SENDS = 0.75
 
 
 def own_group_ids(digests: Mapping[int, Digest]) -> dict[tuple[int, str], str]:
@@ -108,6 +109,10 @@ def layout_evidence(
     by_sight = unlisted if all(group.size == len(group.ranks) for group in unlisted) else []
     by_sight = [group for group in by_sight if group.complete]
     named = tuple((group.role or "", group.ranks) for group in described.values())
+    # Ranks that do little but send to one another are stages, though no group says so.
+    only_sends = len(ops) > 0 and ops["kind"].isin(("send", "recv")).mean() >= MOSTLY_SENDS
+    if only_sends and len(members := {ranks for _, ranks in named if len(ranks) > 1}) == 1:
+        named = (("pp", members.pop()),) if not any(layouts.group_type(role) for role, _ in named) else named
     return Evidence(
         ranks=tuple(digests),
         world=stated_world(digests) or None,

@@ -5,8 +5,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reportgen import units
-from reportgen.analysis.peers import median_of_others, stages_of
+from reportgen.analysis.peers import stages_of
 from reportgen.analysis.steps import rows_by
+from reportgen.arrays import median_of_others
 from reportgen.model.capture import Capture
 from reportgen.model.cluster import Cluster
 from reportgen.model.run import Finding, Result

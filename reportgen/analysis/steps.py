@@ -15,11 +15,13 @@ NO_LAUNCH = np.iinfo(np.int64).max
 
 
 class Busy(NamedTuple):
-    """The instants of a step at which the device computes, and those at which it communicates."""
+    """The instants of a step at which the device works."""
 
     step: int
     computing: Intervals
     communicating: Intervals
+    exposed: Intervals  # communicating, while no step computes
+    either: Intervals
 
 
 class SteppedCapture(Capture):
@@ -30,11 +32,14 @@ class SteppedCapture(Capture):
         computing, communicating = _unions(self.kernels), _unions(self.comm_ops)
         never, steps = Intervals.union_of([], []), []
         for step in sorted(computing.keys() | communicating.keys()):
-            own = computing.get(step, never)
-            if self.origin.platform == "gpu":
+            work, ops = computing.get(step, never), communicating.get(step, never)
+            either, exposed = work | ops, ops - work
+            if self.origin.platform != "ascend":
                 # One stream can start on a step while another finishes the last. That time counts once.
-                own -= computing.get(step - 1, never)
-            steps.append(Busy(step, own, communicating.get(step, never)))
+                work -= computing.get(step - 1, never)
+                ops -= communicating.get(step - 1, never)
+                exposed = (exposed & ops) - computing.get(step - 1, never) - computing.get(step + 1, never)
+            steps.append(Busy(step, work, ops, exposed, either))
         return steps
 
 

@@ -6,41 +6,40 @@ from reportgen import units
 from reportgen.model.cluster import Cluster
 from reportgen.model.run import LOCATED_KINDS, UPPER_BOUND_KINDS, Check, Finding, Verdict
 
-SEVERITIES = ("high", "medium", "note")
-DOUBTS = ("missing-ranks", "no-replay")
+DOUBTS = ("missing-ranks", "no-replay", "staggered-start")
+DOMINATING_SHARE = 1 / 3
+SMALL_SHARE = 0.05
 
 
-def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """By severity, then worth. What can be mended comes before doubts and what every job pays."""
+def in_order(findings: Iterable[Finding], step_us: float | None) -> tuple[Finding, ...]:
+    """What can be mended comes first, by its worth. Then come what every job pays, and doubts."""
 
-    def place(finding: Finding) -> tuple[bool, bool, int, float]:
-        worth_us = finding.saving_us or finding.at_stake_us or 0
-        after = (finding.severity == "note", finding.kind in (*UPPER_BOUND_KINDS, *DOUBTS))
-        return *after, SEVERITIES.index(finding.severity), -worth_us
+    def dominates(finding: Finding) -> bool:
+        return bool(step_us) and finding.worth_us > DOMINATING_SHARE * (step_us or 0)
+
+    def place(finding: Finding) -> tuple[bool, bool, bool, float]:
+        is_general = finding.kind in (*UPPER_BOUND_KINDS, *DOUBTS)
+        is_minor_doubt = finding.kind == "missing-ranks" and not dominates(finding)
+        return finding.severity == "note", is_general, is_minor_doubt, -finding.worth_us
 
     ordered = sorted(findings, key=place)
-    # A slow rank is the more definite answer, even where uneven work is worth more.
-    slow = [
-        index for index, each in enumerate(ordered) if each.kind == "slow-rank" and each.severity != "note"
-    ]
-    end = max(slow, default=-1) + 1
-    return (*sorted(ordered[:end], key=lambda finding: finding.kind == "uneven-work"), *ordered[end:])
+    largest = max(ordered, key=lambda finding: finding.worth_us, default=None)
+    if largest and dominates(largest) and _likely_gain_us(ordered[0]) < SMALL_SHARE * (step_us or 0):
+        ordered.sort(key=lambda finding: finding is not largest)
+    return tuple(ordered)
+
+
+def _likely_gain_us(finding: Finding) -> float:
+    """Work can never be spread quite evenly, so like a bound that finding is weighed at half."""
+    return finding.worth_us / (2 if finding.kind == "uneven-work" else 1)
 
 
 def conclude(findings: Sequence[Finding], checks: Sequence[Check], cluster: Cluster) -> Verdict:
-    lead = next((finding for finding in findings if finding.severity != "note"), None)
+    serious = [finding for finding in findings if finding.severity != "note"]
+    specific = [finding for finding in serious if finding.kind not in (*UPPER_BOUND_KINDS, *DOUBTS)]
     doubt = next((finding for finding in findings if finding.kind in DOUBTS), None)
-    if lead and doubt and lead is not doubt and doubt.kind == "missing-ranks":
-        title = lead.title
-        if lead.kind in LOCATED_KINDS:
-            title = f"Among the captured ranks, {title[0].lower()}{title[1:]}"
-        return Verdict(
-            title, f"{lead.detail} Other ranks may hold the job back too. {doubt.remedy}", lead.link
-        )
-    if lead and lead.kind not in (*UPPER_BOUND_KINDS, *DOUBTS):
-        return Verdict(lead.title, lead.detail, lead.link)
-    if doubt:
-        return Verdict(doubt.title, f"{doubt.detail} {doubt.remedy}", doubt.link)
+    if specific:
+        return _led_by(serious[0], specific[0], doubt)
     if not cluster.origins:
         return _without_ranks(findings, checks, cluster)
     if not (step_us := cluster.step_time_us):
@@ -51,7 +50,34 @@ def conclude(findings: Sequence[Finding], checks: Sequence[Check], cluster: Clus
         return Verdict(
             "The input does not show how long the ranks compute.", "Add their step summaries or kernel lists."
         )
-    return _without_culprit(lead, checks, cluster, step_us)
+    return _without_culprit(serious, doubt, cluster, step_us)
+
+
+def _led_by(lead: Finding, specific: Finding, doubt: Finding | None) -> Verdict:
+    """`specific` is the first finding that can be mended, which is the lead unless it is small."""
+    title, sentences = lead.title, [lead.detail]
+    if specific is not lead:
+        sentences.append(f"A smaller cost: {_within_sentence(specific.title)[:-1]} ({specific.worth()}).")
+    if doubt and doubt.kind == "missing-ranks":
+        title = (
+            f"Among the captured ranks, {_within_sentence(title)}" if lead.kind in LOCATED_KINDS else title
+        )
+        sentences.append(_caveat(doubt, lead))
+    return Verdict(title, " ".join(sentences), lead.link)
+
+
+def _caveat(doubt: Finding, lead: Finding | None) -> str:
+    if doubt is lead:
+        return doubt.remedy
+    if doubt.kind == "missing-ranks":
+        return f"Ranks that were not captured may hold the job back too. {doubt.remedy}"
+    return f"{doubt.title} {doubt.detail}"
+
+
+def _within_sentence(title: str) -> str:
+    """The title with a small first letter, unless it begins with a name such as DeepEP."""
+    first = title.partition(" ")[0]
+    return title if any(map(str.isupper, first[1:])) else title[0].lower() + title[1:]
 
 
 def _without_ranks(findings: Sequence[Finding], checks: Sequence[Check], cluster: Cluster) -> Verdict:
@@ -70,28 +96,56 @@ def _without_ranks(findings: Sequence[Finding], checks: Sequence[Check], cluster
 
 
 def _without_culprit(
-    lead: Finding | None, checks: Sequence[Check], cluster: Cluster, step_us: float
+    serious: Sequence[Finding], doubt: Finding | None, cluster: Cluster, step_us: float
 ) -> Verdict:
-    """`lead` is the largest of the costs that every job pays, if any matters."""
-    cost = (
-        f"The largest cost that remains: {lead.title[0].lower()}{lead.title[1:]} {lead.detail}"
-        if lead
-        else ""
+    """Only costs that every job pays are left, and doubts. Own times agree, and the waiting is accounted for."""
+    lead = next((finding for finding in serious if finding.severity == "high"), None)
+    if lead and lead.kind == "missing-ranks" and lead.worth_us <= DOMINATING_SHARE * step_us:
+        lead = None
+    can_compare = len(cluster.origins) > 1 and (doubt is None or doubt.kind == "missing-ranks")
+    who, scope = _scope(cluster)
+    caveat = _caveat(doubt, lead) if doubt else scope
+    agreement = (
+        f"No rank, stage or link costs {units.percent(cluster.settings.thresholds.medium_share)} of the step."
     )
-    link = lead.link if lead else "#overall"
-    if all(check.outcome == "not-checkable" for check in checks if check.kind in LOCATED_KINDS):
+    if lead is None:
+        title = "Computing takes most of the step."
+        if can_compare and doubt is None:
+            title = f"{who} healthy: balanced, and compute-bound."
+        elif doubt is None and not cluster.missing_ranks:
+            title = "The job is healthy, and compute-bound."
+        elif can_compare:
+            title = f"{who} balanced, and computing takes most of the step."
+        return Verdict(
+            title, _joined(_makeup(cluster, step_us), agreement * can_compare, caveat), "#breakdown"
+        )
+    if can_compare and doubt is None and lead.worth_us <= DOMINATING_SHARE * step_us:
+        cost = f"The largest cost that remains: {_within_sentence(lead.title)} {lead.detail}"
+        return Verdict(f"{who} balanced.", _joined(agreement, cost, caveat), lead.link)
+    balanced = f"{who} balanced." if can_compare and doubt is None else ""
+    return Verdict(lead.title, _joined(lead.detail, balanced, caveat), lead.link)
+
+
+def _scope(cluster: Cluster) -> tuple[str, str]:
+    """Whom an all-clear can speak for, and a sentence on whom it cannot."""
+    if len(cluster.origins) == 1:
         lone = "One rank cannot show whether the job is balanced: capture the others too."
-        lone = lone if cluster.missing_ranks else "There are no other ranks to compare with."
-        if lead:
-            return Verdict(lead.title, f"{lead.detail} {lone}", link)
-        return Verdict(f"Computing fills the step of {units.duration(step_us)}.", lone, link)
-    who = "The job is"
+        return "The job is", lone if cluster.missing_ranks else ""
     if cluster.missing_ranks:
-        who = "The captured ranks are"
-    elif not cluster.resolution.layout and not any(origin.world_size for origin in cluster.origins.values()):
-        who = f"The {len(cluster.origins)} captured ranks are"
-        cost += " The job's size is not recorded: if it had more ranks, a transfer may be a wait for them."
-    share = units.percent(cluster.settings.thresholds.medium_share)
-    return Verdict(
-        f"{who} balanced.", f"No rank, stage or link costs {share} of the step. {cost}".strip(), link
-    )
+        return "The captured ranks are", ""
+    if cluster.resolution.layout or any(origin.world_size for origin in cluster.origins.values()):
+        return "The job is", ""
+    unknown = "The job's size is not recorded: if it had more ranks, a transfer may be a wait for them."
+    return f"The {len(cluster.origins)} captured ranks are", unknown
+
+
+def _makeup(cluster: Cluster, step_us: float) -> str:
+    means = cluster.tables["breakdown"][["computing_us", "overlapped_us", "communication_us"]].mean()
+    sentence = f"The device computes for {units.percent(means['computing_us'] / step_us)} of the step"
+    if means["communication_us"] > 0:
+        sentence += f", and {units.percent(means['overlapped_us'] / means['communication_us'])} of communication is hidden"
+    return f"{sentence}."
+
+
+def _joined(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))

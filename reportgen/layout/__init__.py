@@ -14,7 +14,6 @@ from reportgen.layout.indicators import (
 )
 from reportgen.layout.names import GROUP_MEANINGS, group_type
 from reportgen.layout.resolve import Evidence, Level, Resolution, resolve
-from reportgen.layout.slow import SlowRanks, Suspect, slow_ranks
 from reportgen.layout.views import (
     FULL_VIEW,
     REPLICA_VIEW,
@@ -40,8 +39,6 @@ __all__ = [
     "LayoutError",
     "Level",
     "Resolution",
-    "SlowRanks",
-    "Suspect",
     "View",
     "coordinates",
     "coverage",
@@ -54,7 +51,6 @@ __all__ = [
     "rank_indicators",
     "rank_text",
     "resolve",
-    "slow_ranks",
     "view",
     "view_indicators",
     "views",

@@ -35,6 +35,7 @@ class Cluster:
     tables: Tables  # the digests' tables, stacked under a `rank` column
     warnings: tuple[Notice, ...]
     job_data: tuple[JobData, ...] = ()
+    set_aside: tuple[int, ...] = ()  # steps that the capture distorts; the tables keep them
 
     def data(self, kind: type[Data]) -> list[Data]:
         return [each for each in self.job_data if isinstance(each, kind)]
@@ -42,6 +43,12 @@ class Cluster:
     def within(self, steps: Collection[int]) -> Self:
         """The cluster with only these steps' rows."""
         return replace(self, tables=self._rows_with("step", steps))
+
+    def judged(self) -> Self:
+        """The cluster within the steps that the headline uses."""
+        if not self.set_aside:
+            return self
+        return replace(self.within(set(self.steps) - set(self.set_aside)), set_aside=())
 
     def among(self, ranks: Collection[int]) -> Self:
         """The cluster as if only these ranks had been captured."""

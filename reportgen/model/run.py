@@ -35,10 +35,15 @@ class Finding(Struct, frozen=True, kw_only=True):
     remedy: str = ""
     link: str  # the view that shows it: "#timeline?rank=2"
 
+    @property
+    def worth_us(self) -> float:
+        return self.saving_us or self.at_stake_us or 0.0
+
     def worth(self) -> str:
         """What the finding is worth in each step, in a few words."""
         if self.saving_us is not None:
             wins = "wins at most" if self.kind in UPPER_BOUND_KINDS else "wins"
+            wins = "costs" if self.kind == "stage-imbalance" else wins  # its remedy wins only a part
             return f"{wins} {units.duration(self.saving_us)}"
         return f"{units.duration(self.at_stake_us)} at stake" if self.at_stake_us else ""
 
@@ -66,6 +71,11 @@ def grade(time_us: float | None, step_time_us: float | None, thresholds: Thresho
     return (
         "high" if share >= thresholds.high_share else "medium" if share >= thresholds.medium_share else "note"
     )
+
+
+def grade_bound(time_us: float, step_time_us: float, thresholds: Thresholds) -> Severity:
+    """A fix wins only part of a cost that every job pays, so such a cost is graded at half its size."""
+    return grade(time_us / 2, step_time_us, thresholds)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,3 +172,15 @@ class Run(Struct, frozen=True, kw_only=True, eq=False):
     job_inputs: tuple[JobOrigin, ...] = ()
     skipped: tuple[Notice, ...] = ()
     tables: dict[str, pd.DataFrame] = {}  # only those that have rows
+
+
+def within_headline(run: Run) -> Run:
+    """The run without the rows of steps that its headline leaves out."""
+    captured = run.tables["breakdown"]["step"].unique().tolist() if "breakdown" in run.tables else []
+    if not (left_out := set(captured) - set(run.info.steps)):
+        return run
+    kept = {
+        name: table[~table["step"].isin(left_out)].reset_index(drop=True) if "step" in table else table
+        for name, table in run.tables.items()
+    }
+    return msgspec.structs.replace(run, tables={name: table for name, table in kept.items() if len(table)})

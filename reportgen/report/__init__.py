@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from altair.utils.schemapi import debug_mode
 
-from reportgen.model.run import Run
+from reportgen.model.run import Run, within_headline
 from reportgen.report.bundle import bundle
 from reportgen.report.page import Absent, Page
 from reportgen.report.pages import (
@@ -44,6 +44,7 @@ def render(run: Run) -> str:
 
 
 def pages_of(run: Run) -> list[Page]:
+    run = within_headline(run)
     built = [make(run) for make in PAGES]
     pages = [each for each in built if isinstance(each, Page)]
     if run.inputs or run.job_inputs:

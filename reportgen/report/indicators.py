@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from reportgen import layout, units
 from reportgen.model.names import name_ranks
 from reportgen.model.run import Run
+from reportgen.model.step_parts import with_own_time
 from reportgen.report.scope import Steps
 from reportgen.report.words import TERMS, step_parts
 
@@ -27,14 +28,12 @@ COLUMNS = {
 }
 """The column that holds each of the layout's indicators."""
 
-STACK = step_parts(
-    "pure_computing_us", "overlapped_us", "exposed_communication_us", "free_us", "preparing_us"
-)
+STACK = step_parts("pure_computing_us", "overlapped_us", "exposed_communication_us", "idle_us")
 
 
 def rank_figures(run: Run, steps: Steps) -> pd.DataFrame:
     """A row for each rank and offered step, with every indicator."""
-    breakdown = run.tables["breakdown"]
+    breakdown = with_own_time(run.tables["breakdown"])
     table = steps.with_mean(breakdown, breakdown.groupby("rank", as_index=False).mean())
     table["exclude_receive_us"] = (table["exposed_communication_us"] - table["bubble_us"]).clip(lower=0)
     recorded = {key: table[column].to_numpy() for key, column in COLUMNS.items() if column in table}

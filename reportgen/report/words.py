@@ -36,9 +36,32 @@ TERMS = {
         "Exposed communication", "Communication, waiting for peers included, that no computing hides."
     ),
     "communication_us": Term("Communication", "Communication runs, hidden by computing or not."),
-    "free_us": Term("Idle", "The device neither computes nor communicates. Ascend calls this Free."),
-    "preparing_us": Term("Preparing", "From the step's start on the host to its first work on the device."),
-    "device_us": Term("Device time", "Computing, exposed communication, idle and preparing together."),
+    "idle_us": Term("Idle", "The device neither computes nor communicates, within a step or between two."),
+    "free_us": Term("Free", "Idle time between the step's first work on the device and its last."),
+    "unaccounted_us": Term(
+        "Not accounted for",
+        "The job's step is its longest rank's. The average rank's record is this much shorter.",
+    ),
+    "own_us": Term("Own time", "The step less exposed communication: all that the rank spends on itself."),
+    "peer_own_us": Term("Peers' own time", "The median of the other ranks of its pipeline stage."),
+    "peer_computing_us": Term("Peers' computing", "The median of the other ranks of its pipeline stage."),
+    "peer_idle_us": Term("Peers' idle", "The median of the other ranks of its pipeline stage."),
+    "barrier_us": Term(
+        "At a hidden barrier",
+        "Waiting that the capture shows as idle time. It is not counted as own or idle here.",
+    ),
+    "waited_us": Term("Waits", "Exposed time in matched operators before their last member arrived."),
+    "charged_us": Term(
+        "Keeps others waiting", "The longest exposed wait in each operator that it reached last."
+    ),
+    "unmatched_us": Term(
+        "With unknown members",
+        "Exposed time in operators that lack a member, beyond what its peers need for them.",
+    ),
+    "preparing_us": Term(
+        "Preparing", "Idle time from the step's start on the host to its first work on the device."
+    ),
+    "device_us": Term("Device time", "Computing, exposed communication, free and preparing together."),
     "bubble_us": Term(
         "Bubble", "Time in receive operators. Batched send/receive does not count, so 0 proves nothing."
     ),
@@ -64,7 +87,9 @@ STEP_PARTS = {
         "overlapped_us": "var(--overlapped)",
         "exposed_communication_us": "var(--communication)",
         "communication_us": "var(--communication)",
+        "idle_us": "var(--idle)",
         "free_us": "var(--idle)",
+        "unaccounted_us": "var(--rule-strong)",
         "preparing_us": "var(--preparing)",
     }.items()
 }

@@ -22,12 +22,18 @@ class _Draw(IntEnum):
     NOISE = 0
     UNEVEN_WORK = 1
     CLOCKS = 2
+    WINDOWS = 3
 
 
 def clock_offsets_ns(job: Job) -> Times:
     """How far ahead each host's clock is."""
     shares = np.random.default_rng([job.seed, _Draw.CLOCKS]).random(job.hosts)
     return (shares * job.clock_skew_s * 1e9).astype(np.int64)
+
+
+def unrecorded_shares(job: Job, rank: int) -> Floats:
+    """How much of the first step passes before the rank's profiler starts, and of the last after it stops."""
+    return np.random.default_rng([job.seed, _Draw.WINDOWS, rank]).random(2) * job.ragged * 0.4
 
 
 def draw_noise(job: Job, stage: int, operations: int) -> NDArray[np.float32]:

@@ -11,7 +11,14 @@ from reportgen.intervals import Times
 from reportgen.simulate.durations import clock_offsets_ns, draw_noise, work_ns
 from reportgen.simulate.job import Job
 from reportgen.simulate.kernels import Kernel
-from reportgen.simulate.program import LAUNCH_NS, Barrier, Communication, Operation, stage_program
+from reportgen.simulate.program import (
+    LAUNCH_NS,
+    AwaitOverlapped,
+    Barrier,
+    Communication,
+    Operation,
+    stage_program,
+)
 
 HANDSHAKE_NS = 20_000
 """What every communication operator costs beyond its slowest link."""
@@ -87,17 +94,17 @@ def _run(job: Job, index: int, stage: Stage) -> Generator[_Arrival | None, Times
     """Fill in a stage's times, pausing wherever it needs other stages, and yield None when done."""
     work = work_ns(job, index, stage.program, stage.noise)
     now: Times = np.zeros(len(stage.ranks), np.int64)
-    buckets_end = now
+    overlapped_end = now
     for step in range(job.steps):
         for row, op in enumerate(stage.program):
             own = work[step, row]
             if isinstance(op, Kernel) and op.microbatch is None:
-                now = np.maximum(now, buckets_end)  # the optimizer needs every gradient
+                now = np.maximum(now, overlapped_end)  # the optimizer needs every gradient
             start = now + LAUNCH_NS
             match op:
                 case Communication(message, overlapped=True):
-                    now, start = start, np.maximum(start, buckets_end)
-                    end = buckets_end = _collective_end_ns(job, message.role, start, own)
+                    now, start = start, np.maximum(start, overlapped_end)
+                    end = overlapped_end = _collective_end_ns(job, message.role, start, own)
                 case Communication(message) if message.role in ("tp", "dp_cp"):
                     end = now = _collective_end_ns(job, message.role, start, own)
                 case Communication(message) if message.toward:
@@ -105,6 +112,8 @@ def _run(job: Job, index: int, stage: Stage) -> Generator[_Arrival | None, Times
                     end = now = yield _Arrival(range(upstream, upstream + 2), start, own, pairwise=True)
                 case Communication() | Barrier():
                     end = now = yield _Arrival(range(job.pp), start, own, pairwise=False)
+                case AwaitOverlapped():
+                    end = now = np.maximum(start, overlapped_end)
                 case _:
                     end = now = start + own
             stage.start_ns[step, row], stage.end_ns[step, row] = start, end

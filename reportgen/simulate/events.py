@@ -48,8 +48,7 @@ def launch_of(recording: Recording, run: KernelRun) -> HostOp:
 def autograd_links(recording: Recording) -> Iterator[tuple[KernelRun, KernelRun]]:
     """Forward kernels with the backward ones that undo them: the two that bound each pass."""
     for (step, microbatch, is_backward), forward in recording.passes.items():
-        if not is_backward:
-            backward = recording.passes[step, microbatch, True]
+        if not is_backward and (backward := recording.passes.get((step, microbatch, True))):
             yield forward[0], backward[-1]
             yield forward[-1], backward[0]
 

@@ -43,6 +43,10 @@ class Job:
     """Each host's clock is ahead by a random time up to this."""
     overlap: bool = False
     """Reduce gradients in buckets, beside the last backward pass."""
+    prefetch: bool = False
+    """Gather each block's parameters beside the forward pass of the block before."""
+    ragged: bool = False
+    """Each rank's profiler starts and stops at a time of its own, within the first and the last step."""
     hidden_barrier: bool = False
     """All ranks meet after their last backward pass, and no file records it."""
     missing_ranks: tuple[int, ...] = ()

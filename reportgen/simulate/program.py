@@ -29,7 +29,12 @@ class Barrier:
     """All ranks meet, and no file records it."""
 
 
-Operation = Kernel | HostWork | Communication | Barrier
+@dataclass(frozen=True)
+class AwaitOverlapped:
+    """The rank waits until its overlapped communication is done."""
+
+
+Operation = Kernel | HostWork | Communication | Barrier | AwaitOverlapped
 
 LOAD_BATCH = HostWork("enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__", 60_000)
 _BEGIN_STEP = HostWork("Optimizer.zero_grad#AdamW.zero_grad", 200_000)
@@ -53,7 +58,7 @@ def stage_program(job: Job, stage: int) -> list[Operation]:
     if job.world_size > 1:
         program.append(Communication(Message("allReduce", "default_group", 4)))
     program += kernels.optimizer(shard)
-    if job.dp > 1:
+    if job.dp > 1 and not job.prefetch:
         program.append(Communication(Message("allGather", "dp_cp", 2 * parameters)))
     return program
 
@@ -115,10 +120,20 @@ def _pass(job: Job, stage: int, microbatch: int, backward: bool) -> Iterator[Ope
     scale = max(1 - extra_ns / layers_ns, 0.5) if job.pp > 1 else 1.0
     reduces = backward and job.overlap and job.dp > 1 and microbatch == job.microbatches - 1
 
+    gathers = [
+        Communication(Message("allGather", "dp_cp", 2 * block.parameters), overlapped=True)
+        for block in blocks
+        if job.prefetch and job.dp > 1 and not backward and microbatch == 0
+    ]
+
     if not backward:
         yield LOAD_BATCH
+    yield from gathers[:1]
     yield from timed(head)
-    for block, (before, after) in zip(blocks, halves, strict=True):
+    for index, (block, (before, after)) in enumerate(zip(blocks, halves, strict=True)):
+        if gathers:
+            yield AwaitOverlapped()
+            yield from gathers[index + 1 : index + 2]
         yield from timed(before, scale)
         if job.tp > 1:
             yield Communication(Message("allReduce", "tp", ACTIVATION_BYTES))

@@ -1,6 +1,5 @@
 """What a profiler on one rank would see of a simulation, on that host's clock and in no file's format."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +9,7 @@ import numpy as np
 
 from reportgen.intervals import Intervals, Times
 from reportgen.simulate import network
+from reportgen.simulate.durations import unrecorded_shares
 from reportgen.simulate.engine import Simulation
 from reportgen.simulate.job import RANKS_PER_HOST
 from reportgen.simulate.kernels import HIDDEN, TOKENS, Kernel
@@ -70,6 +70,8 @@ class Recording:
         self._end_ns: Times = stage.end_ns[:, :, column] + origin_ns
         self._noise = stage.noise[:, :, column]
         bounds_ns = [origin_ns, *self._end_ns.max(axis=1).tolist()]
+        early, late = unrecorded_shares(job, rank) * np.diff(bounds_ns)[[0, -1]]
+        bounds_ns[0], bounds_ns[-1] = bounds_ns[0] + int(early), bounds_ns[-1] - int(late)
         self.steps: list[tuple[int, int, int]] = [
             (step, bounds_ns[step - 1], bounds_ns[step]) for step in range(1, job.steps + 1)
         ]
@@ -90,13 +92,13 @@ class Recording:
         ops = {row: op for row, op in enumerate(self.program) if isinstance(op, Communication)}
         messages = {op.message for op in ops.values()}
         traffic = {message: network.traffic(self.job, message, self.rank) for message in messages}
-        issued: Counter[str] = Counter()
+        of_role = {role: [row for row, op in ops.items() if op.message.role == role] for role in self.groups}
         runs = []
         for event, step, row, start_ns, end_ns in self._events(list(ops)):
             message, noise = ops[row].message, float(self._noise[step - 1, row])
             group = self.groups[message.role]
-            name = f"hcom_{message.kind}__{group.hash[-3:]}_{issued[message.role]}_1"
-            issued[message.role] += 1
+            number = (step - 1) * len(of_role[message.role]) + of_role[message.role].index(row)
+            name = f"hcom_{message.kind}__{group.hash[-3:]}_{number}_1"
             # An overlapped operator is issued after the kernel before it, and then queues on its stream.
             launch_ns = int(self._end_ns[step - 1, row - 1]) if ops[row].overlapped else start_ns - LAUNCH_NS
             sent = [(link, round(link.duration_ns * noise)) for link in traffic[message]]
@@ -122,6 +124,8 @@ class Recording:
 
     def step_breakdown(self) -> Iterator[tuple[int, list[float]]]:
         """Each step's summary in µs, in the order of the profiler's columns."""
+        if self.job.ragged:
+            return  # the profiler summarises only whole steps
         kernels, ops = self._rows(Kernel), self._rows(Communication)
         receives = [
             row
@@ -167,9 +171,13 @@ class Recording:
         return [row for row, op in enumerate(self.program) if isinstance(op, kind)]
 
     def _events(self, rows: list[int]) -> Iterator[tuple[int, int, int, int, int]]:
-        """The id, step, row, start and end of every run of the given operations."""
+        """The id, step, row, start and end of every recorded run of the given operations."""
         steps = np.repeat(np.arange(self.job.steps), len(rows))
         tiled = np.tile(np.array(rows, np.int64), self.job.steps)
+        is_recorded = (self._start_ns[steps, tiled] >= self.steps[0][1]) & (
+            self._end_ns[steps, tiled] <= self.steps[-1][2]
+        )
+        steps, tiled = steps[is_recorded], tiled[is_recorded]
         ids = steps * len(self.program) + tiled
         columns = ids, steps + 1, tiled, self._start_ns[steps, tiled], self._end_ns[steps, tiled]
         return zip(*(column.tolist() for column in columns), strict=True)

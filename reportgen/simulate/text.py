@@ -29,7 +29,8 @@ _NO_TENSORS_OR_COUNTERS = ",".join(["N/A"] * 18)
 
 
 def write_text(recording: Recording, folder: Path) -> None:
-    _write_csv(folder / "step_trace_time.csv", _STEP_HEADER, _step_rows(recording))
+    if step_rows := list(_step_rows(recording)):
+        _write_csv(folder / "step_trace_time.csv", _STEP_HEADER, step_rows)
     (folder / "communication.json").write_bytes(msgspec.json.encode(operator_summary(recording)))
     (folder / "communication_matrix.json").write_bytes(msgspec.json.encode(link_summary(recording)))
     if recording.job.detail != "summary":

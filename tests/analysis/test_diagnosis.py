@@ -5,13 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks import accuracy
+from benchmarks.accuracy import simulated as accuracy
 from reportgen import pipeline
 from reportgen.analysis.diagnosis.graph import Graph
-from reportgen.analysis.peers import median_of_others
-from reportgen.analysis.verdict import in_order
 from reportgen.model.capture import MEMORY, STEP_SUMMARY, Group
-from reportgen.model.run import LOCATED_KINDS, Finding
+from reportgen.model.run import LOCATED_KINDS
 from reportgen.model.settings import Settings
 from reportgen.simulate import HostStall, Job, SlowCompute, SlowLink, simulate, write_captures
 from reportgen.simulate.recording import Recording
@@ -38,35 +36,6 @@ def diagnosed(tmp_path):
         return pipeline.analyse([tmp_path / "job"], settings, lambda outcomes, _: outcomes)
 
     return run
-
-
-@pytest.mark.parametrize(
-    ("name", "kind", "ranks", "cause"),
-    [
-        ("ascend/four-rank", "stage-imbalance", (2, 3), None),
-        ("op-tables/straggler-AR", "slow-rank", (0,), "compute"),
-        ("op-tables/straggler-ST", "stage-imbalance", (6, 7), None),
-        ("kineto/gloo-host-rank2", "slow-rank", (2,), "host"),
-        ("kineto/gloo-compute-rank1", "slow-rank", (1,), "compute"),
-        ("kineto/gloo-no-fault", "uneven-work", (), "compute"),
-        ("kineto/rccl-ddp-4rank", "slow-rank", (3,), "host"),
-    ],
-)
-def test_real_jobs_get_their_known_answers(built, name, kind, ranks, cause):
-    run, _ = built(name)
-    first, *others = located(run)
-    assert (first.kind, first.ranks, first.cause) == (kind, ranks, cause)
-    serious = [finding for finding in others if finding.severity != "note" or "four-rank" in name]
-    assert not {finding.kind for finding in serious} & {"slow-rank", "slow-link"}
-    assert run.verdict.title == first.title
-
-
-def test_the_published_estimates_are_met(built):
-    slow, staged = (built(f"op-tables/straggler-{name}")[0] for name in ("AR", "ST"))
-    assert slow.findings[0].saving_us / slow.info.step_time_us == pytest.approx(0.494, rel=0.15)
-    rebalanced_us = staged.tables["alternatives"]["saving_us"].item()
-    assert rebalanced_us / staged.info.step_time_us == pytest.approx(0.152, rel=0.15)
-    assert (slow.info.world_size, slow.info.missing_ranks) == (64, ())
 
 
 def test_a_culprit_is_only_among_the_captured_ranks_while_others_may_be_later(samples):
@@ -218,28 +187,6 @@ def test_a_rank_that_needs_more_memory_than_its_peers_is_noted():
     assert [(finding.kind, finding.ranks) for finding in run.findings] == [("memory-imbalance", (1,))]
 
 
-def test_findings_go_by_worth_but_for_slow_ranks_and_upper_bounds():
-    given_findings = [
-        ("host-bound", "high", 90),
-        ("uneven-work", "high", 50),
-        ("small-packets", "note", 1),
-        ("slow-rank", "medium", 3),
-        ("slow-link", "high", 9),
-    ]
-    findings = [Finding(kind=k, severity=s, saving_us=us, title="", link="") for k, s, us in given_findings]
-    kinds = [finding.kind for finding in in_order(findings)]
-    assert kinds == ["slow-link", "slow-rank", "uneven-work", "host-bound", "small-packets"]
-
-
-@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 2)), min_size=1, max_size=12))
-def test_median_of_others_agrees_with_leaving_one_out(pairs):
-    others = [
-        [v for j, (v, s) in enumerate(pairs) if j != i and s == own] for i, (_, own) in enumerate(pairs)
-    ]
-    naive = [np.median(values) if values else np.nan for values in others]
-    np.testing.assert_array_equal(median_of_others(*zip(*pairs, strict=True)), naive)
-
-
 @given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 6), st.integers(0, 9)), min_size=1, max_size=15))
 def test_the_graph_gives_the_longest_paths(given_edges):
     edges = sorted((min(a, b), max(a, b) + 1, lag) for a, b, lag in given_edges)
@@ -254,3 +201,17 @@ def test_the_graph_gives_the_longest_paths(given_edges):
 def test_a_cycle_is_broken_at_the_node_that_ended_first():
     graph = Graph.of(np.array([0, 1]), np.array([1, 0]), np.array([9.0, 2.0]))
     assert (graph.sources.tolist(), graph.targets.tolist()) == ([1], [0])
+
+
+@pytest.mark.parametrize("form", ["text", "db"])
+def test_a_stall_is_valued_through_buckets_prefetching_and_ragged_windows(diagnosed, form):
+    job = replace(SMALL, tp=1, steps=4, overlap=True, prefetch=True, ragged=True, form=form)
+    faulty = replace(job, faults=(HostStall(2, 30_000),))
+    true_us = simulate(faulty).step_time_us - simulate(job).step_time_us
+    first = diagnosed(faulty).findings[0]
+    assert (first.ranks, first.cause, first.saving_us) == ((2,), "host", pytest.approx(true_us, rel=0.1))
+
+
+def test_a_stage_of_one_rank_that_stalls_is_found_with_no_peer(diagnosed):
+    first = diagnosed(SMALL, tp=1, dp=1, pp=3, faults=(HostStall(0, 80_000),)).findings[0]
+    assert (first.kind, first.ranks, first.cause) == ("slow-rank", (0,), "host")

@@ -3,14 +3,12 @@ from numpy import nan
 from numpy.testing import assert_array_equal
 
 from reportgen.layout import (
-    FULL_VIEW,
     Layout,
     coverage,
     difference,
     fold_communication,
     imbalance,
     rank_indicators,
-    slow_ranks,
     view,
     view_indicators,
 )
@@ -55,18 +53,3 @@ def test_a_difference_needs_both_sides():
 def test_imbalance_needs_a_spread_above_five_percent():
     assert imbalance(indicators([97, 103, nan])) == {"computing": 6}
     assert imbalance(indicators([97.5, 102.5])) == imbalance(indicators([nan])) == {}
-
-
-def test_the_search_narrows_from_replica_to_rank():
-    times = {"dp_cp": np.array([1.0, 1, 101, 101]), "tp": np.array([30.0, 10, 90, 1])}
-    search = slow_ranks(Layout.of(tp=2, dp=2), FULL_VIEW, times)
-    assert [(one.name, one.waits) for one in search.suspects] == [
-        ("dp0-tp1", {"dp": 100, "tp": 20}),
-        ("dp0-tp0", {"dp": 100, "tp": 0}),
-    ]
-
-
-def test_a_level_without_times_keeps_the_earlier_suspects():
-    search = slow_ranks(Layout.of(tp=2, dp=2), FULL_VIEW, {"dp": np.array([9.0, 9, 1, 1])})
-    assert [(one.view, one.ranks) for one in search.suspects] == [("ep-dp-pp", (2, 3))]
-    assert search.missing == ("tp",)

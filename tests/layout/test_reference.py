@@ -15,10 +15,17 @@ from reportgen.layout import (
     rank_indicators,
     rank_text,
     resolve,
-    slow_ranks,
     view,
     view_indicators,
 )
+
+INPUTS = {"source", "config", "view", "stats", "comm"}
+SLOW_RANK_SEARCH = {
+    "suspects",
+    "first_suspect",
+    "suspect_count",
+    "missing",
+}  # only the diagnosis judges ranks
 
 
 @pytest.fixture(scope="module")
@@ -53,8 +60,6 @@ def observed(reference, case):
     per_rank = rank_indicators(by_key(rows, layout.world) or {"free": np.full(layout.world, np.nan)})
     indicators = by_element(view_indicators(layout, shown, per_rank))
     times = by_key(reference["comm"].get(case.get("comm"), {}), layout.world)
-    search = slow_ranks(layout, shown.name, times)
-    suspects = [{"name": one.name, "ranks": list(one.ranks), "wait": one.waits} for one in search.suspects]
     return {
         "element_count": len(shown.ranks),
         "names": shown.names,
@@ -69,16 +74,12 @@ def observed(reference, case):
         "indicator_count": len(indicators),
         "comm_folded": by_element(fold_communication(shown, times)),
         "advice": imbalance(per_rank),
-        "suspects": suspects,
-        "first_suspect": suspects[0] if suspects else None,
-        "suspect_count": len(suspects),
-        "missing": list(search.missing),
     }
 
 
 def assert_matches(actual, wanted, tolerance, where):
     if isinstance(wanted, dict):
-        if where[-1] in ("connections", "connection_counts", "advice", "wait"):
+        if where[-1] in ("connections", "connection_counts", "advice"):
             assert actual.keys() == wanted.keys(), where
         for key, value in wanted.items():
             assert_matches(actual[key], value, tolerance, (*where, key))
@@ -93,10 +94,10 @@ def assert_matches(actual, wanted, tolerance, where):
 
 
 @pytest.mark.parametrize("section", ["megatron", "cases"])
-def test_groups_views_indicators_and_suspects_match(reference, section):
+def test_groups_views_and_indicators_match(reference, section):
     assert reference[section]
     for index, case in enumerate(reference[section]):
-        wanted = {key: case[key] for key in case.keys() - {"source", "config", "view", "stats", "comm"}}
+        wanted = {key: case[key] for key in case.keys() - INPUTS - SLOW_RANK_SEARCH}
         assert_matches(observed(reference, case), wanted, reference["tolerance"], (index, case["config"]))
 
 

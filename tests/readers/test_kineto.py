@@ -361,3 +361,21 @@ def test_a_bare_list_of_host_events_is_read_and_its_lack_of_device_events_named(
     (capture,) = readers.discover([tmp_path]).sources[0].read()
     assert capture.kernels["name"].tolist() == ["mm"]
     assert "no device events" in capture.warnings[0].message
+
+
+def test_gloos_sends_name_their_peer_and_end_when_posted_unless_they_block(read):
+    def posted(kind, ts, until, peer):
+        call = event("cpu_op", f"c10d::{kind}", ts, 50, args={"Concrete Inputs": ["", "", str(peer), "0"]})
+        return [call, event("user_annotation", f"gloo:{kind.strip('_')}", ts + 40, until - ts - 40)]
+
+    events = [
+        *posted("send", 0, 5100, 2),
+        event("cpu_op", "aten::mm", 100, 4900),
+        *posted("send", 6000, 9000, 0),
+    ]
+    ops = read([*events, *posted("recv_", 9100, 9900, 2)], rank=1, world=3, base=0).comm_ops
+    assert ops[["start_ns", "end_ns", "peer"]].to_numpy().tolist() == [
+        [0, 50_000, 2],
+        [6_000_000, 9_000_000, 0],
+        [9_100_000, 9_900_000, 2],
+    ]

@@ -23,7 +23,8 @@ def reduce(capture: Capture) -> Result:
 
 
 def analyse(cluster: Cluster) -> Result:
-    advice = [advisor(cluster) for advisor in ADVISORS]
+    judged = cluster.judged()
+    advice = [advisor(judged) for advisor in ADVISORS]
     return Result(
         tables={"flagged_ops": pd.concat([each.flagged for each in advice], ignore_index=True)},
         findings=tuple(each.finding for each in advice if each.finding),

@@ -5,7 +5,7 @@ from statistics import fmean
 
 import pandas as pd
 
-from reportgen.model.run import Run
+from reportgen.model.run import Run, within_headline
 
 KEYS = ["rank", "step"]
 
@@ -38,7 +38,9 @@ class Pair:
 
 
 def pair_up(base: Run, run: Run) -> Pair:
-    old, new = (each.tables["breakdown"].dropna(subset="step_time_us") for each in (base, run))
+    old, new = (
+        within_headline(each).tables["breakdown"].dropna(subset="step_time_us") for each in (base, run)
+    )
     operators_match = (base.info.platform, base.info.world_size) == (run.info.platform, run.info.world_size)
     layouts = {(each.tp, each.cp, each.dp, each.pp) for each in (base.layout, run.layout) if each.tp}
     shared = set(old["rank"].unique()) & set(new["rank"].unique())

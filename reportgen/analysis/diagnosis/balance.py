@@ -2,62 +2,97 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from reportgen import units
 from reportgen.analysis.diagnosis import evidence
-from reportgen.analysis.diagnosis.case import NO_PEERS, NO_REPLAY, ONE_STAGE, Answer, Case
+from reportgen.analysis.diagnosis.case import NO_PEERS, NO_REPLAY, ONE_STAGE, Answer, Case, State
 from reportgen.analysis.diagnosis.replay import Scenario
+from reportgen.analysis.diagnosis.slow_ranks import host_limits
+from reportgen.analysis.diagnosis.waiting import staggered_entry_us, steady_leader
+from reportgen.arrays import Floats
 from reportgen.model.capture import P2P_KINDS
 from reportgen.model.names import name_ranks
 
 
 def stage_work(case: Case, base: Scenario) -> "pd.Series[float]":
     """By stage, how long its average rank computes in a step, less what earlier answers have mended."""
-    rows = case.rows
-    mended = pd.Series((case.replay.recorded.work - base.work) * rows["spine"]).groupby(rows["rank"]).sum()
-    computing = case.cluster.tables["breakdown"].groupby("rank")["computing_us"].mean()
-    return (computing - mended / case.step_count).groupby(case.stages).mean().dropna()
+    computing_us = case.own_time["computing_us"] - case.totals(case.replay.recorded.work - base.work)
+    return computing_us.groupby(case.own_time["stage"]).mean().dropna()
 
 
-def with_stage_work(case: Case, base: Scenario, wanted: "pd.Series[float]") -> Scenario:
-    """Stretches each stage's forward and backward passes until the stage computes for the wanted time."""
-    rows, is_update = case.rows, _is_update(case.rows)
-    update = pd.Series(base.work * is_update * rows["spine"]).groupby(rows["rank"]).sum() / case.step_count
-    update = update.groupby(case.stages).mean()
-    scales = (wanted - update).clip(lower=0) / (stage_work(case, base) - update).clip(lower=1)
-    return replace(base, work=base.work * rows["stage"].map(scales).mask(is_update).fillna(1).to_numpy())
+def rebalanced(case: Case, base: Scenario) -> Scenario:
+    """The same work, spread evenly over the stages."""
+    work_us = stage_work(case, base)
+    return _with_work_added(case, base, case.own_time["stage"].map(work_us.mean() - work_us))
+
+
+def _lightened(case: Case, base: Scenario, stage: int) -> Scenario:
+    """In each step, the stage computes as long as the median of the others, and idles no longer."""
+    table = case.own_time
+
+    def excess_us(positions: Floats) -> "pd.Series[float]":
+        times = case.totals(positions).groupby([table["stage"], table["step"]]).mean().unstack()
+        return (
+            table["step"].map(times.loc[stage] - times.drop(stage).median()).where(table["stage"] == stage, 0)
+        )
+
+    kept = (1 - excess_us(base.idle) / case.totals(base.idle).clip(lower=1)).clip(0, 1)
+    return _with_work_added(case, replace(base, idle=base.idle * case.at_points(kept)), -excess_us(base.work))
+
+
+def _with_work_added(case: Case, base: Scenario, added_us: "pd.Series[float]") -> Scenario:
+    """Stretches the forward and backward passes of each rank and step by this much."""
+    passes_us = _work_of_passes(case, base)
+    stretch = (added_us.fillna(0) / passes_us.clip(lower=1)).clip(lower=-1)
+    done_us = np.minimum(base.work, case.at_points(passes_us))
+    return replace(base, work=base.work + done_us * case.at_points(stretch))
 
 
 def evened(case: Case, base: Scenario) -> Scenario:
-    """Every gap as the mean of its peers'."""
-    means = pd.DataFrame({"work": base.work, "idle": base.idle}).groupby(case.rows["slot"]).transform("mean")
-    return replace(base, work=means["work"].to_numpy(), idle=means["idle"].to_numpy())
+    """Every point at the mean of its peers'. A point that no peer shares keeps its share of the step."""
+    slots = case.program.points["slot"]
+    is_shared = slots.duplicated(keep=False).to_numpy()
+
+    def even(positions: Floats) -> Floats:
+        means = pd.Series(positions).groupby(slots).transform("mean").to_numpy()
+        scale = case.totals(means) / case.totals(positions).clip(lower=1)
+        return np.where(is_shared, means, positions * case.at_points(scale))
+
+    return replace(base, work=even(base.work), idle=even(base.idle))
 
 
-def _is_update(rows: pd.DataFrame) -> "pd.Series[bool]":
-    """The gaps that follow the gradient reduction after a step's last send, where the optimizer runs."""
-    steps = [rows["lane"], rows["step"]]
-    last_send_ns = rows["start_ns"].where(rows["kind"].isin(P2P_KINDS)).groupby(steps).transform("max")
-    data_parallel = rows["role"].isin(("dp", "dp_cp"))
-    reduced = (data_parallel & rows["spine"] & (rows["start_ns"] > last_send_ns)).groupby(steps).cummax()
-    same_step = rows["step"] == rows["step"].to_numpy()[rows["anchor"]]
-    return (same_step | data_parallel) & reduced.to_numpy()[rows["anchor"]]
+def _work_of_passes(case: Case, base: Scenario) -> "pd.Series[float]":
+    """For each rank and step, the work before the optimizer.
+
+    The passes end with the gradient reduction that follows the last exchange, or else with a final send.
+    """
+    ops = case.replay.ops
+    lasts = ops[ops["kind"].isin(P2P_KINDS)].drop_duplicates("of_step", keep="last").set_index("of_step")
+    is_after = ops["start_ns"] > ops["of_step"].map(lasts["start_ns"])
+    reductions = (
+        ops[ops["role"].isin(("dp", "dp_cp")) & is_after].drop_duplicates("of_step").set_index("of_step")
+    )
+    ends = reductions["wait"].combine_first(lasts["issue"][lasts["kind"] == "send"]).astype(np.int64)
+    totals_us = case.totals(base.work)
+    return pd.Series(base.work[ends], ends.index).reindex(totals_us.index).fillna(totals_us)
 
 
-def ask_stages(case: Case, base: Scenario) -> Answer:
+def ask_stages(case: Case, state: State) -> Answer:
+    base = state.scenario
     work = stage_work(case, base)
     if len(work) < 2:
         return Answer(not_checkable=ONE_STAGE)
+    tables = {"stage_work": work.rename_axis("stage").reset_index(name="computing_us")}
     stage = int(work.nlargest(1).index[0])
     usual_us = float(work.drop(stage).median())
-    targets = [work.mask(work.index == stage, usual_us), work * 0 + work.mean()]
     at_stake = [work[stage] - usual_us, work[stage] - work.mean()]
     worth_us, rebalanced_us = case.worth(
-        base, (with_stage_work(case, base, each) for each in targets), at_stake
+        base, [_lightened(case, base, stage), rebalanced(case, base)], at_stake
     )
     if not case.matters(worth_us):
-        return Answer()
+        return Answer(tables=tables)
 
     ranks, others = (
         case.stages.index[wanted].tolist() for wanted in (case.stages == stage, case.stages != stage)
@@ -68,51 +103,66 @@ def ask_stages(case: Case, base: Scenario) -> Answer:
         max(work.index.max(), layout.pp - 1 if layout else 0): "The last pipeline stage",
     }
     lines = evidence.slower_kernels(case.cluster, ranks, others, "the other stages")
-    if case.trusted:
-        lines.append(
-            f"Spreading the same work evenly over the stages would win {units.duration(rebalanced_us)}."
-        )
     hosts = {case.cluster.origins[rank].host for rank in ranks}
     if len(hosts) == 1 and hosts.isdisjoint([None, *(case.cluster.origins[rank].host for rank in others)]):
         lines.append(f"The stage has host {hosts.pop()} to itself, so a slow host would look the same.")
+    detail = f"It computes {units.duration(work[stage])} a step, against {units.duration_range(work.drop(stage))} on the others"
+    remedy = (
+        "Move layers from this stage to lighter ones. Count the embedding, and the output layer with its loss, as "
+        "layers of their own."
+    )
+    if case.trusted:
+        tables["alternatives"] = pd.DataFrame({"fix": ["Stages rebalanced"], "saving_us": [rebalanced_us]})
+        moving = f"would win about {units.duration(rebalanced_us)} of that"
+        if not case.matters(rebalanced_us):
+            moving = "would win next to nothing, so this stage's own work has to shrink"
+        detail += f", which costs {units.duration(worth_us)} of {units.duration(case.step_us)}. Moving layers {moving}."
+        remedy += " The rest of the cost goes only with the excess itself: make this stage's kernels cheaper."
+    else:
+        detail += f". {case.outcome('', worth_us)}"
     finding = case.finding(
         worth_us,
         kind="stage-imbalance",
         ranks=tuple(ranks),
         title=f"{names.get(stage, f'Pipeline stage {stage}')} ({name_ranks(ranks)}) holds the job back.",
-        detail=f"It computes {units.duration(work[stage])} a step, against {units.duration(usual_us)} on the "
-        f"others. {case.outcome('Without that excess', worth_us)}",
+        detail=detail,
         evidence=tuple(lines),
-        remedy="Move layers from this stage to lighter ones. Count the embedding, and the output layer with its "
-        "loss, as layers of their own.",
+        remedy=remedy,
         link=f"#timeline?rank={ranks[0]}",
     )
-    return Answer((finding,), alternatives={"Stages rebalanced": rebalanced_us} if case.trusted else {})
+    return Answer((finding,), tables=tables)
 
 
-def ask_uneven(case: Case, base: Scenario) -> Answer:
+def ask_uneven(case: Case, state: State) -> Answer:
     if case.stages.is_unique:
         return Answer(not_checkable=NO_PEERS)
     if not case.trusted:
         return Answer(not_checkable=NO_REPLAY)
-    rows = case.rows
+    if staggered_entry_us(case):
+        return Answer(not_checkable="the ranks enter the captured step at different times")
+    base = state.scenario
     even = evened(case, base)
-    worth_us = float(case.replay.savings(base, [even])[0])
+    mended_us = sum(finding.worth_us for finding in state.findings if finding.kind == "slow-rank")
+    worth_us = min(float(case.replay.savings(base, [even])[0]), host_limits(case).max() - mended_us)
     if not case.matters(worth_us):
         return Answer()
 
-    in_work = abs(even.work - base.work).sum() >= abs(even.idle - base.idle).sum()
-    longest = rows["rank"][pd.Series(base.gap)[rows["spine"]].groupby(rows["slot"]).idxmax()]
+    leader = steady_leader(case, base)
+    differences = case.program.gaps if leader is None else case.totals
+    in_work = abs(differences(even.work - base.work)).sum() >= abs(differences(even.idle - base.idle)).sum()
+    title = "Work is uneven between ranks, and no one rank is to blame."
+    if leader is not None:
+        when = "every step" if case.step_count > 1 else "the one captured step"
+        title = f"Work is uneven between ranks, and rank {leader} has the most in {when}."
     finding = case.finding(
         worth_us,
         kind="uneven-work",
         cause="compute" if in_work else "host",
-        title="Work is uneven between ranks, and no one rank is to blame.",
+        title=title,
         detail="At each collective the ranks wait for whichever has most to do. "
         + case.outcome("With the same work spread evenly", worth_us),
         evidence=(
             f"The differences lie mostly in {'computing' if in_work else 'idle time, so on the hosts'}.",
-            f"The longest gap before an operator falls on {units.counted(longest.nunique(), 'rank')} in turn.",
         ),
         remedy="Balance sequence lengths between data-parallel ranks and micro-batches, by packing or sorting."
         if in_work

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from reportgen.analysis.diagnosis.program import OP
-from reportgen.analysis.peers import numbered
+from reportgen.analysis.diagnosis.program import ISSUE, Program
+from reportgen.analysis.matching.ops import SLACK_NS
+from reportgen.arrays import numbered
 from reportgen.model.cluster import Cluster
 
 NO_BARRIER = -1
@@ -13,33 +13,47 @@ TELLING_SHARE = 0.005
 TOGETHER = 1 / 5
 
 
-def hidden_barriers(rows: pd.DataFrame, cluster: Cluster, step_time_us: float) -> NDArray[np.int64]:
-    """For each row, the barrier that it waits at first. Tried among all ranks, then peers, then their groups."""
-    barriers = np.full(len(rows), NO_BARRIER)
-    ops = rows[(rows["place"] == OP) & rows["has_kernels"] & ~rows["background"]]
+def hidden_barriers(program: Program, cluster: Cluster, step_time_us: float) -> pd.DataFrame:
+    """For each point, the `barrier` that comes just before it and how long the rank `waited_us` there.
+
+    Barriers are sought among all ranks, then among peers, then within their groups.
+    """
+    points, steps = program.points, program.steps
+    idle_us = pd.Series(program.gaps(points["idle_us"].to_numpy()))
+    points = points.assign(
+        idle_us=idle_us,
+        clock=steps["clock"].to_numpy()[points["of_step"]],
+        since_ns=np.roll(points["time_ns"], 1),
+    )
+    issues = points[(points["place"] == ISSUE) & steps["has_kernels"].to_numpy()[points["of_step"]]]
     threshold_us = TELLING_SHARE * step_time_us
-    ops = ops[ops.groupby("label")["idle_us"].transform("max") > threshold_us]
-    if ops.empty:
-        return barriers
-    circles = [pd.Series(0, ops.index), ops["stage"]]
-    stage_count = rows["stage"].max() + 1
-    circles += [ops["rank"].map(circle) * stage_count + ops["stage"] for circle in _groups_by_role(cluster)]
-    for circle in circles:
-        free = ops.assign(circle=circle)[(barriers[ops.index] == NO_BARRIER) & circle.notna()]
-        free = free.assign(set=numbered(free, ["label", "clock", "circle"]))
-        members = free.groupby("set")[["idle_us", "start_ns"]]
-        spread = members.transform("max") - members.transform("min")
-        found = free[
-            (spread["idle_us"] > threshold_us) & (spread["start_ns"] / 1e3 < TOGETHER * spread["idle_us"])
-        ]
-        barriers[found.index] = barriers.max() + 1 + found["set"]
-    return barriers
+    issues = issues[issues.groupby("label")["idle_us"].transform("max") > threshold_us]
+    barriers = np.full(len(points), NO_BARRIER)
+    for party in _parties(issues, cluster) if len(issues) else ():
+        free = issues.assign(party=party)[(barriers[issues.index] == NO_BARRIER) & party.notna()]
+        free = free.assign(meeting=numbered(free, ["label", "clock", "party"]))
+        members = free.groupby("meeting")[["idle_us", "time_ns", "since_ns"]]
+        most, least = members.transform("max"), members.transform("min")
+        spread = most - least
+        is_together = spread["time_ns"] / 1e3 < TOGETHER * spread["idle_us"]
+        # A rank that was still in an op when the first went on was waiting for that rank, and not the reverse.
+        all_came_first = most["since_ns"] <= least["time_ns"] + SLACK_NS
+        found = free[(spread["idle_us"] > threshold_us) & is_together & all_came_first]
+        barriers[found.index] = barriers.max() + 1 + found["meeting"]
+    waited_us = idle_us - idle_us.clip(lower=0).groupby(barriers).transform("min")
+    return pd.DataFrame(
+        {"barrier": barriers, "waited_us": waited_us.where(barriers != NO_BARRIER, 0).clip(lower=0)}
+    )
 
 
-def _groups_by_role(cluster: Cluster) -> list[dict[int, int]]:
-    """For each role and size of group, largest first, the number of each rank's group."""
-    circles: dict[tuple[int, str], dict[int, int]] = {}
+def _parties(issues: pd.DataFrame, cluster: Cluster) -> list["pd.Series[float]"]:
+    """Ways to number the ranks that may have met, largest first."""
+    by_role: dict[tuple[int, str], dict[int, int]] = {}
     for number, group in enumerate(cluster.groups.values()):
         if 1 < len(group.ranks) < len(cluster.origins):
-            circles.setdefault((-group.size, group.role or ""), {}).update(dict.fromkeys(group.ranks, number))
-    return [circles[key] for key in sorted(circles)]
+            by_role.setdefault((-group.size, group.role or ""), {}).update(dict.fromkeys(group.ranks, number))
+    stage_count = issues["stage"].max() + 1
+    within_stage = [
+        issues["rank"].map(by_role[key]) * stage_count + issues["stage"] for key in sorted(by_role)
+    ]
+    return [pd.Series(0.0, issues.index), issues["stage"], *within_stage]

@@ -1,90 +1,150 @@
 """Costs that every job pays to some degree. Removing one altogether gives an upper bound on any fix."""
 
 from dataclasses import replace
-
-import numpy as np
-import pandas as pd
+from typing import Any
 
 from reportgen import units
-from reportgen.analysis.diagnosis.balance import evened, stage_work, with_stage_work
-from reportgen.analysis.diagnosis.case import NO_REPLAY, ONE_STAGE, Answer, Case
-from reportgen.analysis.diagnosis.program import OP
-from reportgen.analysis.diagnosis.replay import Scenario
-from reportgen.analysis.peers import Floats
+from reportgen.analysis.coverage import BACKWARD, holders_of
+from reportgen.analysis.diagnosis.balance import evened, rebalanced, stage_work
+from reportgen.analysis.diagnosis.case import NO_REPLAY, ONE_STAGE, Answer, Case, State
+from reportgen.model.capture import P2P_KINDS
+from reportgen.model.run import grade_bound
+
+ROUNDING = 1.005
 
 
-def ask_host(case: Case, base: Scenario) -> Answer:
-    shared = pd.Series(base.idle).groupby(case.rows["slot"]).transform("min").clip(lower=0).to_numpy()
-    idle_us = _per_step(case, shared * case.rows["spine"].to_numpy())
-    (worth_us,) = case.worth(base, [replace(base, idle=base.idle - shared)], [idle_us])
+def ask_host(case: Case, state: State) -> Answer:
+    base, table = state.scenario, case.own_time
+    if table["idle_us"].isna().all():
+        return Answer(not_checkable="no rank's idle time is known")
+    peers = [table["stage"], table["step"]]
+    idle_us = case.totals(base.idle).clip(lower=0)
+    shared_us = (
+        idle_us.groupby(peers).transform("min").clip(upper=table["idle_us"].groupby(peers).transform("min"))
+    )
+    kept = case.at_points(1 - shared_us.fillna(0) / idle_us.clip(lower=1e-3))
+    (worth_us,) = case.worth(base, [replace(base, idle=base.idle * kept)], [shared_us.mean()])
+    least_us = table.groupby(["stage", "rank"])["idle_us"].mean().groupby("stage").min().dropna()
+    who = (
+        "Even the least idle rank" + " of each stage" * (len(least_us) > 1)
+        if len(case.stages) > 1
+        else "The device"
+    )
     return _bound(
         case,
         worth_us,
+        removed_us=least_us.max(),
         kind="host-bound",
-        title="The devices wait for their hosts.",
-        fact=f"Idle time that no rank escapes comes to {units.duration(idle_us)} a step.",
-        remedy="Launch fewer, larger kernels (fusion, graph mode, larger micro-batches), prefetch input, and "
+        title="The devices wait for their hosts."
+        if len(case.stages) > 1
+        else "The device waits for its host.",
+        fact=f"{who} is idle for {units.duration_range(least_us)} of a step of {units.duration(case.step_us)}.",
+        remedy="Launch fewer, larger kernels (fusion, graph mode, larger batches), prefetch input, and "
         "remove synchronisation with the host. The profiler's own overhead counts here too.",
-        link="#breakdown?sort=free_us",
+        link="#breakdown?sort=idle_us",
     )
 
 
-def ask_communication(case: Case, base: Scenario) -> Answer:
-    rows = case.rows
-    if not (rows["place"] == OP).any():
+def ask_communication(case: Case, state: State) -> Answer:
+    base, ops = state.scenario, case.replay.ops
+    exposed_us = case.cluster.tables["breakdown"]["exposed_communication_us"].mean()
+    if ops.empty and not exposed_us > 0:
         return Answer(not_checkable="no communication was recorded")
-    if not case.trusted:
-        return Answer(not_checkable=NO_REPLAY)
-    hidden_us = ((rows["work_at_end_ns"] - rows["work_at_start_ns"]).fillna(0) / 1e3).clip(lower=0)
-    hidden_us = hidden_us.groupby(rows["collective"]).transform("min").fillna(hidden_us)
-    kept = np.minimum(base.transfer, hidden_us.to_numpy())
-    exposed = pd.Series(base.transfer - kept)
-    by_role = exposed.groupby(rows["role"]).sum().nlargest(3) / rows["rank"].nunique() / case.step_count
-    exposed_us = _per_step(case, base.transfer - kept)
-    (worth_us,) = case.worth(base, [replace(base, transfer=kept)], [exposed_us])
+    if any(finding.kind == "missing-ranks" for finding in state.findings):
+        return Answer(not_checkable="it cannot be told from waiting for the ranks that are missing")
+    # What findings have put down to a rank or a stage is waiting, and is not at stake a second time.
+    waiting_us = sum(finding.worth_us for finding in state.findings if finding.ranks)
+    (worth_us,) = case.worth(base, [replace(base, transfer=base.transfer * 0)], [exposed_us - waiting_us])
+    what, remedy = _communication_words(case)
     return _bound(
         case,
         worth_us,
+        removed_us=exposed_us,
         kind="exposed-communication",
-        title="Transfers are not hidden behind computing.",
-        fact=f"Apart from waiting, they take the average rank {units.duration(exposed_us)} a step.",
-        evidence=tuple(
-            f"{role} groups: {units.duration(time)}." for role, time in by_role.items() if case.matters(time)
-        ),
-        remedy="Overlap gradient reduction and parameter gathering with computing, and keep the busiest groups "
-        "within a host.",
-        link="#communication",
+        title=f"{what} not hidden behind computing.",
+        fact=f"Exposed communication, waiting included, takes the average rank {units.duration(exposed_us)} of a "
+        f"step of {units.duration(case.step_us)}.",
+        change="Hiding every transfer",
+        remedy=remedy,
+        link="#breakdown?sort=exposed_communication_us",
     )
 
 
-def ask_bubble(case: Case, base: Scenario) -> Answer:
+def ask_bubble(case: Case, state: State) -> Answer:
+    base = state.scenario
     work = stage_work(case, base)
     if len(work) < 2:
         return Answer(not_checkable=ONE_STAGE)
     if not case.trusted:
         return Answer(not_checkable=NO_REPLAY)
-    rows = case.rows
-    even = evened(case, with_stage_work(case, base, work * 0 + work.mean()))
+    ops, table = case.replay.ops, case.own_time
+    even = evened(case, rebalanced(case, base))
     # With stages and peers even, what a rank still waits for is the pipeline filling and draining.
-    own = pd.Series((even.gap + even.transfer) * rows["spine"]).groupby(rows["rank"]).sum()
-    worth_us = float(case.replay.step_times([even])[0] - own.max() / case.step_count)
+    transfer_us = ops["stalled_us"].clip(upper=even.transfer).groupby(ops["rank"]).sum()
+    busy_us = case.totals(even.own).groupby(table["rank"]).sum().add(transfer_us, fill_value=0)
+    worth_us = float(case.replay.step_times([even])[0] - busy_us.max() / case.step_count)
     return _bound(
         case,
         worth_us,
+        removed_us=worth_us,
         kind="pipeline-bubble",
         title="Stages wait while the pipeline fills and drains.",
-        fact=f"Even with equal stages, each of the {len(work)} would wait {units.duration(worth_us)} a step.",
+        fact="They would do so even with equal stages.",
+        change="Removing that wait",
         remedy="Use more micro-batches in a step, an interleaved schedule, or fewer stages.",
         link="#timeline",
     )
 
 
-def _per_step(case: Case, times_us: Floats) -> float:
-    return float(times_us.sum() / case.rows["rank"].nunique() / case.step_count)
+def _communication_words(case: Case) -> tuple[str, str]:
+    """What is exposed most, and a remedy that fits it and the job."""
+    ops = case.replay.ops
+    exposed_us = (
+        ops["stalled_us"]
+        .clip(upper=ops["transfer_us"])
+        .groupby([ops["kind"], ops["role"]], dropna=False)
+        .sum()
+    )
+    kind, role = exposed_us.idxmax() if len(exposed_us) else (None, None)
+    if kind in ("all_to_all", "all_to_all_v"):
+        names = case.cluster.tables["comm_ops"]["name"]
+        is_deep_ep = names.str.contains("deep_ep|internode|intranode").any()
+        return (
+            "DeepEP's dispatch and combine are" if is_deep_ep else "All-to-all exchanges are",
+            "Split the batch in two, so that one half computes while the other is exchanged. Send less: a narrower "
+            "type, an even load, and exchanges within a host.",
+        )
+    if kind in P2P_KINDS:
+        return (
+            "Sends and receives are",
+            "Post them early and wait for them late, so that they overlap with computing.",
+        )
+    if role != "tp" and holders_of(case.cluster, BACKWARD):
+        return (
+            "Transfers are",
+            "Overlap gradient reduction and parameter gathering with computing, and keep the busiest groups within "
+            "a host.",
+        )
+    return (
+        "Transfers are",
+        "Fuse collectives with the kernels beside them or overlap the two, use fewer ranks in the group, and keep "
+        "it within a host.",
+    )
 
 
-def _bound(case: Case, worth_us: float, fact: str, **fields: object) -> Answer:
+def _bound(
+    case: Case,
+    worth_us: float,
+    *,
+    removed_us: float,
+    fact: str,
+    change: str = "Removing all of it",
+    **fields: Any,
+) -> Answer:
     if not case.matters(worth_us):
         return Answer()
-    detail = f"{fact} Removing all of it would win at most {units.duration(worth_us)}."
-    return Answer((case.finding(worth_us, detail=detail, **fields),))
+    detail = f"{fact} {change} would win at most {units.duration(worth_us)}."
+    if worth_us > ROUNDING * removed_us:
+        detail += " That is more than one rank loses, because ranks lose it at different times and wait for one another."
+    severity = grade_bound(worth_us, case.step_us, case.cluster.settings.thresholds)
+    return Answer((case.finding(worth_us, severity=severity, detail=detail, **fields),))

@@ -3,19 +3,18 @@
 import numpy as np
 import pandas as pd
 
+from reportgen.analysis.own_clock import progress
 from reportgen.analysis.steps import SteppedCapture, spans_of, steps_of
+from reportgen.arrays import enclosing
 from reportgen.intervals import Intervals
 from reportgen.model.capture import UNMARKED_STEP, Capture
 from reportgen.model.run import Result
 from reportgen.model.schema import Schema
 
-PROGRESS = Schema(
-    op="int64", step="int64", work_at_start_ns="int64", work_at_end_ns="int64", background="bool"
-)
-HOST_TIMES = Schema(step="int64", name="str", total_us="float64")
+PAUSES = Schema(step="int64", paused_us="float64")
+HOST_TIMES = Schema(step="int64", name="str", within="str", total_us="float64")
 HOST_BUSY = Schema(step="int64", busy_us="float64")
 
-ENDING_NS = 200_000
 MOST_HOST_OPS = 200
 WAITING_CALLS = "(?i)sync|memcpy"
 BLOCKED_CALL_NS = 1_000_000
@@ -23,32 +22,28 @@ BLOCKED_CALL_NS = 1_000_000
 
 def reduce(capture: SteppedCapture) -> Result:
     tables = {
-        "progress": _progress(capture),
+        "progress": progress(capture),
+        "pauses": _pauses(capture),
         "host_times": _host_times(capture),
         "host_busy": _host_busy(capture),
     }
     return Result(tables=tables)
 
 
-def _progress(capture: SteppedCapture) -> pd.DataFrame:
-    """How much of its step's computing is done when each op starts and ends, and if it ends unnoticed."""
-    if capture.kernels.empty:
-        return PROGRESS.empty()
-    (starts, ends), steps = spans_of(capture.comm_ops), steps_of(capture.comm_ops)
-    at_start, at_end, background = np.zeros_like(starts), np.zeros_like(ends), np.zeros(len(ends), bool)
-    for step, computing, _ in capture.busy:
-        if not computing:
-            continue
-        own, first = steps == step, computing.starts[0]
-        at_start[own], at_end[own] = (computing.length_within(first, times[own]) for times in (starts, ends))
-        ending = np.maximum(starts[own], ends[own] - ENDING_NS)
-        background[own] = 2 * computing.length_within(ending, ends[own]) > ends[own] - ending
-    columns = {"work_at_start_ns": at_start, "work_at_end_ns": at_end, "background": background}
-    return PROGRESS.table({"op": np.arange(len(steps)), "step": steps, **columns})
+def _pauses(capture: SteppedCapture) -> pd.DataFrame:
+    """The part of each step's exposed communication that the rank ended by itself while its ops ran on."""
+    op_ends = np.append(np.sort(spans_of(capture.comm_ops)[1]), np.iinfo(np.int64).max)
+    rows = []
+    for busy in capture.busy:
+        starts, ends = busy.exposed.starts, busy.exposed.ends
+        # On a CPU, an op's span can close a moment after the rank that waited for it has gone on.
+        is_wait = op_ends[np.searchsorted(op_ends, starts, side="right")] <= ends + (ends - starts) // 2
+        rows.append({"step": busy.step, "paused_us": (ends - starts)[~is_wait].sum() / 1e3})
+    return PAUSES.from_rows(rows if len(capture.kernels) else [])
 
 
 def _host_times(capture: Capture) -> pd.DataFrame:
-    """The costliest host ops of each step."""
+    """The costliest host ops of each step, each with the op that its longest call lies `within`."""
     ops = capture.host_ops
     if ops.empty:
         return HOST_TIMES.empty()
@@ -62,8 +57,15 @@ def _host_times(capture: Capture) -> pd.DataFrame:
     costliest = np.argsort(-totals.sum(axis=0), kind="stable")[:MOST_HOST_OPS]
     rows, columns = np.nonzero(totals[:, costliest])
     codes = costliest[columns]
+    longest = pd.Series(ends - starts).groupby(names.codes).idxmax().loc[codes].to_numpy()
+    around = np.append(names.codes, -1)[enclosing(ops["thread"], starts, ends)[longest]]
     return HOST_TIMES.table(
-        {"step": numbers[rows], "name": names.categories[codes], "total_us": totals[rows, codes]}
+        {
+            "step": numbers[rows],
+            "name": names.categories[codes],
+            "within": names.categories.take(around, fill_value=np.nan),
+            "total_us": totals[rows, codes],
+        }
     )
 
 

@@ -1,6 +1,7 @@
 """The kernels and host ops in which some ranks differ from others."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import pandas as pd
 
@@ -10,49 +11,74 @@ from reportgen.model.cluster import Cluster
 MOST_LINES = 4
 SMALLEST_SHARE = 0.05
 LONGEST_NAME = 70
+PARTICULARS = r"(CompiledFxGraph )\w+|\b0x[0-9a-fA-F]{6,}\b|\b[0-9a-f]{16,}\b|\b[a-z][a-z2-7]{50,51}\b"
+"""Inductor's graph hashes, addresses, and other hashes in hexadecimal or base 32."""
 
 
 def slower_kernels(cluster: Cluster, ranks: Collection[int], others: Collection[int], whom: str) -> list[str]:
     operators = cluster.tables["operators"]
     operators = operators[operators["rank"].isin([*ranks, *others])]
-    named = _shortened(operators["type"]).fillna(_shortened(operators["name"]))
-    shapes = (" on " + _shortened(operators["input_shapes"].str.rstrip(";"))).fillna("")
+    named = _comparable(operators["type"]).fillna(_comparable(operators["name"]))
+    shapes = (" on " + _comparable(operators["input_shapes"].str.rstrip(";"))).fillna("")
     # Against a rank that recorded no shapes, every kernel with shapes would seem to run on one side only.
     all_have_shapes = operators.groupby("rank")["input_shapes"].count().all()
-    return _differences(
-        operators.assign(name=named + shapes if all_have_shapes else named), cluster, ranks, others, whom
+    times = _differences(
+        operators.assign(name=named + shapes if all_have_shapes else named), cluster, ranks, others
     )
+    return [_sentence(str(name), each, whom) for name, each in times.head(MOST_LINES).iterrows()]
 
 
 def slower_host_ops(
     cluster: Cluster, ranks: Collection[int], others: Collection[int], whom: str
 ) -> list[str]:
-    times = cluster.tables["host_times"]
-    times = times[times["rank"].isin([*ranks, *others])]
-    named = times.assign(name="On the host, " + _shortened(times["name"]))
-    return _differences(named, cluster, ranks, others, whom)
+    """One line for each nest of host ops, under the name of the outermost that differs."""
+    table = cluster.tables["host_times"]
+    table = table[table["rank"].isin([*ranks, *others])]
+    table = table.assign(name=_comparable(table["name"]), within=_comparable(table["within"]))
+    times = _differences(table, cluster, ranks, others)
+    around = table[table["rank"].isin(ranks)].dropna(subset="within").set_index("name")["within"].to_dict()
+    nests: dict[str, list[str]] = {}
+    for name in sorted(times.index, key=lambda name: len(_outwards(name, around))):
+        outermost = [each for each in _outwards(name, around) if each in times.index][-1]
+        nests.setdefault(outermost, []).append(name)
+    lines = []
+    for outermost in [name for name in times.index if name in nests][:MOST_LINES]:
+        *_, inner = (
+            name for name in nests[outermost] if times["excess"][name] > times["excess"][outermost] / 2
+        )
+        where = f" Most of the difference is in {inner}." if inner != outermost else ""
+        lines.append(_sentence(f"On the host, {outermost}", times.loc[outermost], whom) + where)
+    return lines
 
 
-def _shortened(names: "pd.Series[str]") -> "pd.Series[str]":
-    return names.str.replace(rf"(?s)^(.{{{LONGEST_NAME}}}).+", r"\1…", regex=True)
+def _outwards(name: str, around: Mapping[Any, str]) -> list[str]:
+    """The name, then those of the ops around it."""
+    names = [name]
+    while (outer := around.get(names[-1])) and outer not in names:
+        names.append(outer)
+    return names
+
+
+def _comparable(names: "pd.Series[str]") -> "pd.Series[str]":
+    """Short names, without the hashes and addresses that differ from rank to rank."""
+    return names.str.replace(PARTICULARS, r"\1…", regex=True).str.replace(
+        rf"(?s)^(.{{{LONGEST_NAME}}}).+", r"\1…", regex=True
+    )
 
 
 def _differences(
-    table: pd.DataFrame, cluster: Cluster, ranks: Collection[int], others: Collection[int], whom: str
-) -> list[str]:
+    table: pd.DataFrame, cluster: Cluster, ranks: Collection[int], others: Collection[int]
+) -> pd.DataFrame:
     """The names whose time on `ranks` most exceeds the median of `others`, among ranks that list any."""
     totals = table.groupby(["rank", "name"])["total_us"].sum().unstack(fill_value=0) / len(cluster.steps)
-    own, theirs = totals[totals.index.isin(ranks)], totals[totals.index.isin(others)]
-    if own.empty or theirs.empty:
-        return []
-    here, there = own.mean(), theirs.median()
-    excess = (here - there).nlargest(MOST_LINES)
-    return [
-        f"{name} takes {units.duration(here[name])} a step, "
-        + (
-            f"against {units.duration(there[name])} on {whom}."
-            if there[name]
-            else f"and does not run on {whom}."
-        )
-        for name in excess.index[excess > max(SMALLEST_SHARE * excess.max(), 0)]
-    ]
+    times = pd.DataFrame(
+        {"here": totals[totals.index.isin(ranks)].mean(), "there": totals[totals.index.isin(others)].median()}
+    )
+    times["excess"] = times["here"] - times["there"]
+    is_telling = times["excess"] > max(SMALLEST_SHARE * times["excess"].max(), 0)
+    return times[is_telling].sort_values("excess", ascending=False, kind="stable")
+
+
+def _sentence(name: str, times: "pd.Series[float]", whom: str) -> str:
+    there = f"against {units.duration(times['there'])} on" if times["there"] else "and does not run on"
+    return f"{name} takes {units.duration(times['here'])} a step, {there} {whom}."

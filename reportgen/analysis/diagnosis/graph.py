@@ -7,22 +7,20 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from reportgen.analysis.peers import Floats
-
-Indices = NDArray[np.intp]
+from reportgen.arrays import Floats, Rows
 
 
 @dataclass(frozen=True)
 class Graph:
     """Edges sorted by level, then target. No edge joins two nodes of one level, so a level is one array step."""
 
-    edges: Indices  # their numbers as given
-    sources: Indices
-    targets: Indices
+    edges: Rows  # their numbers as given
+    sources: Rows
+    targets: Rows
     level_bounds: list[int]
 
     @classmethod
-    def of(cls, sources: Indices, targets: Indices, recorded_ends: Floats) -> Self:
+    def of(cls, sources: Rows, targets: Rows, recorded_ends: Floats) -> Self:
         """Edges that close a cycle are left out."""
         levels = _levels(sources, targets, recorded_ends)
         edges = np.flatnonzero(levels[sources] < levels[targets])
@@ -40,7 +38,7 @@ class Graph:
             ends[self.targets[first:last][heads]] += np.maximum.reduceat(arrivals, heads)
         return ends
 
-    def deciding_edges(self, ends: Floats, lags: Floats) -> Indices:
+    def deciding_edges(self, ends: Floats, lags: Floats) -> Rows:
         """For each node of one scenario, the place of the edge that arrives last; -1 where there is none."""
         order = np.lexsort((ends[self.sources] + lags, self.targets))
         lasts = order[np.diff(self.targets[order], append=-1) != 0]
@@ -49,7 +47,7 @@ class Graph:
         return deciding
 
 
-def _levels(sources: Indices, targets: Indices, recorded_ends: Floats) -> NDArray[np.int64]:
+def _levels(sources: Rows, targets: Rows, recorded_ends: Floats) -> NDArray[np.int64]:
     """Kahn's algorithm, a level at a time. Where a cycle stops it, the node that really ended first goes on."""
     count = len(recorded_ends)
     outgoing = targets[np.argsort(sources, kind="stable")]

@@ -1,195 +1,223 @@
-"""Each rank's capture as a program: ops, what each waits for, and the gap before it.
+"""Each rank's capture as a program on its own clock: points where it issues an op, and points where it waits.
 
-A lane is one rank over consecutive steps. It opens with a row for its start and closes with one for its end,
-so that the first and the last gap need no special case.
+Own time passes between the points. They line up between peers however much communication is overlapped,
+which the ends of ops do not. A lane is one rank over consecutive steps. It opens with a START point, and each
+of its steps closes with an END point.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from reportgen.analysis.peers import Floats, numbered
+from reportgen.analysis.own_clock import progress_at
+from reportgen.arrays import Floats, Rows, latest_in_set, latest_where, numbered
 from reportgen.model.cluster import Cluster
+from reportgen.model.step_parts import with_own_time
 
-START, OP, END = range(3)
+START, WAIT, ISSUE, END = range(4)
 ROUNDING_NS = 20_000
 """An op that ends this long after another starts still came before it: some formats are no more exact."""
-QUEUED_NS = 50_000
+QUEUED_US = 200
 WHOLE_LIST = 0.9
 """A kernel list that holds less than this share of the recorded Computing is of no use."""
-
-Rows = NDArray[np.intp]
+LONGEST_LANE = 64
+"""In steps. The lanes of a long capture are cut, so that the pieces can be replayed side by side."""
 
 
 @dataclass(frozen=True)
 class Program:
-    rows: pd.DataFrame
-    """By lane and start. Rows of peers with the same `slot` are the same gap of the same program."""
-    before: Rows
-    after: Rows
-    takes_gap: NDArray[np.bool_]
-    """Row `after` is ready no sooner than row `before` ends, plus the gap of `after` if it `takes_gap`."""
+    steps: pd.DataFrame
+    """A row for each rank and step."""
+    ops: pd.DataFrame
+    """Each has the points of its `issue` and its `wait`, the op `ahead` of it in its group, and `stalled_us`:
+    the exposed communication since the rank's previous wait."""
+    points: pd.DataFrame
+    """In each lane's order. `work_us` and `idle_us` count from the start of the point's step, which is row
+    `of_step` of the steps. Peers' points with the same `slot` are the same point of the same program."""
+
+    def elapsed(self, positions: Floats) -> Floats:
+        """Positions within steps as positions on one axis, on which the steps lie end to end."""
+        totals = positions[self.steps["end"]]
+        on_axis: Floats = positions + (np.cumsum(totals, axis=0) - totals)[self.points["of_step"]]
+        return on_axis
+
+    def gaps(self, positions: Floats) -> Floats:
+        """What passes between each point and the one before."""
+        return np.diff(self.elapsed(positions), prepend=0)
 
 
 def program_of(cluster: Cluster, stages: "pd.Series[int]") -> Program:
-    steps = _steps(cluster)
-    rows = _rows(cluster, steps)
-    rows["stage"] = rows["rank"].map(stages)
-    before, after, takes_gap, anchor = _dependencies(rows)
-    gap_us = (rows["start_ns"].to_numpy() - rows["end_ns"].to_numpy()[anchor]).clip(min=0) / 1e3
-    work_us = (rows["work_at_start_ns"].to_numpy() - rows["work_at_end_ns"].to_numpy()[anchor]) / 1e3
-
-    rows["ordinal"] = rows.groupby(
-        ["lane", "step", "place", "role", "kind"], dropna=False, sort=False
-    ).cumcount()
-    rows["label"] = numbered(rows, ["step", "place", "role", "kind", "ordinal"])
-    rows["slot"] = numbered(
-        rows.assign(anchor=rows["label"].to_numpy()[anchor]), ["stage", "label", "anchor"]
-    )
-    rows = rows.assign(
-        anchor=anchor, spine=_spine(rows, anchor), gap_us=gap_us, work_us=work_us.clip(0, gap_us)
-    )
-    if not rows["has_kernels"].all():
-        rows = _without_kernels(rows, steps)
-    return Program(rows.assign(idle_us=rows["gap_us"] - rows["work_us"]), before, after, takes_gap)
+    steps = _steps(cluster, stages)
+    ops = _ops(cluster, steps)
+    points = _points(cluster, steps, ops)
+    ops = ops.assign(stalled_us=_stalls(points), ahead=_ahead(ops))
+    points = _with_queued_ops_issued(points, ops, steps)
+    points = points.sort_values(["lane", "order_us", "time_ns", "place"], kind="stable", ignore_index=True)
+    steps = steps.assign(end=_rows_of(points, END, "of_step"))
+    ops = ops.assign(issue=_rows_of(points, ISSUE, "of_op"), wait=_rows_of(points, WAIT, "of_op"))
+    if not steps["has_kernels"].all():
+        points = _with_unlisted_kernels(points, steps, ops)
+    return Program(steps, ops, points.assign(idle_us=points["own_us"] - points["work_us"]))
 
 
-def _steps(cluster: Cluster) -> pd.DataFrame:
-    """Each rank's steps on the aligned clock, with their lanes and the work done before them."""
-    steps = cluster.tables["breakdown"].dropna(subset="start_ns").merge(cluster.tables["clocks"], on="rank")
+def _steps(cluster: Cluster, stages: "pd.Series[int]") -> pd.DataFrame:
+    """Each rank's steps with their lanes and their bounds on the aligned clock."""
+    steps = with_own_time(cluster.tables["breakdown"]).merge(cluster.tables["clocks"], on="rank")
     steps = steps.sort_values(["rank", "step"], ignore_index=True)
-    numbers = np.unique(steps["step"])
-    segments = np.cumsum(np.diff(numbers, prepend=numbers[:1]) > 1)
-    steps["segment"] = segments[np.searchsorted(numbers, steps["step"])]
+    numbers = pd.Series(np.unique(steps["step"]), np.unique(steps["step"]))
+    runs = (numbers.diff() != 1).cumsum()
+    segments = (runs.groupby(runs).cumcount() % LONGEST_LANE == 0).cumsum()
+    steps = steps.assign(stage=steps["rank"].map(stages), segment=steps["step"].map(segments))
     steps["lane"] = numbered(steps, ["rank", "segment"])
-    for column in ("start_ns", "end_ns"):
-        steps[column] = (steps[column] - steps["offset_ns"]).astype(np.int64)
     listed_us = cluster.tables["operators"].groupby(["rank", "step"])["total_us"].sum()
-    is_listed = (
-        steps.join(listed_us, on=["rank", "step"])["total_us"].fillna(0) >= WHOLE_LIST * steps["computing_us"]
+    is_listed = steps.join(listed_us, on=["rank", "step"])["total_us"] >= WHOLE_LIST * steps["computing_us"]
+
+    length_ns = (
+        (steps["step_time_us"] * 1e3).round().astype("Int64").fillna(steps["end_ns"] - steps["start_ns"])
     )
-    steps["has_kernels"] = is_listed.groupby(steps["rank"]).transform("all")
-    steps["work_ns"] = steps["computing_us"].fillna(0) * 1e3
-    steps["earlier_work_ns"] = steps.groupby("lane")["work_ns"].cumsum() - steps["work_ns"]
-    return steps
+    end_ns = (steps["end_ns"] - steps["offset_ns"]).fillna(length_ns.groupby(steps["lane"]).cumsum())
+    end_ns = end_ns.fillna(0).astype(np.int64).groupby(steps["lane"]).cummax()
+    begin_ns = end_ns.astype("Int64").groupby(steps["lane"]).shift().fillna(end_ns - length_ns.fillna(0))
+    return steps.assign(
+        has_kernels=is_listed.groupby(steps["rank"]).transform("all"),
+        begin_ns=begin_ns.astype(np.int64),
+        end_ns=end_ns,
+    )
 
 
-def _rows(cluster: Cluster, steps: pd.DataFrame) -> pd.DataFrame:
-    own = steps[["rank", "step", "lane", "segment", "clock", "has_kernels", "earlier_work_ns"]]
+def _ops(cluster: Cluster, steps: pd.DataFrame) -> pd.DataFrame:
+    """The ops by rank and start, on the aligned clock. Peers' ops with the same `label` are the same op."""
     ops = cluster.tables["comm_ops"]
-    ops = ops[["rank", "step", "op", "kind", "group", "collective", "complete", "bytes"]].assign(
-        start_ns=ops["aligned_start_ns"],
-        end_ns=ops["aligned_end_ns"],
-        role=ops["group"].map(cluster.roles),
-        place=OP,
+    ops = ops[["rank", "step", "op", "kind", "group", "collective", "complete", "is_last", "bytes"]].assign(
+        start_ns=ops["aligned_start_ns"], end_ns=ops["aligned_end_ns"], role=ops["group"].map(cluster.roles)
     )
-    ops = ops.merge(own).merge(cluster.tables["progress"].drop(columns="step"), "left", ["rank", "op"])
-    for column in ("work_at_start_ns", "work_at_end_ns"):
-        ops[column] = ops[column].fillna(0) + ops["earlier_work_ns"]
-
-    lanes = steps.groupby("lane")
-    first, last = lanes.head(1), lanes.tail(1)
-    begun_ns = lanes["start_ns"].min().to_numpy() - (
-        first["preparing_us"].fillna(0).clip(lower=0) * 1e3
-    ).astype(int)
-    ended_ns = lanes["end_ns"].max().to_numpy() + 1
-    work_ns = last["earlier_work_ns"] + last["work_ns"]
-    starts = first[own.columns].assign(place=START, start_ns=begun_ns, end_ns=begun_ns, work_at_start_ns=0.0)
-    ends = last[own.columns].assign(place=END, start_ns=ended_ns, end_ns=ended_ns, work_at_start_ns=work_ns)
-    rows = pd.concat([starts.assign(work_at_end_ns=0.0), ops, ends]).drop(columns="earlier_work_ns")
-    rows = rows.assign(background=rows["background"].eq(True), complete=rows["complete"].ne(False))
-    return rows.sort_values(["lane", "place", "start_ns"], kind="stable", ignore_index=True)
+    begun_ns = steps.groupby("lane")["begin_ns"].transform("min")
+    ops = ops.merge(steps[["rank", "step", "lane", "stage"]].assign(of_step=steps.index, begun_ns=begun_ns))
+    for column in ("start_ns", "end_ns"):
+        ops[column] = np.maximum(ops[column], ops["begun_ns"])
+    ops["ordinal"] = ops.groupby(["of_step", "role", "kind"], dropna=False, sort=False).cumcount()
+    return ops.drop(columns="begun_ns").assign(label=numbered(ops, ["step", "role", "kind", "ordinal"]))
 
 
-def _dependencies(rows: pd.DataFrame) -> tuple[Rows, Rows, NDArray[np.bool_], Rows]:
-    """The edges, and each row's anchor: the row from whose end its gap is measured."""
-    # With lanes laid end to end on one axis, a single search serves them all.
-    origins = rows.groupby("lane")["start_ns"].transform("min").to_numpy()
-    shifts = rows["lane"].to_numpy() * (int((rows["end_ns"] - origins).max()) + 4) - origins
-    starts, ends = rows["start_ns"].to_numpy() + shifts, rows["end_ns"].to_numpy() + shifts
-    is_start = rows["place"].to_numpy() == START
-    done = np.where(is_start, starts, np.maximum(ends - ROUNDING_NS, starts + 1))
+def _points(cluster: Cluster, steps: pd.DataFrame, ops: pd.DataFrame) -> pd.DataFrame:
+    """The WAIT of every op, then the ISSUE of every op, then the bounds of steps."""
+    firsts = steps.drop_duplicates("lane")
+    of_ops = {"of_step": ops["of_step"], "of_op": ops.index, "label": ops["label"]}
+    parts = {
+        WAIT: {**of_ops, "time_ns": ops["end_ns"]},
+        ISSUE: {**of_ops, "time_ns": ops["start_ns"]},
+        START: {"of_step": firsts.index, "of_op": -1, "label": firsts["step"], "time_ns": firsts["begin_ns"]},
+        END: {"of_step": steps.index, "of_op": -1, "label": steps["step"], "time_ns": steps["end_ns"]},
+    }
+    points = pd.concat([pd.DataFrame(part).assign(place=place) for place, part in parts.items()]).astype(
+        np.int64
+    )
+    of_step = points["of_step"].to_numpy()
+    own = (
+        steps[["rank", "step", "lane", "stage", "offset_ns", "begin_ns"]].iloc[of_step].reset_index(drop=True)
+    )
+    points = pd.concat([points.reset_index(drop=True), own], axis=1)
 
-    previous, queue_head = _queues(rows)
-    queued = queue_head != np.arange(len(rows))
-    # An op that ends while the device computes, or with another queued behind it, holds up only its own group.
-    background = rows["background"].to_numpy(copy=True)
-    background[previous[queued]] = True
-    blocking = np.flatnonzero(~background)
-    blocking = blocking[np.argsort(done[blocking], kind="stable")]
-    ended = np.searchsorted(done[blocking], starts, side="right")
-    anchor = np.where(queued, previous, blocking[ended - 1])
-    # What had ended before the anchor was issued is waited for through the anchor.
-    counts = np.where(is_start | queued, 0, ended - ended[queue_head[anchor]] + is_start[anchor])
-    after = np.repeat(np.arange(len(rows)), counts)
-    before = blocking[np.repeat(ended - np.cumsum(counts), counts) + np.arange(len(after))]
-
-    behind = np.flatnonzero((previous >= 0) & background[previous] & (done[previous] <= starts))
-    takes_gap = np.append(np.ones(len(after), bool), queued[behind])
-    return np.append(before, previous[behind]), np.append(after, behind), takes_gap, anchor
+    progress = cluster.tables["progress"]
+    work_us, exposed_us = progress_at(progress, points["rank"], points["time_ns"] + points.pop("offset_ns"))
+    work_before_us, exposed_before_us = progress_at(
+        progress, steps["rank"], steps["begin_ns"] + steps["offset_ns"]
+    )
+    own_us = (points["time_ns"] - points.pop("begin_ns")) / 1e3 - (exposed_us - exposed_before_us[of_step])
+    # Rounded to whole nanoseconds, all points of one exposed stretch are at the same place.
+    order_us = (points["time_ns"] / 1e3 - exposed_us).round(3)
+    return points.assign(
+        slot=numbered(points, ["stage", "place", "label"]),
+        work_us=work_us - work_before_us[of_step],
+        own_us=own_us,
+        exposed_us=exposed_us,
+        order_us=order_us.mask(points["place"] == START, -np.inf),
+    )
 
 
-def _queues(rows: pd.DataFrame) -> tuple[Rows, Rows]:
-    """For each op, the one before it in its group, and the overlapped op that heads the queue it stood in.
+def _stalls(points: pd.DataFrame) -> Floats:
+    """Gives each exposed instant to the next op that ends."""
+    ends = points[points["place"].isin((START, WAIT))].sort_values(
+        ["lane", "time_ns", "place"], kind="stable"
+    )
+    stalled_us = ends.groupby("lane")["exposed_us"].diff()[ends["place"] == WAIT]
+    return np.asarray(stalled_us.sort_index().clip(lower=0).round(3))
 
-    A queued op starts when the one before it ends, which says nothing of when it was issued.
+
+def _ahead(ops: pd.DataFrame) -> Rows:
+    """For each op, the last op of its rank and group that had ended when it began; -1 if none had."""
+    streams = numbered(ops, ["lane", "group"])
+    done_ns = np.maximum(ops["end_ns"] - ROUNDING_NS, ops["start_ns"] + 1)
+    return latest_in_set(streams, done_ns, streams, ops["start_ns"])
+
+
+def _with_queued_ops_issued(points: pd.DataFrame, ops: pd.DataFrame, steps: pd.DataFrame) -> pd.DataFrame:
+    """Moves the ISSUE of an op that stood in a queue back to where a peer issued it.
+
+    A queued op starts when the one ahead of it ends, which says nothing of when it was issued. The late rank
+    has no queue, so it shows the true point. Peers are compared by the share of the step's work that is done.
     """
-    numbers = pd.Series(rows.index)
-    streams = [rows["lane"], rows["group"]]
-    previous = numbers.groupby(streams).shift().fillna(-1).to_numpy(np.intp)
-    starts, ends = rows["start_ns"].to_numpy(), rows["end_ns"].to_numpy()
-    pause_ns = starts - ends[previous]
-    follows = (
-        (previous >= 0) & (pause_ns >= -ROUNDING_NS) & (pause_ns < QUEUED_NS) & (starts > starts[previous])
+    ahead, count = ops["ahead"].to_numpy(), len(ops)
+    waits, issues = points.iloc[:count], points.iloc[count : 2 * count]
+    work_us = steps["computing_us"].to_numpy()[ops["of_step"]].clip(min=1)
+    share = issues["work_us"] / work_us
+    earliest = (
+        share.where(steps["has_kernels"].to_numpy()[ops["of_step"]]).groupby(issues["slot"]).transform("min")
     )
-    overlapped = rows["work_at_end_ns"] - rows["work_at_start_ns"] > QUEUED_NS
-    runs = numbers.mask(follows).groupby(streams).ffill()
-    heads = numbers.where(overlapped).groupby(runs).transform("min")
-    return previous, np.fmin(heads.to_numpy(), rows.index).astype(np.intp)
+    is_queued = (
+        (ahead >= 0)
+        & (issues["order_us"].to_numpy() - waits["order_us"].to_numpy()[ahead] < QUEUED_US)
+        & (ops["of_step"].to_numpy()[ahead] == ops["of_step"].to_numpy())
+    )
+    head = np.where(is_queued, ahead, np.arange(count))
+    for _ in range(count.bit_length()):
+        head = head[head]
+    back_us = np.nan_to_num((share - earliest).to_numpy() * work_us)
+    since_head_us = issues["work_us"].to_numpy() - issues["work_us"].to_numpy()[head]
+    back = np.where(since_head_us > 0, back_us / since_head_us.clip(min=1e-3), 0).clip(0, 1)
+    for column in ("work_us", "own_us", "order_us"):
+        own = issues[column].to_numpy()
+        points.loc[issues.index, column] = own - back * (own - own[head])
+    return points
 
 
-def _spine(rows: pd.DataFrame, anchor: Rows) -> NDArray[np.bool_]:
-    """The chain of anchors back from each lane's end. Other rows' gaps run beside these, and do not add to them."""
-    on_spine, jump = (rows["place"] == END).to_numpy(copy=True), anchor
-    for _ in range(len(rows).bit_length()):
-        on_spine[jump[on_spine]] = True
-        jump = jump[jump]
-    return on_spine
+def _rows_of(points: pd.DataFrame, place: int, owner: str) -> Rows:
+    """The row of each op's or step's point of this kind."""
+    rows = np.flatnonzero(points["place"] == place)
+    return rows[np.argsort(points[owner].to_numpy()[rows])]
 
 
-def _without_kernels(rows: pd.DataFrame, steps: pd.DataFrame) -> pd.DataFrame:
+def _with_unlisted_kernels(points: pd.DataFrame, steps: pd.DataFrame, ops: pd.DataFrame) -> pd.DataFrame:
     """Fills in ranks that list no kernels. Read as all idle or all work, they would look like culprits."""
-    bare = ~rows["has_kernels"].to_numpy()
-    is_first = (rows["place"].to_numpy()[rows["anchor"]] == START) & (rows["place"] != START).to_numpy()
-    is_last = (rows["place"] == END).to_numpy()
-    lanes = rows["lane"].to_numpy()
+    of_step, place = points["of_step"].to_numpy(), points["place"].to_numpy()
+    is_bare = ~steps["has_kernels"].to_numpy()[of_step]
+    ends = steps["end"].to_numpy()
+    own_us = points["own_us"].to_numpy(copy=True)
 
     def of_peers(values: Floats) -> Floats:
-        return pd.Series(values).mask(bare).groupby(rows["slot"]).transform("median").to_numpy()
+        return pd.Series(values).mask(is_bare).groupby(points["slot"]).transform("median").to_numpy()
 
-    gap_us = rows["gap_us"].to_numpy(copy=True)
-    tail_us = np.where(bare & is_last, np.nan_to_num(of_peers(gap_us)), 0)
-    # The ops cover only part of the recorded span; the rest, but for the peers' last gap, came before them.
-    ends = steps.groupby("lane").head(1).set_index("lane")
-    span_us = ends[["computing_us", "exposed_communication_us", "free_us"]].sum(axis=1)
-    uncovered_us = (span_us - (ends["end_ns"] - ends["start_ns"]) / 1e3).to_numpy()[lanes]
-    head_us = np.where(bare, uncovered_us - np.bincount(lanes, tail_us)[lanes], 0).clip(min=0)
-    computing_us = steps.groupby("lane")["computing_us"].sum(min_count=1).to_numpy()
-    # With no summary either, the peers' first gap stands in, and below their work does.
-    first_us = np.bincount(lanes, np.nan_to_num(of_peers(gap_us)) * (is_first & rows["spine"].to_numpy()))
-    head_us = np.where(np.isnan(computing_us[lanes]), first_us[lanes], head_us)
-    gap_us += tail_us + head_us * is_first
-    moves = np.select([rows["place"] == START, is_last], [-head_us * 1e3, tail_us * 1e3]).astype(np.int64)
+    # Such a step seems to end with its last op. What peers do after theirs has been counted before its first.
+    since_wait_us = own_us - own_us[latest_where(place != END)]
+    tail_us = np.nan_to_num(of_peers(since_wait_us))[ends]
+    is_between = is_bare & np.isin(place, (WAIT, ISSUE))
+    own_us[is_between] = (own_us - tail_us[of_step]).clip(min=0)[is_between]
 
-    # Work follows the peers' gap by gap, or else the gaps themselves, and adds up to the rank's Computing.
-    shape = of_peers(rows["work_us"].to_numpy())
-    shape = np.where(np.isnan(shape), gap_us, shape)
-    scale = np.nan_to_num(computing_us / np.bincount(lanes, shape).clip(min=1), nan=1)
-    return rows.assign(
-        gap_us=gap_us,
-        work_us=np.where(bare, np.minimum(shape * scale[lanes], gap_us), rows["work_us"]),
-        start_ns=rows["start_ns"] + moves,
-        end_ns=rows["end_ns"] + moves,
+    # With no summary either, the time before the first op is unknown, and is taken to be the peers'.
+    first_issues = ops.groupby("of_step")["issue"].min()
+    head_us = pd.Series(of_peers(own_us)[first_issues], first_issues.index).reindex(steps.index) + tail_us
+    unknown_us = head_us.where(steps["step_time_us"].isna(), 0).fillna(0).to_numpy()[of_step]
+    own_us += np.where(place == END, unknown_us, 0) + np.where(
+        is_between, (unknown_us - tail_us[of_step]).clip(min=0), 0
+    )
+    has_no_ops = ~steps.index.isin(ops["of_step"]) & ~steps["has_kernels"]
+    own_us[ends[has_no_ops]] = steps["own_us"][has_no_ops].fillna(0)
+
+    pattern_us = of_peers(points["work_us"].to_numpy())
+    pattern_us = np.where(np.isnan(pattern_us), own_us, pattern_us)
+    total_us = pattern_us[ends].clip(min=1e-3)
+    scale = (steps["computing_us"] / total_us).fillna(1).to_numpy()
+    return points.assign(
+        own_us=own_us, work_us=np.where(is_bare, pattern_us * scale[of_step], points["work_us"])
     )

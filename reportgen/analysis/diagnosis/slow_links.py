@@ -4,40 +4,40 @@ from collections import defaultdict
 from dataclasses import replace
 from urllib.parse import urlencode
 
-import numpy as np
 import pandas as pd
 
 from reportgen import units
-from reportgen.analysis.diagnosis.case import Answer, Case
-from reportgen.analysis.diagnosis.program import OP
+from reportgen.analysis.diagnosis.case import Answer, Case, State
 from reportgen.analysis.diagnosis.replay import Scenario
-from reportgen.analysis.peers import median_of_others, numbered
+from reportgen.analysis.matching.ops import UNEVEN_EXITS
+from reportgen.arrays import median_of_others, numbered
 from reportgen.model.capture import P2P_KINDS
 from reportgen.model.cluster import Cluster
+from reportgen.model.links import usual_transit_us
 from reportgen.model.names import name_ranks
 from reportgen.model.run import Finding
 
 SLOW_BELOW = 0.8
 """A transfer or link is slow below this share of the usual speed."""
-SMALLEST_BYTES = 1_000_000
 MOST_CULPRITS = 8
-CIRCLE = ["group", "low", "high"]
+PARTY = ["group", "low", "high"]
 """Those who communicate: a group, or within a pipeline group the two ends of a send."""
 
 Link = tuple[object, ...]
-"""A source and a destination rank; or -1, -1 and a circle, where the matrix shows no slow link."""
+"""A source and a destination rank; or -1, -1 and a party, where the matrix shows no slow link."""
 
 
-def ask(case: Case, base: Scenario) -> Answer:
-    collectives = _collectives(case, base)
+def ask(case: Case, state: State) -> Answer:
+    base, ops = state.scenario, case.replay.ops
+    collectives = _collectives(case)
     cells = _slow_cells(case.cluster)
     if collectives["usual_us"].isna().all() and not case.cluster.tables["links"]["bytes"].any():
         return Answer(not_checkable="no two groups move the same data, and there is no link matrix")
     culprits = _culprits(collectives, cells)[:MOST_CULPRITS]
 
     def mended(slow: pd.DataFrame) -> Scenario:
-        usual = case.rows["collective"].map(slow["usual_us"]).to_numpy(float, na_value=np.nan)
-        return replace(base, transfer=np.fmin(base.transfer, usual))
+        excess = ops["collective"].map(slow["transfer_us"] - slow["usual_us"]).to_numpy(float, na_value=0)
+        return replace(base, transfer=(base.transfer - excess.clip(min=0)).clip(min=0))
 
     at_stake = [_excess_us(slow) / case.step_count for _, slow in culprits]
     worth = case.worth(base, (mended(slow) for _, slow in culprits), at_stake)
@@ -49,17 +49,18 @@ def ask(case: Case, base: Scenario) -> Answer:
     return Answer(tuple(findings))
 
 
-def _collectives(case: Case, base: Scenario) -> pd.DataFrame:
-    """Each complete collective, with the `usual_us` of like ones in other circles."""
-    rows = case.rows.assign(transfer_us=base.transfer)
-    ops = rows[
-        (rows["place"] == OP) & rows["complete"] & rows["group"].notna() & (rows["kind"] != "all_to_all_v")
-    ]
+def _collectives(case: Case) -> pd.DataFrame:
+    """Each complete collective, with the `usual_us` of like ones in other parties."""
+    ops = case.replay.ops
+    ops = ops.assign(
+        transfer_us=(ops["end_ns"] - ops["start_ns"]).groupby(ops["meeting"]).transform("min") / 1e3
+    )
+    ops = ops[ops["complete"] & ops["group"].notna() & ~ops["kind"].isin(UNEVEN_EXITS)]
     transfers = case.cluster.tables["transfers"]
     moved = transfers[transfers["transport"].isin(("SDMA", "RDMA"))]
     moved = moved.assign(moved=moved["bytes"], remote=moved["transport"] == "RDMA")
     moved = moved.groupby(["rank", "op"], as_index=False).agg({"moved": "sum", "remote": "any"})
-    ops = ops.merge(moved.astype({"op": float}), "left", ["rank", "op"])
+    ops = ops.merge(moved, "left", ["rank", "op"])
     hosts = {rank: origin.host for rank, origin in case.cluster.origins.items()}
     ops = ops.assign(host=pd.factorize(ops["rank"].map(hosts))[0], remote=ops["remote"].eq(True))
     each = (
@@ -86,21 +87,15 @@ def _collectives(case: Case, base: Scenario) -> pd.DataFrame:
     each["like"] = numbered(
         likeness, ["kind", "bytes", "members", "hosts", "remote", "role", "stage", "ordinal"]
     )
-    medians = each.groupby(["like", *CIRCLE], as_index=False)[["transfer_us"]].median()
+    medians = each.groupby(["like", *PARTY], as_index=False)[["transfer_us"]].median()
     medians["usual_us"] = median_of_others(medians["transfer_us"], medians["like"])
     return each.reset_index().merge(medians.drop(columns="transfer_us")).set_index("collective")
 
 
 def _slow_cells(cluster: Cluster) -> pd.DataFrame:
     """Cells of the link matrix that are slow beside those of the same transport and about the same size."""
-    links = cluster.tables["links"].dropna(subset=["src", "dst"])
-    links = links[
-        (links["transport"] != "LOCAL") & (links["bytes"] >= SMALLEST_BYTES) & (links["transit_us"] > 0)
-    ]
-    links = links.assign(size=np.log2(links["bytes"].astype(float)) // 2)
-    links = links.assign(speed=links["bytes"] / links["transit_us"])
-    usual = median_of_others(links["speed"], numbered(links, ["transport", "size"]))
-    links = links.assign(usual_us=links["bytes"] / usual).dropna(subset="usual_us")
+    links = cluster.tables["links"]
+    links = links.assign(usual_us=usual_transit_us(links)).dropna(subset=["src", "dst", "usual_us"])
     cells = links.groupby(["group", "src", "dst", "transport"], as_index=False)[
         ["bytes", "transit_us", "usual_us"]
     ].sum()
@@ -109,7 +104,7 @@ def _slow_cells(cluster: Cluster) -> pd.DataFrame:
 
 
 def _culprits(collectives: pd.DataFrame, cells: pd.DataFrame) -> list[tuple[Link, pd.DataFrame]]:
-    """Slow collectives with their usual times, gathered by the slow link they use or else by circle."""
+    """Slow collectives with their usual times, gathered by the slow link they use or else by party."""
     crossed = collectives.reset_index().merge(cells[["group", "src", "dst", "share"]], on="group")
     inside = crossed[["src", "dst"]].ge(crossed["low"], axis=0) & crossed[["src", "dst"]].le(
         crossed["high"], axis=0
@@ -123,11 +118,11 @@ def _culprits(collectives: pd.DataFrame, cells: pd.DataFrame) -> list[tuple[Link
         collectives["transfer_us"] * collectives["share"]
     )
     compared = collectives.dropna(subset="usual_us")
-    sums = compared.groupby(CIRCLE)[["usual_us", "transfer_us"]].transform("sum")
+    sums = compared.groupby(PARTY)[["usual_us", "transfer_us"]].transform("sum")
     found: dict[Link, list[pd.DataFrame]] = defaultdict(list)
-    for circle, slow in compared[sums["usual_us"] < SLOW_BELOW * sums["transfer_us"]].groupby(CIRCLE):
+    for party, slow in compared[sums["usual_us"] < SLOW_BELOW * sums["transfer_us"]].groupby(PARTY):
         link = slow[["src", "dst"]].dropna()
-        found[tuple(link.iloc[0].astype(int)) if len(link) else (-1, -1, *circle)].append(slow)
+        found[tuple(link.iloc[0].astype(int)) if len(link) else (-1, -1, *party)].append(slow)
     return sorted(
         ((link, pd.concat(parts)) for link, parts in found.items()), key=lambda c: -_excess_us(c[1])
     )

@@ -1,8 +1,9 @@
 """Which ranks hold the others back, and what it would win to make them like their peers."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,10 @@ import pandas as pd
 
 from reportgen import units
 from reportgen.analysis.diagnosis import evidence
-from reportgen.analysis.diagnosis.case import NO_PEERS, Answer, Case
-from reportgen.analysis.diagnosis.graph import Indices
-from reportgen.analysis.diagnosis.replay import Scenario
-from reportgen.analysis.diagnosis.suspects import Suspect, excess_by_step, find_suspects, like_peers
-from reportgen.analysis.peers import median_of_others
+from reportgen.analysis.diagnosis.case import NO_PEERS, Answer, Case, State
+from reportgen.analysis.diagnosis.replay import Edges, Scenario
+from reportgen.analysis.diagnosis.suspects import Suspect, find_suspects, like_peers, stage_idle
+from reportgen.arrays import median_of_others
 from reportgen.model.names import name_ranks, name_steps
 from reportgen.model.run import Finding
 
@@ -28,6 +28,7 @@ class Wording(NamedTuple):
     of_one: str
     of_several: str
     spends: str
+    part: str  # the column of own time that holds the excess
     remedy: str
 
 
@@ -36,13 +37,15 @@ WORDINGS = {
         "computes too slowly",
         "compute too slowly",
         "computes for",
+        "computing_us",
         "Compare the kernels above. If their shapes differ from the peers', even out the inputs. If they are "
         "the same, check the device's clock, temperature and errors, or move the rank to another device.",
     ),
     "host": Wording(
         "stalls on the host",
         "stall on the host",
-        "leaves its device idle for",
+        "is idle for",
+        "idle_us",
         "Look at what its host process does meanwhile: data loading, garbage collection, logging, or another "
         "process on the same CPU cores.",
     ),
@@ -50,6 +53,7 @@ WORDINGS = {
         "arrives late",
         "arrive late",
         "is busy or idle for",
+        "own_us",
         "Add its kernel list or step summary, to tell slow computing from a stall on the host.",
     ),
 }
@@ -58,55 +62,89 @@ WORDINGS = {
 Culprit = Sequence[Suspect]
 
 
-def ask(case: Case, base: Scenario) -> Answer:
-    if case.stages.is_unique:
+def ask(case: Case, state: State) -> Answer:
+    base = state.scenario
+    if len(case.stages) < 2:
         return Answer(not_checkable=NO_PEERS)
-    suspects = find_suspects(case, excess_by_step(case, base, like_peers(case, base)))
-    if not suspects:
-        return Answer()
-    usual = like_peers(case, base, [suspect.rank for suspect in suspects])
-    weighed = _weigh(case, base, usual, _by_host(case, suspects)[:MOST_CULPRITS])
-    limits = _host_limits(case)
-    weighed = [(culprit, min(worth_us, limits[_ranks(culprit)].max())) for culprit, worth_us in weighed]
-    findings = [_finding(case, culprit, worth_us) for culprit, worth_us in weighed if case.matters(worth_us)]
-    if case.step_count == 1:
+    if not (suspects := find_suspects(case)):
+        return Answer(not_checkable=NO_PEERS if case.stages.is_unique else "")
+    usual = _usual(case, base, suspects)
+    weighed = _weigh(case, base, usual, _together(case, suspects)[:MOST_CULPRITS])
+    first_order_us = None if case.trusted else _first_order_saving(case, suspects)
+    limits = host_limits(case)
+    findings, explained_steps = [], set()
+    for culprit, worth_us in weighed:
+        worth_us = min(worth_us if first_order_us is None else first_order_us, limits[_ranks(culprit)].max())
+        finding = _finding(case, culprit, worth_us, is_first_order=first_order_us is not None)
         # One step cannot tell a small difference from chance.
-        findings = [finding for finding in findings if finding.severity != "note"]
-    # Left in place, their delay would show again as a heavy stage or as uneven work.
-    repaired = _with_usual(case, base, usual, [suspect.rank for suspect in suspects])
-    return Answer(tuple(findings), repaired)
+        if case.matters(worth_us) and (case.step_count > 1 or finding.severity != "note"):
+            findings.append(finding)
+            explained_steps |= {
+                step for each in culprit if len(each.steps) < case.step_count for step in each.steps
+            }
+    return Answer(tuple(findings), _mended(case, base, usual, suspects), frozenset(explained_steps))
 
 
-def savings_by_rank(case: Case, critical_rows: Indices) -> pd.DataFrame:
+def savings_by_rank(case: Case, critical: Edges) -> pd.DataFrame:
     """What making each rank alone like its peers would win: replayed for the likeliest, else a first-order figure."""
-    base = case.replay.recorded
+    base, steps = case.replay.recorded, tuple(case.own_time["step"].unique())
     usual = like_peers(case, base)
-    on_path = pd.Series((base.gap - usual.gap)[critical_rows]).groupby(
-        case.rows["rank"].to_numpy()[critical_rows]
+    lead = case.program.elapsed(base.own - usual.own)
+    on_path = pd.Series(lead[critical.until] - lead[critical.since]).groupby(
+        case.program.points["rank"].to_numpy()[critical.until]
     )
     with_peers = case.stages.index[case.stages.duplicated(keep=False)]
     savings = (on_path.sum() / case.step_count).reindex(with_peers, fill_value=0.0).clip(lower=0)
     likeliest = savings[savings > 0].nlargest(min(MOST_REPLAYED_RANKS, max(case.replay.batch_size, 8))).index
     savings[likeliest] = case.replay.savings(
-        base, (_with_usual(case, base, usual, [rank]) for rank in likeliest)
+        base, (_mended(case, base, usual, [Suspect(rank, None, 0, steps)]) for rank in likeliest)
     )
-    return (
-        savings.clip(upper=_host_limits(case)[savings.index])
-        .rename_axis("rank")
-        .reset_index(name="saving_us")
+    savings = savings.clip(upper=host_limits(case)[savings.index])
+    return savings.rename_axis("rank").reset_index(name="saving_us")
+
+
+def _usual(case: Case, base: Scenario, suspects: Culprit) -> Scenario:
+    """Every rank like its peers. A stage that stalls as a whole idles as long as the other stages."""
+    usual = like_peers(case, base, _ranks(suspects))
+    if not (stalled := [suspect.rank for suspect in suspects if not suspect.has_peers]):
+        return usual
+    table = case.own_time
+    wanted_us = table["step"].map(stage_idle(case).drop(case.stages[stalled].unique()).median())
+    scale = case.at_points((wanted_us / table["idle_us"].clip(lower=1)).clip(upper=1).fillna(1))
+    is_stalled = case.program.points["rank"].isin(stalled).to_numpy()
+    return replace(
+        base,
+        work=np.where(is_stalled, base.work, usual.work),
+        idle=np.where(is_stalled, base.idle * scale, usual.idle),
     )
 
 
-def _with_usual(case: Case, base: Scenario, usual: Scenario, ranks: Collection[int]) -> Scenario:
-    own = case.rows["rank"].isin(ranks).to_numpy()
-    return replace(base, work=np.where(own, usual.work, base.work), idle=np.where(own, usual.idle, base.idle))
+def _mended(case: Case, base: Scenario, usual: Scenario, suspects: Culprit) -> Scenario:
+    """The suspects with the usual points, in the steps in which they are slow."""
+    slow = [(suspect.rank, step) for suspect in suspects for step in suspect.steps]
+    is_slow = case.at_points(pd.Series(pd.MultiIndex.from_frame(case.own_time[["rank", "step"]]).isin(slow)))
+    return replace(
+        base, work=np.where(is_slow, usual.work, base.work), idle=np.where(is_slow, usual.idle, base.idle)
+    )
 
 
-def _by_host(case: Case, suspects: Sequence[Suspect]) -> list[Culprit]:
-    """Suspects of one host that are about as slow, for the same cause, go together."""
+def _first_order_saving(case: Case, suspects: Culprit) -> float | None:
+    """With one culprit, no pipeline and no rank missing, a step shrinks to the next highest own time."""
+    if len(suspects) > 1 or case.stages.nunique() > 1 or case.cluster.missing_ranks:
+        return None
+    (suspect,) = suspects
+    own = case.own_time.pivot(index="rank", columns="step", values="own_us")[list(suspect.steps)]
+    return float((own.loc[suspect.rank] - own.drop(suspect.rank).max()).clip(lower=0).sum()) / case.step_count
+
+
+def _together(case: Case, suspects: Sequence[Suspect]) -> list[Culprit]:
+    """Suspects of one host or one stalled stage that are about as slow, for the same cause, go together."""
     hosts = defaultdict(list)
     for suspect in suspects:
-        hosts[case.cluster.origins[suspect.rank].host or suspect.rank, suspect.cause].append(suspect)
+        host = case.cluster.origins[suspect.rank].host or suspect.rank
+        hosts[
+            suspect.has_peers, host if suspect.has_peers else case.stages[suspect.rank], suspect.cause
+        ].append(suspect)
     culprits: list[Culprit] = []
     for together in hosts.values():
         worst_us = max(suspect.excess_us for suspect in together)
@@ -119,8 +157,8 @@ def _excess_us(culprit: Culprit) -> float:
     return max(suspect.excess_us for suspect in culprit)
 
 
-def _ranks(*culprits: Culprit) -> list[int]:
-    return sorted(suspect.rank for culprit in culprits for suspect in culprit)
+def _ranks(culprit: Culprit) -> list[int]:
+    return sorted(suspect.rank for suspect in culprit)
 
 
 def _weigh(
@@ -129,7 +167,7 @@ def _weigh(
     """Each culprit with what it is worth, or all as one if mending only some would win little."""
 
     def worth(*sets: Sequence[Culprit]) -> list[float]:
-        changes = (_with_usual(case, base, usual, _ranks(*each)) for each in sets)
+        changes = (_mended(case, base, usual, list(chain(*each))) for each in sets)
         return case.worth(base, changes, [max(map(_excess_us, each), default=0) for each in sets])
 
     alone = worth(*([culprit] for culprit in culprits))
@@ -143,18 +181,23 @@ def _weigh(
     return list(zip(culprits, alone, strict=True))
 
 
-def _host_limits(case: Case) -> "pd.Series[float]":
-    """By rank, the most that mending it can win: its peers' hosts run ahead, and need their own time anyway."""
-    busy = case.cluster.tables["host_busy"].groupby("rank")["busy_us"].mean().dropna()
+def host_limits(case: Case) -> "pd.Series[float]":
+    """By rank, the most that mending it can win: its peers' hosts run ahead, and need their own time anyway.
+
+    A host can be blocked in a call that the trace does not show, so its quickest step counts.
+    """
+    busy = case.cluster.tables["host_busy"].groupby("rank")["busy_us"].min().dropna()
     others = pd.Series(median_of_others(busy, case.stages[busy.index]), busy.index)
     return (case.step_us - others).clip(lower=0).reindex(case.stages.index).fillna(np.inf)
 
 
-def _finding(case: Case, culprit: Culprit, worth_us: float) -> Finding:
+def _finding(case: Case, culprit: Culprit, worth_us: float, *, is_first_order: bool) -> Finding:
     ranks, worst = _ranks(culprit), max(culprit, key=lambda suspect: suspect.excess_us)
-    peers = [rank for rank in case.stages.index[case.stages == case.stages[worst.rank]] if rank not in ranks]
+    is_peer = case.stages == case.stages[worst.rank]
+    others = [rank for rank in case.stages.index[is_peer == worst.has_peers] if rank not in ranks]
+    whom = "its peers" if worst.has_peers else "the other stages"
     compare = evidence.slower_kernels if worst.cause == "compute" else evidence.slower_host_ops
-    lines = compare(case.cluster, [worst.rank], peers, "its peers")
+    lines = compare(case.cluster, [worst.rank], others, whom)
     hosts = {case.cluster.origins[rank].host for rank in ranks}
     host = hosts.pop() if len(hosts) == 1 else None
     on_host = [rank for rank, origin in case.cluster.origins.items() if host and origin.host == host]
@@ -162,23 +205,42 @@ def _finding(case: Case, culprit: Culprit, worth_us: float) -> Finding:
     who, one = name_ranks(ranks).capitalize(), len(ranks) == 1
     if not one and ranks == on_host:
         who, one = f"Host {host} ({name_ranks(ranks)})", True
-    words = WORDINGS[worst.cause]
-    when = f" in {name_steps(worst.steps)}" if len(worst.steps) < case.step_count else ""
-    excess = units.duration(worst.excess_us)
-    detail = f"Rank {worst.rank} {words.spends} {excess} a step longer than its peers, who wait. "
     if len(ranks) > 1:
         lines.append("These ranks hide one another: mending only some of them wins much less.")
     elif host and len(on_host) < len(case.cluster.origins):
         lines.append(f"It runs on host {host}.")
-    step = f"&step={worst.steps[0]}" if when else ""
+    words = WORDINGS[worst.cause]
+    when = f" in {name_steps(worst.steps)}" if len(worst.steps) < case.step_count else ""
+    figures, step = _figures(case, worst, others, whom)
+    outcome = case.outcome("At their pace", worth_us)
+    if is_first_order:
+        outcome = (
+            case.estimate("At the pace of the next slowest", worth_us) + " That is a first-order figure."
+        )
     return case.finding(
         worth_us,
+        is_estimate=case.trusted or is_first_order,
         kind="slow-rank",
         ranks=tuple(ranks),
         cause=worst.cause,
         title=f"{who} {words.of_one if one else words.of_several}{when}.",
-        detail=detail + case.outcome("At their pace", worth_us),
+        detail=f"{figures} {outcome}",
         evidence=tuple(lines),
         remedy=words.remedy,
-        link=f"#timeline?rank={worst.rank}{step}",
+        link=f"#timeline?rank={worst.rank}" + (f"&step={step}" if when else ""),
     )
+
+
+def _figures(case: Case, suspect: Suspect, others: list[int], whom: str) -> tuple[str, int]:
+    """A sentence with the suspect's figures as the table of own time has them, and its worst step."""
+    words, table = WORDINGS[suspect.cause], case.own_time
+    own = table[(table["rank"] == suspect.rank) & table["step"].isin(suspect.steps)]
+    worst = int(own["step"][own[words.part].idxmax()])
+    when = "a step"
+    if len(suspect.steps) < case.step_count:
+        table, own, when = table[table["step"] == worst], own[own["step"] == worst], f"in step {worst}"
+    usual = units.duration(own[f"peer_{words.part}"].mean())
+    if not suspect.has_peers:
+        usual = units.duration_range(table[table["rank"].isin(others)].groupby("rank")[words.part].mean())
+    took = units.duration(own[words.part].mean())
+    return f"Rank {suspect.rank} {words.spends} {took} {when}, against {usual} on {whom}, who wait.", worst

@@ -1,6 +1,6 @@
-"""Ranks whose gaps are longer than their peers' by more than noise."""
+"""Ranks whose own time exceeds their peers' by more than noise."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,16 +8,21 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reportgen.analysis.diagnosis.case import Case
+from reportgen.analysis.diagnosis.program import END, ISSUE
 from reportgen.analysis.diagnosis.replay import Scenario
-from reportgen.analysis.peers import Floats, median_of_others, numbered
+from reportgen.arrays import Floats, median_of_others
 from reportgen.layout import coordinates
 
 SMALLEST_EXCESS_SHARE = 0.005
 MOST_CANDIDATES = 512
-STEADY_DEVIATIONS = 3
-PASSING_DEVIATIONS = 15
-ONE_SIDED, WHOLLY_ONE_SIDED, PASSING_ONE_SIDED = 0.6, 0.9, 0.98
+STEADY_STEPS = 0.9
+"""A rank that leads in this share of the steps is slow throughout."""
+PEER_DEVIATIONS, STEP_DEVIATIONS, PASSING_DEVIATIONS = 3, 4, 15
+"""In median absolute deviations: of peers' means, and of single steps for a lasting and a passing fault."""
+ONE_SIDED, WHOLLY_ONE_SIDED = 0.6, 0.9
 """How much of a rank's differences from its peers must be left when longer and shorter gaps cancel."""
+UNMISTAKABLE_SHARE, PASSING_SHARE, STAGE_IDLE_SHARE = 0.2, 0.1, 0.1
+"""Of the step: an excess that needs no further proof, and the least that counts in some steps or between stages."""
 
 
 @dataclass(frozen=True)
@@ -26,85 +31,166 @@ class Suspect:
     cause: str | None  # "compute" or "host"; None where the rank's computing is unknown
     excess_us: float  # per step, over all steps
     steps: tuple[int, ...]  # those in which it is slow
+    has_peers: bool = True  # if not, its whole stage idles longer than the other stages
+
+
+def find_suspects(case: Case) -> list[Suspect]:
+    suspects = list(_among_peers(case))
+    return [*_without_uneven_work(case, suspects), *_idle_stages(case, {each.rank for each in suspects})]
 
 
 def like_peers(case: Case, base: Scenario, suspects: Collection[int] = ()) -> Scenario:
-    """Every gap as the median of the rank's other peers, of whom the suspects count only if nobody else is left."""
-    rows = case.rows
-    slots, suspected = rows["slot"].to_numpy(), rows["rank"].isin(suspects).to_numpy()
+    """Every point at the median of the rank's other peers. Suspects count only if nobody else is left."""
+    points = case.program.points
+    slots, suspected = points["slot"].to_numpy(), points["rank"].isin(suspects).to_numpy()
 
-    def typical(values: Floats, sets: NDArray[np.int64], suspected: NDArray[np.bool_]) -> Floats:
-        medians = median_of_others(values, sets)
-        if not suspected.any():
-            return medians
-        innocent = pd.Series(values).mask(suspected).groupby(sets).transform("median").to_numpy()
-        return np.where(suspected & ~np.isnan(innocent), innocent, medians)
+    def typical(positions: Floats) -> Floats:
+        medians = median_of_others(positions, slots)
+        if suspected.any():
+            innocent = pd.Series(positions).mask(suspected).groupby(slots).transform("median").to_numpy()
+            medians = np.where(suspected & ~np.isnan(innocent), innocent, medians)
+        # A point that no peer shares keeps its share of the step.
+        scale = (case.totals(medians) / case.totals(positions).clip(lower=1)).fillna(1)
+        return np.where(np.isnan(medians), positions * case.at_points(scale), medians)
 
-    # Overlapped ops fall in different places on different ranks. A gap that no peer shares is scaled instead.
-    steps = case.cluster.tables["breakdown"].dropna(subset="computing_us")
-    steps = steps.assign(stage=steps["rank"].map(case.stages))
-    computing = steps["computing_us"].to_numpy()
-    usual = typical(computing, numbered(steps, ["stage", "step"]), steps["rank"].isin(suspects).to_numpy())
-    scales = steps[["rank", "step"]].assign(scale=usual / computing.clip(min=1))
-    scaled = base.work * rows[["rank", "step"]].merge(scales, "left")["scale"].fillna(1).to_numpy()
-    gap, work = typical(base.gap, slots, suspected), typical(base.work, slots, suspected)
-    shared = ~np.isnan(gap)
-    return replace(base, work=np.where(shared, work, scaled), idle=np.where(shared, gap - work, base.idle))
+    work = typical(base.work)
+    return replace(base, work=work, idle=typical(base.own) - work)
 
 
-def excess_by_step(case: Case, base: Scenario, usual: Scenario) -> pd.DataFrame:
-    """By rank and step, how far work, idle and both exceed the peers', and how far they differ either way."""
-    parts = {
-        "compute": base.work - usual.work,
-        "host": base.idle - usual.idle,
-        "excess": base.gap - usual.gap,
-    }
-    parts |= {f"{name}_apart": np.abs(values) for name, values in parts.items()}
-    return pd.DataFrame(parts)[case.rows["spine"]].groupby([case.rows["rank"], case.rows["step"]]).sum()
+def stage_idle(case: Case) -> pd.DataFrame:
+    """By stage and step, the idle time of its least idle rank. It is known only beside a kernel list."""
+    table = case.own_time[case.program.steps["has_kernels"]]
+    return table.pivot_table("idle_us", "stage", "step", "min")
 
 
-def find_suspects(case: Case, excess: pd.DataFrame) -> list[Suspect]:
-    by_step = excess["excess"].unstack()
-    means = by_step.mean(axis=1)
-    stages = case.stages[by_step.index]
-    is_measured = case.cluster.tables["breakdown"].groupby("rank")["computing_us"].count() > 0
-    found = {}
-    for rank in means[means > SMALLEST_EXCESS_SHARE * case.step_us].nlargest(MOST_CANDIDATES).index:
-        peers = by_step[(stages == stages[rank]) & (by_step.index != rank)]
-        if peers.empty or not (steps := _slow_steps(by_step.loc[rank].dropna(), peers)):
-            continue
-        own = excess.loc[rank].loc[steps].sum()
-        cause = "compute" if own["compute"] >= own["host"] else "host"
-        one_sided = max(own[part] / max(own[f"{part}_apart"], 1) for part in (cause, "excess"))
-        excess_us = float(own["excess"]) / case.step_count
-        suspect = Suspect(int(rank), cause if is_measured[rank] else None, excess_us, tuple(steps))
-        found[suspect] = one_sided
-    replicas = _whole_replicas(case, {suspect.rank for suspect in found if suspect.cause == "compute"})
-    # Longer inputs slow a whole model replica too, but by an amount that changes with every micro-batch.
-    return [
-        suspect
-        for suspect, one_sided in found.items()
-        if one_sided >= (WHOLLY_ONE_SIDED if suspect.rank in replicas else ONE_SIDED)
-        and not (
-            suspect.rank in replicas
-            and len(suspect.steps) < case.step_count
-            and one_sided < PASSING_ONE_SIDED
+def _among_peers(case: Case) -> Iterator[Suspect]:
+    """A pause counts as exposed communication if an op happens to run beside it, which can make the one rank
+    without such an op look a little slow. So a small excess must hold with those pauses as own time too."""
+    table = case.own_time.merge(case.cluster.tables["pauses"], "left")
+    table["with_pauses_us"] = table["own_us"] + table["paused_us"].fillna(0)
+    for _, peers in table.groupby("stage"):
+        times = peers.pivot(index="rank", columns="step", values=["own_us", "with_pauses_us"])
+        confirmed = dict(_standing_out(times["with_pauses_us"], case.step_us))
+        for rank, steps in _standing_out(times["own_us"], case.step_us):
+            own = peers[(peers["rank"] == rank) & peers["step"].isin(steps)]
+            excess_us, compute_us, host_us = (
+                (own[part] - own[f"peer_{part}"]).sum(min_count=1)
+                for part in ("own_us", "computing_us", "idle_us")
+            )
+            cause = None if np.isnan(compute_us) else "compute" if compute_us >= host_us else "host"
+            if rank in confirmed or excess_us > UNMISTAKABLE_SHARE * case.step_us * len(steps):
+                yield Suspect(rank, cause, float(excess_us) / case.step_count, steps)
+
+
+def _idle_stages(case: Case, known: set[int]) -> Iterator[Suspect]:
+    """Stages compute different layers, but have no reason to idle differently. This finds a rank with no peer."""
+    idle, computing = stage_idle(case), case.own_time.pivot_table("computing_us", "stage", "step")
+    for stage, steps in _standing_out(idle, case.step_us):
+        idle_us, computing_us = (
+            (times.loc[stage] - times.drop(stage).median())[list(steps)].sum() for times in (idle, computing)
         )
-    ]
+        # More layers bring more gaps between kernels, and such idle time belongs to the heavy stage.
+        if idle_us > max(computing_us, STAGE_IDLE_SHARE * case.step_us * len(steps)):
+            for rank in sorted(set(case.stages.index[case.stages == stage]) - known):
+                yield Suspect(rank, "host", float(idle_us) / case.step_count, steps, has_peers=False)
 
 
-def _slow_steps(own: "pd.Series[float]", peers: pd.DataFrame) -> list[int]:
-    """All steps if the rank is slow in each and overall; else those in which it stands far out."""
-    totals = peers.mean(axis=1)
-    deviation = (totals - totals.median()).abs().median()
-    is_steady = (own > 0).all() and own.min() > own.max() / PASSING_DEVIATIONS
-    if is_steady and own.mean() - max(totals.median(), 0) > STEADY_DEVIATIONS * deviation:
-        return list(own.index.tolist())
-    if len(own) < 2:
+def _standing_out(times: pd.DataFrame, step_us: float) -> Iterator[tuple[int, tuple[int, ...]]]:
+    """The rows of a table by step that exceed the others, each with the steps in which it does."""
+    if len(times) < 2:
+        return
+    values = times.to_numpy()
+    step_of = np.broadcast_to(np.arange(values.shape[1]), values.shape)
+    excess = np.nan_to_num(values - median_of_others(values.ravel(), step_of.ravel()).reshape(values.shape))
+    means = excess.mean(axis=1)
+    for row in np.argsort(-means)[:MOST_CANDIDATES]:
+        if means[row] <= SMALLEST_EXCESS_SHARE * step_us:
+            return
+        innocent = values[means < means[row] / 2]
+        if 2 * len(innocent) < len(values):
+            continue  # where most are slow, it is the others that stand out
+        is_slow = _is_slow_throughout(values[row], innocent, step_us) | _is_far_out(
+            values[row], innocent, step_us
+        )
+        if is_slow.any():
+            yield int(times.index[row]), tuple(times.columns[is_slow].tolist())
+
+
+def _is_slow_throughout(own: Floats, innocent: Floats, step_us: float) -> bool:
+    usual = np.median(innocent, axis=0)
+    excess = own - usual
+    leads = own > np.quantile(innocent, 0.9, axis=0, method="higher")
+    is_steady = (
+        leads.mean() >= STEADY_STEPS
+        and np.quantile(excess, 1 - STEADY_STEPS) > excess.max() / PASSING_DEVIATIONS
+    )
+    if is_steady and np.median(excess) > UNMISTAKABLE_SHARE * step_us:
+        return True
+    return bool(
+        is_steady
+        and innocent.size > 1  # one step against one peer could be chance
+        and excess.mean() > PEER_DEVIATIONS * _deviation((innocent - usual).mean(axis=1))
+        and np.median(excess) > STEP_DEVIATIONS * _noise(innocent, excess) / np.sqrt(len(own))
+    )
+
+
+def _is_far_out(own: Floats, innocent: Floats, step_us: float) -> NDArray[np.bool_]:
+    """The steps in which a rank that is otherwise like its peers is far slower."""
+    excess = own - np.median(innocent, axis=0)
+    if len(innocent) > 2:
+        noise = float(np.median(np.abs(innocent - np.roll(innocent, 1, axis=0))))
+    else:
+        # With one or two peers, only the rank's own quieter steps show the noise.
+        noise = float(np.quantile(np.abs(excess), 0.5, method="lower"))
+    noise = min(noise, _wobble(innocent))
+    is_far_out: NDArray[np.bool_] = excess > max(PASSING_DEVIATIONS * noise, PASSING_SHARE * step_us)
+    return is_far_out & (len(own) > 1)
+
+
+def _noise(innocent: Floats, excess: Floats) -> float:
+    """How much the difference between two like ranks changes from step to step."""
+    return min(_deviation(excess), _wobble(innocent))
+
+
+def _wobble(innocent: Floats) -> float:
+    """How much a rank's own time changes from step to step, where there are steps enough to tell."""
+    return (
+        float(np.sqrt(2) * np.median([_deviation(row) for row in innocent[:16]]))
+        if innocent.shape[1] > 3
+        else np.inf
+    )
+
+
+def _deviation(values: Floats) -> float:
+    return float(np.median(np.abs(values - np.median(values))))
+
+
+def _without_uneven_work(case: Case, suspects: list[Suspect]) -> list[Suspect]:
+    """Longer inputs slow a whole model replica too, but by an amount that changes with every micro-batch."""
+    if not suspects:
         return []
-    # With one peer, the peer's differences mirror the rank's own, so only its quieter steps show the noise.
-    noise = peers.abs().stack().median() if len(peers) > 2 else own.abs().quantile(0.5, "lower")
-    return list(own.index[own > PASSING_DEVIATIONS * noise].tolist())
+    base, program = case.replay.recorded, case.program
+    usual = like_peers(case, base)
+    issues = program.points[program.points["place"].isin((ISSUE, END))]
+    parts = {"compute": base.work - usual.work, "host": base.idle - usual.idle, None: base.own - usual.own}
+    replicas = _whole_replicas(case, {suspect.rank for suspect in suspects if suspect.cause == "compute"})
+    kept = []
+    for suspect in suspects:
+        rows = issues.index[(issues["rank"] == suspect.rank) & issues["step"].isin(suspect.steps)]
+        one_sided = max(_one_sided(parts[part][rows], issues["step"][rows]) for part in (suspect.cause, None))
+        if (
+            one_sided >= (WHOLLY_ONE_SIDED if suspect.rank in replicas else ONE_SIDED)
+            or suspect.excess_us > UNMISTAKABLE_SHARE * case.step_us
+        ):
+            kept.append(suspect)
+    return kept
+
+
+def _one_sided(lead: Floats, steps: "pd.Series[int]") -> float:
+    """Of a rank's lead over its peers at successive points: the net growth, over all that it moves either way."""
+    leads = pd.Series(lead, steps.index)
+    growth = leads - leads.groupby(steps).shift(fill_value=0)
+    return float(growth.sum() / max(growth.abs().sum(), 1))
 
 
 def _whole_replicas(case: Case, ranks: set[int]) -> set[int]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.analysis.matching import clocks, collectives, pairs, unnamed
-from reportgen.analysis.matching.ops import UNMATCHED, Matches
+from reportgen.analysis.matching.ops import UNEVEN_EXITS, UNMATCHED, Matches
 from reportgen.model.capture import Capture
 from reportgen.model.cluster import Cluster, ClusterGroup
 from reportgen.model.run import Result
@@ -21,8 +21,12 @@ def reduce(capture: Capture) -> Result:
 def match(cluster: Cluster) -> Cluster:
     """The cluster with a `clocks` table, and with each op's collective, wait and transfer in `comm_ops`."""
     ops = cluster.tables["comm_ops"].sort_values(["rank", "start_ns", "op"], ignore_index=True)
+    ops = pairs.with_pipeline_groups(ops, cluster)
     ranks, matches = list(cluster.origins), Matches.none(ops)
     collectives.match_within_groups(ops, matches)
+    offsets = clocks.estimate(ops, matches, ranks)
+    collectives.drop_impossible(ops, matches, offsets)
+    collectives.align_ragged_groups(ops, matches, offsets)
     inferred = unnamed.match_without_groups(ops, matches, cluster, clocks.estimate(ops, matches, ranks))
     pairs.match_pairs(ops, matches, cluster, clocks.estimate(ops, matches, ranks))
     offsets = clocks.estimate(ops, matches, ranks)
@@ -69,7 +73,7 @@ def _with_waits(
     # One member alone of a larger group has been matched with nothing.
     matched = (present > 1) | complete
     # The members of an all_to_all_v move different amounts, so none of them shows the transfer.
-    transfer_ns = members["duration_ns"].transform("min").where(matched & (ops["kind"] != "all_to_all_v"))
+    transfer_ns = members["duration_ns"].transform("min").where(matched & ~ops["kind"].isin(UNEVEN_EXITS))
     last = members["aligned_start_ns"].idxmax()
     first_seen = (
         ops["aligned_start_ns"].groupby(ops["collective"].where(matched)).min().sort_values(kind="stable")

@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 import numpy as np
 import pandas as pd
 
-from reportgen.analysis.matching.ops import ROOTED_KINDS, Matches
+from reportgen.analysis.matching.ops import ROOTED_KINDS, UNEVEN_EXITS, Matches
 
 NOISE_DEVIATIONS = 3
 FEWEST_TRUSTED = 3
@@ -59,18 +59,25 @@ def _differences(ops: pd.DataFrame, matches: Matches) -> pd.DataFrame:
             "a": ranks[leaders],
             "b": ranks[rows],
             "rooted": ops["kind"].isin(ROOTED_KINDS).to_numpy()[rows],
+            "unevenly": ops["kind"].isin(UNEVEN_EXITS).to_numpy()[rows],
+            "pause": np.abs(np.diff(ends, prepend=ends[:1]))[rows],
             "difference": (ends[rows] - ends[leaders]).astype(float),
         }
     )
-    keys = ["a", "b", "rooted"]
+    keys = ["a", "b", "rooted", "unevenly"]
     shared["deviation"] = (
         shared["difference"] - shared.groupby(keys)["difference"].transform("median")
     ).abs()
     edges = shared.groupby(keys, as_index=False).agg(
-        difference=("difference", "median"), deviation=("deviation", "median"), count=("a", "size")
+        difference=("difference", "median"),
+        deviation=("deviation", "median"),
+        pause=("pause", "median"),
+        count=("a", "size"),
     )
     error = NOISE_DEVIATIONS * edges["deviation"]
-    weak = edges["rooted"] | (edges["count"] < FEWEST_TRUSTED)
+    # Members that leave one by one show only an offset that is well beyond the time between two ops.
+    error = error.mask(edges["unevenly"], np.maximum(error, 2 * edges["pause"]))
+    weak = edges["rooted"] | edges["unevenly"] | (edges["count"] < FEWEST_TRUSTED)
     return edges[["a", "b"]].assign(
         # A difference within its own noise is most likely none: ranks of one host share a clock.
         difference_ns=edges["difference"].where(edges["difference"].abs() > error, 0).astype(np.int64),

@@ -17,6 +17,9 @@ ROOTED_KINDS = ("broadcast", "reduce", "gather", "scatter", "send", "recv")
 UNEVEN_KINDS = ("all_to_all", "all_to_all_v", "gather", "scatter")
 """The members of these can record different sizes."""
 
+UNEVEN_EXITS = ("all_to_all_v",)
+"""The members of these move different amounts, and each leaves when its own share has arrived."""
+
 
 @dataclass(frozen=True)
 class Matches:
@@ -35,6 +38,10 @@ class Matches:
     @property
     def open(self) -> NDArray[np.bool_]:
         return np.equal(self.collective, UNMATCHED)
+
+    def sizes(self) -> NDArray[np.int64]:
+        """For each op, how many members its collective has; 0 if it is unmatched."""
+        return np.where(self.open, 0, np.bincount(self.collective + 1, minlength=1)[self.collective + 1])
 
     def join(
         self, rows: ArrayLike, leaders: ArrayLike, *, pair: bool = False, by_order: bool = False

@@ -18,6 +18,19 @@ SAMPLED_ENDS = 128
 TRIED_ENDS = 4
 
 
+def with_pipeline_groups(ops: pd.DataFrame, cluster: Cluster) -> pd.DataFrame:
+    """Gives a send or receive with no group, as all of gloo's are, its rank's pipeline group or else its only one."""
+    is_loose = ops["kind"].isin(("send", "recv")) & ops["group"].isna()
+    if not is_loose.any():
+        return ops
+    shared = [group for group in cluster.groups.values() if group.complete and group.size > 1]
+    pipelines = [group for group in shared if group.role == "pp"]
+    if not pipelines and len({group.ranks for group in shared}) == 1:
+        pipelines = shared[:1]
+    ids = {rank: group.id for group in reversed(pipelines) for rank in group.ranks}
+    return ops.assign(group=ops["group"].mask(is_loose, ops["rank"].map(ids)).astype("str"))
+
+
 def match_pairs(ops: pd.DataFrame, matches: Matches, cluster: Cluster, offsets: pd.DataFrame) -> None:
     """By a shared id, by counting where the peer is known, or else by the nearest end on the next stage."""
     pairwise_ops = ops[ops["kind"].isin(P2P_KINDS) & matches.open]

@@ -1,43 +1,23 @@
 """Collectives whose group is not recorded: the group is the largest one whose members' spans overlap."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from reportgen.analysis.coverage import cohorts
-from reportgen.analysis.matching.ops import ROOTED_KINDS, SLACK_NS, UNMATCHED, Matches, comparable_bytes
+from reportgen.analysis.matching.alignment import Spans
+from reportgen.analysis.matching.ops import ROOTED_KINDS, UNMATCHED, Matches, comparable_bytes
 from reportgen.analysis.steps import rows_by
+from reportgen.arrays import Rows
+from reportgen.intervals import Times
 from reportgen.model.cluster import Cluster, ClusterGroup
 
 WORLD_ID = "all ranks"
 OVERLAPPING_SHARE, ROOTED_SHARE = 0.95, 0.5
 FEWEST_FOR_OFFSETS = 3
 CLASS_KEYS = (["kind", "bytes"], ["kind"])
-
-Rows = NDArray[np.intp]
-
-
-@dataclass(frozen=True)
-class Spans:
-    starts: NDArray[np.int64]
-    ends: NDArray[np.int64]
-    steps: NDArray[np.int64]
-
-    def lined_up(self, rows_by_rank: Mapping[int, Rows], members: list[int]) -> Rows | None:
-        """The members' ops as a member × k array, if each has as many in each step."""
-        rows = [rows_by_rank.get(rank, np.empty(0, np.intp)) for rank in members]
-        if len(rows) < 2 or not len(rows[0]) or any(len(each) != len(rows[0]) for each in rows):
-            return None
-        lined = np.stack(rows)
-        return lined if (self.steps[lined] == self.steps[lined[0]]).all() else None
-
-    def overlapping_share(self, lined: Rows, shifts: NDArray[np.int64]) -> float:
-        starts, ends = (times[lined] - shifts[:, None] for times in (self.starts, self.ends))
-        return float(np.mean(starts.max(axis=0) <= ends.min(axis=0) + SLACK_NS))
 
 
 def match_without_groups(
@@ -50,7 +30,7 @@ def match_without_groups(
     if loose.empty or len(cluster.origins) < 2:
         return {}
     loose = loose.assign(bytes=comparable_bytes(loose))
-    spans = Spans(*(ops[column].to_numpy(np.int64) for column in ("start_ns", "end_ns", "step")))
+    spans = Spans.of(ops)
     everyone = tuple(range(cluster.world_size))
     world = ClusterGroup(id=WORLD_ID, role=None, ranks=everyone, size=len(everyone), complete=True)
     known = [group for group in cluster.groups.values() if group.complete]
@@ -93,11 +73,27 @@ def _fitting(
     fits = []
     for group in groups:
         members = [rank for rank in group.ranks if rank in shifts.index]
-        if (lined := spans.lined_up(rows_by_rank, members)) is not None:
-            own = np.asarray(shifts.loc[members])
-            if spans.overlapping_share(lined, own) >= needed_share:
+        own = np.asarray(shifts.loc[members])
+        for lined in _line_ups(spans, rows_by_rank, members, own):
+            if spans.overlap(lined, own).mean() >= needed_share:
                 fits.append((np.ptp(spans.ends[lined] - own[:, None], axis=0).mean(), group, lined))
+                break
     return [(group, lined) for _, group, lined in sorted(fits, key=lambda fit: fit[0])]
+
+
+def _line_ups(
+    spans: Spans, rows_by_rank: Mapping[int, Rows], members: list[int], shifts: Times
+) -> Iterator[Rows]:
+    """The members' ops as member × k arrays: by counting if each has as many in each step, then by alignment."""
+    sequences = [rows_by_rank[rank] for rank in members if rank in rows_by_rank]
+    if len(sequences) < max(len(members), 2):
+        return
+    if len(set(map(len, sequences))) == 1:
+        lined = np.stack(sequences)
+        if (spans.steps[lined] == spans.steps[lined[0]]).all():
+            yield lined
+    if (aligned := spans.aligned(sequences, shifts)) is not None:
+        yield aligned
 
 
 def _classes(ops: pd.DataFrame, keys: list[str]) -> Iterator[tuple[str, dict[int, Rows]]]:
@@ -112,16 +108,18 @@ def _classes(ops: pd.DataFrame, keys: list[str]) -> Iterator[tuple[str, dict[int
 def _shifts_if_skewed(loose: pd.DataFrame, spans: Spans, known: "pd.Series[int]") -> "pd.Series[int]":
     """The known offsets if some ops of all ranks overlap under them; else those that best line up some."""
     best: tuple[float, pd.Series[int]] = (np.inf, known)
+    known_ns = np.asarray(known, np.int64)
     for keys in CLASS_KEYS:
         for _, rows_by_rank in _classes(loose, keys):
-            if (lined := spans.lined_up(rows_by_rank, known.index.tolist())) is None:
-                continue
-            if spans.overlapping_share(lined, np.asarray(known, np.int64)) >= OVERLAPPING_SHARE:
-                return known
-            differences = spans.ends[lined] - spans.ends[lined[0]]
-            shifts = np.median(differences, axis=1).astype(np.int64)
-            scatter = float(np.abs(differences - shifts[:, None]).mean())
-            fits = lined.shape[1] >= FEWEST_FOR_OFFSETS and spans.overlapping_share(lined, shifts) == 1
-            if fits and scatter < best[0]:
-                best = (scatter, pd.Series(shifts, known.index))
+            for lined in _line_ups(spans, rows_by_rank, known.index.tolist(), known_ns):
+                if spans.overlap(lined, known_ns).mean() >= OVERLAPPING_SHARE:
+                    return known
+                shifts = spans.offsets(lined)
+                scatter = float(np.abs(spans.ends[lined] - spans.ends[lined[0]] - shifts[:, None]).mean())
+                if (
+                    lined.shape[1] >= FEWEST_FOR_OFFSETS
+                    and spans.overlap(lined, shifts).all()
+                    and scatter < best[0]
+                ):
+                    best = (scatter, pd.Series(shifts, known.index))
     return best[1]

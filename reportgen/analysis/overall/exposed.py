@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from reportgen.analysis.peers import numbered
 from reportgen.analysis.steps import SteppedCapture, spans_of, steps_of
+from reportgen.arrays import numbered
 from reportgen.intervals import Intervals
 from reportgen.model.schema import Schema
 
@@ -28,8 +28,8 @@ def exposed_by_group(capture: SteppedCapture) -> pd.DataFrame:
     labels = {group.id: group.role or group.name for group in capture.groups if group.name}
     waits = dict(_waits_by_group(capture.comm_tasks))
     rows = []
-    for step, computing, communicating in capture.busy:
-        uncovered, in_step = communicating - computing, steps == step
+    for step, _, communicating, uncovered, _ in capture.busy:
+        in_step = steps == step
         for code in np.unique(codes[in_step & (codes >= 0)]):
             group, mine = ids[code], in_step & (codes == code)
             total = (Intervals.union_of(starts[mine], ends[mine]) & uncovered).length
@@ -47,9 +47,9 @@ def ungrouped_ops(capture: SteppedCapture) -> pd.DataFrame:
     if not len(rows) or not _knows_overlap(capture):
         return UNGROUPED.empty()
     steps, spans = steps_of(ops)[rows], np.stack(spans_of(ops))[:, rows]
-    for step, computing, communicating in capture.busy:
-        own = steps == step
-        spans[:, own] = (communicating - computing).length_before(spans[:, own])
+    for busy in capture.busy:
+        own = steps == busy.step
+        spans[:, own] = busy.exposed.length_before(spans[:, own])
     return UNGROUPED.table({"step": steps, "op": rows, "from_ns": spans[0], "to_ns": spans[1]})
 
 

@@ -26,7 +26,7 @@ def compute_spans(capture: SteppedCapture) -> pd.DataFrame:
         return COMPUTE_SPANS.empty()
     limit = min(max(SPANS_PER_RANK // len(steps), 1), MOST_SPANS_PER_STEP)
     parts = []
-    for step, computing, communicating in steps:
+    for step, computing, communicating, *_ in steps:
         spans = coarsened(computing, limit)
         sets = (computing, communicating, computing & communicating)
         lengths = [each.length_within(spans.starts, spans.ends) for each in sets]

@@ -11,7 +11,7 @@ from reportgen.model.change import Change
 from reportgen.report import charts
 from reportgen.report.words import step_parts
 
-PARTS = step_parts("computing_us", "exposed_communication_us", "free_us", "preparing_us")
+PARTS = step_parts("computing_us", "exposed_communication_us", "free_us", "preparing_us", "unaccounted_us")
 VERDICTS = {"slower": "▲ slower", "faster": "▼ faster", "within-noise": "within noise"}
 
 

@@ -36,6 +36,7 @@ SPAN_ROLES = {
     **dict.fromkeys(("gpu_memcpy", "gpu_memset", "Memcpy", "Memset"), Role.COPY),
 }
 DEVICE_ROLES = frozenset((Role.KERNEL, Role.COPY))
+CALLS_WITH_PEER = frozenset(("c10d::send", "c10d::recv_"))
 FLOW_ROLES = {
     "s": dict.fromkeys(("ac2g", "async_cpu_to_gpu", "async_gpu", "async"), Role.LAUNCH_FLOW)
     | dict.fromkeys(("fwdbwd", "forward_backward"), Role.FORWARD_FLOW),
@@ -49,6 +50,7 @@ class Args(Struct, gc=False):
     device: Any = None
     dims: Raw = field(name="Input Dims", default=Raw())
     types: Raw = field(name="Input type", default=Raw())
+    values: Raw = field(name="Concrete Inputs", default=Raw())
     collective: Any = field(name="Collective name", default=None)
     elements_in: Any = field(name="In msg nelems", default=None)
     elements_out: Any = field(name="Out msg nelems", default=None)
@@ -146,9 +148,11 @@ class _Collector:
         args = event.args or self._no_args
         inputs = self._inputs[bytes(args.dims), bytes(args.types)] if args.dims else UNKNOWN
         collective = UNKNOWN
-        if args.collective is not None and args.collective != "wait":
+        names_peer = event.name in CALLS_WITH_PEER
+        if names_peer or (args.collective is not None and args.collective != "wait"):
             collective = len(self._collectives)
             args.dims = args.types = Raw()  # these would keep the whole piece of the file alive
+            args.values = args.values.copy() if names_peer else Raw()
             self._collectives.append(args)
         self.spans.add(
             [

@@ -10,7 +10,7 @@ import numpy as np
 from reportgen.errors import ReportgenError
 from reportgen.model.capture import EARLIEST_DATE_NS, STEP_MARKS, Capture, Notice, Origin
 from reportgen.model.names import readable
-from reportgen.readers.kineto import tables, work
+from reportgen.readers.kineto import gloo, tables, work
 from reportgen.readers.kineto.events import Trace, read_trace
 from reportgen.readers.kineto.groups import process_groups, with_serving_roles
 from reportgen.readers.kineto.spans import Spans
@@ -81,15 +81,16 @@ class TraceSource:
         groups = process_groups(trace.properties, collectives)
         memory = tables.memory(trace.allocations, merged_rank, device, losses.append)
         ops = tables.comm_ops(trace, spans, done.take(done.communicates), groups)
-        work.warn_of_backlog(done, steps, losses.append)
+        kernels = tables.kernels(trace, spans, done.take(~done.communicates))
+        host_ops = tables.host_ops(trace, spans)
         return Capture(
             origin=origin,
             groups=tuple(with_serving_roles(groups, ops, trace.names).values()),
             warnings=tuple(Notice(self.label, message) for message in losses),
             has_gaps=trace.has_gaps,
-            kernels=tables.kernels(trace, spans, done.take(~done.communicates)),
-            comm_ops=ops,
-            host_ops=tables.host_ops(trace, spans),
+            kernels=kernels,
+            comm_ops=gloo.as_posted(ops, kernels, host_ops) if device is None else ops,
+            host_ops=host_ops,
             autograd_links=tables.autograd_links(spans),
             step_marks=STEP_MARKS.table(steps._asdict()),
             memory=memory,

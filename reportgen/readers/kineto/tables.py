@@ -11,7 +11,7 @@ from reportgen.model import capture as model
 from reportgen.model.capture import Group
 from reportgen.readers.columns import from_rows, to_frame
 from reportgen.readers.journal import Warn
-from reportgen.readers.kineto import names
+from reportgen.readers.kineto import gloo, names
 from reportgen.readers.kineto.events import Allocations, Args, Role, Trace
 from reportgen.readers.kineto.nesting import innermost
 from reportgen.readers.kineto.spans import Integers, Spans
@@ -155,10 +155,12 @@ def _key(args: Args, kind: str) -> str | None:
 
 
 def _peer(args: Args, kind: str, annotation: str, group: Group | None) -> int | None:
-    """The arguments hold a global rank, and an annotation such as `nccl:send 0->1` a position."""
+    """The arguments hold a global rank, and the call or an annotation such as `nccl:send 0->1` a position."""
     if kind not in ("send", "recv"):
         return None
     if match := names.PEER.search(annotation):
         return int(match[1])
+    if (position := gloo.peer_of(bytes(args.values))) is not None:
+        return position
     rank, members = whole(args.dst if kind == "send" else args.src), (group and group.ranks) or ()
     return members.index(rank) if rank in members else None

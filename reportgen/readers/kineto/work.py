@@ -122,19 +122,6 @@ def without_stub(work: Work, steps: Steps, warn: Warn) -> tuple[Work, Steps]:
     return work.take(~lost), Steps(*(column[:-1] for column in steps))
 
 
-def warn_of_backlog(work: Work, steps: Steps, warn: Warn) -> None:
-    """A device that lags its host starts the capture with work of earlier steps, whose launches it missed."""
-    launched = work.launch_ns != UNKNOWN
-    if len(steps.step) < 2 or not launched.any():
-        return
-    backlog = int((work.spans.start_ns < work.spans.start_ns[launched].min()).sum())
-    if backlog > SLIVER * launched.sum() / len(steps.step):
-        warn(
-            f"starts with {counted(backlog, 'kernel')} launched before the capture, which lengthen step "
-            f"{steps.step[0]}; --steps {steps.step[1]}-{steps.step[-1]} leaves that step out"
-        )
-
-
 def around_launches(hosts: Spans, work: Work) -> Integers:
     """For each piece of work, the row of the innermost of these host spans around its launch."""
     return innermost(hosts, work.launch_thread, work.launch_ns)

@@ -4,7 +4,8 @@ import altair as alt
 import pandas as pd
 
 from reportgen.model.run import Run
-from reportgen.report import charts
+from reportgen.model.step_parts import with_own_time
+from reportgen.report import charts, own_time
 from reportgen.report.indicators import STACK, rank_figures
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import ALL, CHART_RANKS, ranks_within, steps_within
@@ -22,6 +23,9 @@ def page(run: Run) -> Page | Absent:
     charted = ranks_within(run, CHART_RANKS)
     figures = rank_figures(run, steps)
     figures["charted"] = figures["rank"].isin(charted)
+    evidence = own_time.tables(run, steps)
+    if "own" in evidence:
+        evidence["own"]["charted"] = evidence["own"]["rank"].isin(charted)
     return Page(
         "breakdown",
         "Breakdown",
@@ -31,19 +35,27 @@ def page(run: Run) -> Page | Absent:
             "stack": STACK,
             "chart_steps": CHART_STEPS,
             "computing": run.tables["breakdown"].groupby("rank")["computing_us"].mean().dropna(),
+            "average": with_own_time(run.tables["breakdown"]).mean(),
+            "evidence": set(evidence),
+            "has_peers": "own" in evidence and evidence["own"]["excess_idle_us"].notna().any(),
         },
-        data={"ranks": figures, "steps": _across_steps(run, charted)},
-        charts={"ranks": _rank_bars(), "ratios": _ratios(), "steps": _step_bars()},
+        data={"ranks": figures, "steps": _across_steps(run, charted), **evidence},
+        charts={
+            "ranks": _rank_bars(),
+            "excess": own_time.excess_bars(),
+            "ratios": _ratios(),
+            "steps": _step_bars(),
+        },
     )
 
 
 def _across_steps(run: Run, ranks: list[int]) -> pd.DataFrame:
-    table = run.tables["breakdown"]
-    slowest = table.groupby("step")["step_time_us"].max().nlargest(CHART_STEPS).index
-    table = table[table["step"].isin(slowest)].assign(
+    table = with_own_time(run.tables["breakdown"])
+    slowest = table.groupby("step")["step_time_us"].max().nlargest(CHART_STEPS)
+    table = table[table["step"].isin(slowest.index)].assign(
         pure_computing_us=table["computing_us"] - table["overlapped_us"],
-        preparing_us=table["preparing_us"].clip(lower=0),
-    )[["rank", "step", *STACK]]
+        longest_us=table["step"].map(slowest),
+    )[["rank", "step", "longest_us", *STACK]]
     mean = table.groupby("step", as_index=False).mean().assign(rank=ALL)
     return pd.concat([mean, table[table["rank"].isin(ranks)].astype({"rank": "str"})])
 
@@ -54,7 +66,7 @@ def _rank_bars() -> alt.Chart:
         .encode(
             x=alt.X("rank:O", sort=None, axis=charts.rank_axis()),
             y=alt.Y("time_us:Q", axis=charts.axis("time_us", "Time per step")),
-            tooltip=charts.tooltips(rank="Rank", part="Part", time_us="Time", device_us="Device time"),
+            tooltip=charts.tooltips(rank="Rank", part="Part", time_us="Time", step_time_us="Step time"),
         )
         .properties(height=240)
     )

@@ -9,10 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reportgen import layout as layouts
-from reportgen import units
 from reportgen.layout import FULL_VIEW, REPLICA_VIEW, STAGE_VIEW, TENSOR_VIEW, Layout, View
-from reportgen.model.names import name_ranks
-from reportgen.model.run import Run
+from reportgen.model.run import LOCATED_KINDS, Run
 from reportgen.report import charts
 from reportgen.report.grid import flat_grid, grid_of
 from reportgen.report.indicators import COLUMNS, STACK, by_rank, imbalance_advice, rank_figures
@@ -30,7 +28,8 @@ VIEW_NAMES = {
     REPLICA_VIEW: "Model replicas",
 }
 FOLDS = {"Max": "largest", "Min": "smallest", "Range": "range", "SumOfMax": "sum of the stages' largest"}
-BARS = step_parts("computing_us", "exposed_communication_us", "free_us")
+ABOUT_RANKS = (*LOCATED_KINDS, "unexplained-wait")
+BARS = step_parts("computing_us", "exposed_communication_us", "idle_us")
 
 Arrays = Mapping[str, NDArray[np.float64]]
 
@@ -66,6 +65,9 @@ def page(run: Run) -> Page | Absent:
             "too_large": [VIEW_NAMES[view.name] for view in every_view if view.name not in views],
             "metrics": metrics,
             "stack": STACK,
+            "located": [
+                each for each in run.findings if each.kind in ABOUT_RANKS and each.severity != "note"
+            ],
         },
         data=data,
         charts={"ranks": _member_bars(), "folded": _folded_bars(), "waits": _group_time_bars()},
@@ -76,11 +78,11 @@ def page(run: Run) -> Page | Absent:
 def _figures(
     run: Run, layout: Layout | None, views: Mapping[str, View], steps: Steps
 ) -> dict[str, pd.DataFrame]:
-    """For each offered step: the indicators of every element, the advice, and the suspects."""
+    """For each offered step: the indicators of every element, and how far the ranks differ."""
     world = layout.world if layout else run.info.world_size
     role_times = _role_times(run, steps, world)
     values: dict[str, list[pd.DataFrame]] = {name: [] for name in views or [FULL_VIEW]}
-    advice, suspects = [], []
+    advice = []
     for step, figures in rank_figures(run, steps).groupby("step", sort=False):
         indicators, times = by_rank(figures, world), role_times.get(str(step), {})
         balanced = ["No part of the step differs between ranks by more than 5% of their device time."]
@@ -88,14 +90,13 @@ def _figures(
         for name, tables in values.items():
             columns = {
                 **_columns(layout, views.get(name), indicators, times),
+                **_own_time(figures, world, views.get(name)),
                 **_savings(run, views.get(name)),
             }
             table = pd.DataFrame(columns).dropna(how="all", subset=[c for c in columns if c != "present"])
             tables.append(
                 table.dropna(how="all", axis=1).rename_axis("element").reset_index().assign(step=step)
             )
-            if layout and name != REPLICA_VIEW:
-                suspects += [(step, name, *line) for line in _suspects(layout, name, times)]
     if layout is None and world > MOST_ELEMENTS:
         places = {rank: index for index, rank in enumerate(run.info.ranks)}
         values[FULL_VIEW] = [
@@ -104,7 +105,6 @@ def _figures(
     return {
         **{f"values {name}": pd.concat(tables) for name, tables in values.items()},
         "advice": pd.DataFrame(advice, columns=["step", "text"]),
-        "suspects": pd.DataFrame(suspects, columns=["step", "view", "text", "link"]),
     }
 
 
@@ -139,6 +139,14 @@ def _columns(layout: Layout | None, view: View | None, indicators: Arrays, times
     return columns | {f"in_{role}_us": values for role, values in times.items()}
 
 
+def _own_time(figures: pd.DataFrame, world: int, view: View | None) -> Arrays:
+    indexed = figures.set_index("rank").reindex(range(world))
+    times = {column: indexed[column].to_numpy(float) for column in ("own_us", "idle_us")}
+    if view is None or view.name == FULL_VIEW:
+        return times
+    return {f"Max_{column}": np.fmax.reduce(values[view.ranks], axis=1) for column, values in times.items()}
+
+
 def _savings(run: Run, view: View | None) -> Arrays:
     """The largest saving among each element's ranks. It is a figure of the whole capture, not of one step."""
     if "rank_savings" not in run.tables:
@@ -164,18 +172,6 @@ def _metrics(values: pd.DataFrame) -> dict[str, str]:
                 f"{TERMS[rest].label}, {FOLDS[prefix]}" if prefix in FOLDS else TERMS[column].label
             )
     return labels
-
-
-def _suspects(layout: Layout, view: str, times: Arrays) -> list[tuple[str, str | None]]:
-    search = layouts.slow_ranks(layout, view, times)
-    lines: list[tuple[str, str | None]] = []
-    for suspect in search.suspects:
-        waits = " and ".join(f"{units.duration(wait)} in {level}" for level, wait in suspect.waits.items())
-        text = f"{suspect.name} ({name_ranks(list(suspect.ranks))}) keeps its peers waiting {waits}."
-        lines.append((text, f"#layout?view={view}&rank={suspect.ranks[0]}"))
-    if search.missing:
-        lines.append((f"Not searched, for lack of timed groups: {', '.join(search.missing)}.", None))
-    return lines or [("No slow rank: the members of each group spend about the same time in it.", None)]
 
 
 def _members(bars: alt.Chart, title: str) -> alt.Chart:

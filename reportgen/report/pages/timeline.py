@@ -7,8 +7,10 @@ from reportgen.intervals import Intervals
 from reportgen.model.capture import P2P_KINDS
 from reportgen.model.names import name_steps
 from reportgen.model.run import Run
+from reportgen.report import own_time
 from reportgen.report.lanes import GROUP_TYPES, lanes_of
 from reportgen.report.page import Absent, Page
+from reportgen.report.scope import ALL, Steps
 from reportgen.report.words import COMMUNICATION_PARTS, STEP_PARTS, Swatch
 
 MOST_STEPS = 24
@@ -54,6 +56,9 @@ def page(run: Run) -> Page | Absent:
         path = whole["critical_path"]
         data["path"] = _timed(_longest(path[path["step"].isin(steps)], MOST_PASSES), [])
 
+    if len(run.info.ranks) > 1:
+        data |= _own_time(run, steps, lanes["rank"].tolist())
+
     layout = run.layout.layout()
     sizes = {kind: size for kind in GROUP_TYPES if layout and (size := getattr(layout, kind)) > 1}
     context = {
@@ -75,6 +80,14 @@ def page(run: Run) -> Page | Absent:
     return Page("timeline", "Timeline", context=context, data=data, extra={"sizes": sizes})
 
 
+def _own_time(run: Run, steps: list[int], ranks: list[int]) -> Drawn:
+    """This page always shows one step, so the mean over steps is a table of its own."""
+    data = own_time.tables(run, Steps(run.info.steps, tuple(steps)), ranks)
+    if "own" in data and (is_mean := data["own"]["step"] == ALL).any():
+        data |= {"own": data["own"][~is_mean], "own_mean": data["own"][is_mean]}
+    return data
+
+
 def _legend(data: Drawn) -> list[Swatch]:
     """The colours that some lane has."""
     waits = data["ops"]["waited_us"] if "ops" in data else pd.Series()
@@ -83,7 +96,7 @@ def _legend(data: Drawn) -> list[Swatch]:
         COMMUNICATION_PARTS["transfer_us"]: waits.count(),
         COMMUNICATION_PARTS["waited_us"]: waits.count(),
         COMMUNICATION_PARTS["unmatched_us"]: "rest" in data or waits.hasnans,
-        STEP_PARTS["free_us"]._replace(colour="var(--lane-idle)"): "spans" in data,
+        STEP_PARTS["idle_us"]._replace(colour="var(--lane-idle)"): "spans" in data,
         UNKNOWN: not data["extents"]["has_kernels"].all(),
         PASSES: "passes" in data,
         CRITICAL_PATH: "path" in data,

@@ -1,5 +1,7 @@
 """The first screen. All but its two pictures is plain HTML, so that it reads without scripts."""
 
+from statistics import median_low
+
 import altair as alt
 import pandas as pd
 
@@ -7,6 +9,7 @@ from reportgen import layout as layouts
 from reportgen import units
 from reportgen.model.names import name_ranks
 from reportgen.model.run import LOCATED_KINDS, UPPER_BOUND_KINDS, Finding, Run
+from reportgen.model.step_parts import parts_of
 from reportgen.report import charts
 from reportgen.report.grid import Grid, flat_grid, grid_of
 from reportgen.report.page import Absent, Page
@@ -14,8 +17,10 @@ from reportgen.report.words import LEVELS, STEP_PARTS, Swatch
 
 MOST_CELLS = 256
 MOST_FIXES = 8
+SMALLEST_PART = 0.005
 FIXES = {
-    "stage-imbalance": "Heavy stage lightened",
+    "slow-step": "No slow step",
+    "stage-imbalance": "Without the excess",
     "uneven-work": "Work spread evenly",
     "slow-link": "Link mended",
     "host-bound": "No shared idle time",
@@ -32,6 +37,7 @@ def page(run: Run) -> Page | Absent:
     culprits = sorted({rank for finding in located for rank in finding.ranks})
     fixes, grid = _what_if(run), _grid(run, culprits) if culprits else None
     context = {"level": LEVELS[run.layout.level], "parts": _parts(run), "has_fixes": not fixes.empty}
+    context["typical_us"] = median_low(run.info.step_times_us or [0])
     return Page(
         "verdict",
         "Verdict",
@@ -44,8 +50,12 @@ def page(run: Run) -> Page | Absent:
 
 def _parts(run: Run) -> dict[Swatch, tuple[float, float]]:
     """The time and share of each part of the average rank's step."""
-    times = run.info.parts_us if run.info.step_time_us else {}
-    return {STEP_PARTS[part]: (time, time / (sum(times.values()) or 1)) for part, time in times.items()}
+    if not (step_us := run.info.step_time_us) or not (times := parts_of(run.tables["breakdown"])):
+        return {}
+    times["idle_us"] = times.pop("free_us") + times.pop("preparing_us")
+    if (unaccounted_us := times.pop("unaccounted_us")) > SMALLEST_PART * step_us:
+        times["unaccounted_us"] = unaccounted_us
+    return {STEP_PARTS[part]: (time, time / step_us) for part, time in times.items()}
 
 
 def _grid(run: Run, culprits: list[int]) -> Grid | None:

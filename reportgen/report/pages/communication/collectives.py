@@ -39,6 +39,9 @@ def section(run: Run, steps: Steps) -> Section:
     longest = longest[
         ["step", "in_step", "role", "collective", "name", "kind", "bytes", "longest_us", "transfer_us"]
     ].assign(
+        rate_gb_per_s=longest["bytes"].astype(float)
+        / longest["transfer_us"].fillna(longest["longest_us"])
+        / 1e3,
         waited_us=longest["waited_us"],
         members=longest["collective"].map(members["collective"].value_counts()),
         last=longest["collective"].map(blamed).astype("Int64"),

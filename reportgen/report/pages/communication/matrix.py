@@ -7,6 +7,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from reportgen.model.links import SMALLEST_RATED_BYTES, usual_transit_us
 from reportgen.model.run import Run
 from reportgen.report import charts
 from reportgen.report.pages.communication.section import TRANSPORTS, Section, gb_per_s, named, per_step
@@ -17,8 +18,6 @@ MOST_SIDE = 64
 CELL_BUDGET = 16_000
 RANKS_PER_HOST = 8
 SLOWEST_ROWS = 30
-TELLING_BYTES = 1e6
-"""Below this, latency sets a link's bandwidth, and a low one says nothing about the link."""
 METRICS = {
     "bandwidth_gb_per_s": "Bandwidth",
     "bytes": "Size",
@@ -35,13 +34,22 @@ def section(run: Run, steps: Steps, groups: set[str]) -> Section:
     table = table[(table["transport"] != "LOCAL") & (table["bytes"] > 0)].fillna({"transport": "unknown"})
     if table.empty:
         return Section()
+    usual_us = usual_transit_us(table)
+    table = table.assign(usual_us=usual_us, compared_us=table["transit_us"].where(usual_us.notna()))
     # An end of unknown rank is numbered by its position, after all ranks.
     world = int(np.nanmax([run.info.world_size - 1, *table[list(ENDS)].astype(float).max()])) + 1
     table = table.assign(
         **{end: table[end].fillna(table[f"{end}_position"] + world).astype("int64") for end in ENDS}
     )
-    links = per_step(steps, table, ["role", "group", *ENDS, "transport"], ["bytes", "transit_us"])
-    links = _against_peers(links)
+    links = per_step(
+        steps,
+        table,
+        ["role", "group", *ENDS, "transport"],
+        ["bytes", "transit_us", "usual_us", "compared_us"],
+    )
+    links = links.assign(
+        bandwidth_gb_per_s=gb_per_s(links), peer_share=links.pop("usual_us") / links.pop("compared_us")
+    )
     placed = links[(links["src"] < world) & (links["dst"] < world)]
     folds = _folds(run, world)
     in_groups = _cells(links.assign(scope=links["group"])[links["group"].isin(groups)], folds, world)
@@ -63,14 +71,6 @@ def section(run: Run, steps: Steps, groups: set[str]) -> Section:
         },
         charts={f"matrix {metric}": _matrix(metric) for metric in METRICS},
     )
-
-
-def _against_peers(links: pd.DataFrame) -> pd.DataFrame:
-    """Each link's bandwidth, and its share of the median of links that do like work."""
-    links = links.assign(bandwidth_gb_per_s=gb_per_s(links))
-    telling = links["bandwidth_gb_per_s"].where(links["bytes"] >= TELLING_BYTES)
-    like = [links["step"], links["role"], links["transport"], (np.log2(links["bytes"]) / 2).round()]
-    return links.assign(peer_share=telling / telling.groupby(like).transform("median"))
 
 
 def _folds(run: Run, world: int) -> pd.DataFrame:
@@ -96,7 +96,7 @@ def _cells(links: pd.DataFrame, folds: pd.DataFrame, world: int) -> pd.DataFrame
         at[f"{end}_at"] = (
             links[end].mask(is_folded, links[end].map(folds["first"]).fillna(world)).astype("int64")
         )
-    links = links.assign(**at, is_folded=is_folded, is_idle=links["peer_share"].isna())
+    links = links.assign(**at, is_folded=is_folded, is_idle=links["bytes"] < SMALLEST_RATED_BYTES)
     grouped = links.sort_values(["is_idle", "bandwidth_gb_per_s"]).groupby(
         ["step", "scope", *at], as_index=False
     )
@@ -132,7 +132,7 @@ def _matrix(metric: str) -> alt.LayerChart:
         y=alt.Y("src:N", sort=alt.EncodingSortField("src_at", "min"), axis=charts.rank_axis("Source")),
         tooltip=charts.tooltips(src="Source", dst="Destination", link_name="Slowest link", **METRICS),
     )
-    unrated = "datum.bytes < " + str(TELLING_BYTES if metric == "bandwidth_gb_per_s" else 0)
+    unrated = "datum.bytes < " + str(SMALLEST_RATED_BYTES if metric == "bandwidth_gb_per_s" else 0)
     outline: dict[str, Any] = {"stroke": "var(--rule-strong)", "strokeWidth": 0.5}
     rated = cells.transform_filter(f"!({unrated})").mark_rect(**outline).encode(color=_colour(metric))
     return alt.LayerChart(

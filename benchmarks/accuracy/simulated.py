@@ -3,7 +3,7 @@
 Each job is written as Ascend captures and read by the ordinary readers. The true saving is the difference
 from the same job, with the same noise, simulated without the fault.
 
-    python -m benchmarks.accuracy [FIRST_SEED [COUNT]]
+    python -m benchmarks.accuracy.simulated [FIRST_SEED [COUNT]]
 """
 
 import random
@@ -15,7 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from reportgen import pipeline
-from reportgen.model.run import LOCATED_KINDS, Finding
+from reportgen.model.run import UPPER_BOUND_KINDS, Finding
 from reportgen.model.settings import Settings
 from reportgen.simulate import (
     Fault,
@@ -38,6 +38,7 @@ FAMILIES = (
 WORLD_SIZES = {8: 6, 16: 6, 32: 4, 64: 2, 128: 0.7, 256: 0.5}
 COSTS = (0.02, 0.03, 0.05, 0.1, 0.2)
 SAVING_WITHIN = 0.1
+SMALL_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -50,14 +51,30 @@ class Trial:
 @dataclass(frozen=True)
 class Outcome:
     trial: Trial
-    found: tuple[Finding, ...]
+    step_us: float
+    findings: tuple[Finding, ...]
+
+    @property
+    def yields(self) -> bool:
+        """Whether the verdict's rule puts a cost that holds over a third of the step before so small a fault."""
+        if not self.trial.job.faults or not self.findings:
+            return False
+        first = self.findings[0]
+        small_us = SMALL_SHARE * self.step_us * (2 if self.trial.family == "uneven-work" else 1)
+        dominates = first.kind in UPPER_BOUND_KINDS and first.worth_us > self.step_us / 3
+        return dominates and self.trial.saving_us < (1 + SAVING_WITHIN) * small_us
+
+    @property
+    def found(self) -> tuple[Finding, ...]:
+        """The findings from the one that should name the fault."""
+        return self.findings[1:] if self.yields else self.findings
 
     @property
     def is_right(self) -> bool:
-        """Whether the first located finding has the right kind, place and cause."""
+        """Whether the first finding has the right kind, place and cause."""
         job = self.trial.job
         if not job.faults:
-            return all(finding.severity == "note" for finding in self.found)
+            return all(each.severity == "note" or each.kind in UPPER_BOUND_KINDS for each in self.findings)
         if not self.found:
             return False
         first, truths = self.found[0], [_truth(job, fault) for fault in job.faults]
@@ -106,7 +123,7 @@ def _random_job(chance: random.Random, seed: int, most_ranks: int) -> Job:
         tp=tp,
         pp=pp,
         dp=world // tp // pp,
-        steps=chance.choice((2, 3)),
+        steps=chance.choice((2, 3)) + 2 * (seed % 9 == 0),
         microbatches=max(pp, chance.choice((4, 6))),
         layers=chance.choice((1, 2)),
         seed=seed,
@@ -116,6 +133,8 @@ def _random_job(chance: random.Random, seed: int, most_ranks: int) -> Job:
         hidden_barrier=chance.random() < 0.2,
         plain_p2p=chance.random() < 0.25,
         form=chance.choice(("text", "text", "text", "db")),
+        prefetch=seed % 7 < 2,
+        ragged=seed % 9 == 0,
     )
 
 
@@ -180,7 +199,7 @@ def diagnose(trial: Trial) -> Outcome:
     with TemporaryDirectory() as folder:
         write_captures(trial.job, Path(folder))
         run = pipeline.analyse([Path(folder)], Settings(jobs=1, cache=False), lambda outcomes, _: outcomes)
-    return Outcome(trial, tuple(finding for finding in run.findings if finding.kind in LOCATED_KINDS))
+    return Outcome(trial, run.info.step_time_us, run.findings)
 
 
 def run_seed(seed: int) -> Outcome:
@@ -194,7 +213,7 @@ def summarise(outcomes: list[Outcome]) -> None:
             print(
                 f"missed: {outcome.trial.job}\n  true saving {outcome.trial.saving_us / 1e3:.3g} ms; found {said}"
             )
-    print(f"{'Fault':14}{'Jobs':>6}{'Right':>7}{'Saving within 10%':>19}")
+    print(f"{'Fault':14}{'Jobs':>6}{'Right':>7}{'Of them second':>16}{'Saving within 10%':>19}")
     for family in (*dict.fromkeys(FAMILIES), "all faults"):
         own = [
             each
@@ -203,7 +222,8 @@ def summarise(outcomes: list[Outcome]) -> None:
         ]
         errors = [each.error for each in own if each.error is not None]
         close = f"{sum(abs(error) <= SAVING_WITHIN for error in errors)} of {len(errors)}" if errors else ""
-        print(f"{family:14}{len(own):6}{sum(each.is_right for each in own):7}{close:>19}")
+        second = sum(each.is_right and each.yields for each in own)
+        print(f"{family:14}{len(own):6}{sum(each.is_right for each in own):7}{second:16}{close:>19}")
     print("Ranks:", dict(sorted(Counter(each.trial.job.world_size for each in outcomes).items())))
 
 

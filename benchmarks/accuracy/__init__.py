@@ -1,0 +1,1 @@
+"""How often the diagnosis finds a planted fault, and how close its estimate is."""

@@ -1,0 +1,76 @@
+"""Steps that take far longer than the rest, even if all ranks share the delay."""
+
+import pandas as pd
+
+from reportgen import units
+from reportgen.analysis.diagnosis.case import Answer, Case, State
+from reportgen.model.names import name_ranks, name_steps
+from reportgen.model.step_parts import with_own_time
+
+FAR_LONGER = 1.4
+DEVIATIONS = 5
+PARTS = {
+    "idle_us": ("host", "idle time"),
+    "computing_us": ("compute", "computing"),
+    "exposed_communication_us": ("communication", "exposed communication"),
+}
+"""The cause that each part of a step stands for, and its name."""
+REMEDIES = {
+    "host": "Look at what the hosts do in that step: memory allocation, garbage collection, compilation, "
+    "checkpoints, logging or the start of an epoch.",
+    "compute": "Look for larger inputs in that step, or for work that only some steps do, such as evaluation.",
+    "communication": "Look for retransmission or other traffic on the network, or for a rank that was not captured.",
+}
+
+
+def ask(case: Case, state: State) -> Answer:
+    table = with_own_time(case.cluster.tables["breakdown"])
+    times_us = table.groupby("step")["step_time_us"].max().dropna()
+    if len(times_us) < 2:
+        return Answer(not_checkable="only one step was captured")
+    # A delay at the end of one rank's step reaches the others in their next.
+    times_us = times_us.drop(
+        [step + later for step in state.explained_steps for later in (0, 1)], errors="ignore"
+    )
+    typical_us = times_us.quantile(0.5, "lower")
+    deviation_us = (times_us - typical_us).abs().quantile(0.5, "lower")
+    slow_us = times_us[
+        (times_us > FAR_LONGER * typical_us) & (times_us > typical_us + DEVIATIONS * deviation_us)
+    ]
+    worth_us = float((slow_us - typical_us).sum()) / case.step_count
+    if not case.matters(worth_us):
+        return Answer()
+
+    worst, steps = int(slow_us.idxmax()), slow_us.index.tolist()
+    typical = int(times_us.index[times_us == typical_us][0])
+    slow, usual = (table[table["step"] == step].set_index("rank")[list(PARTS)] for step in (worst, typical))
+    part, ranks = _what_grew(slow - usual, slow_us[worst] - typical_us)
+    cause, name = PARTS[part]
+    rank = int((slow - usual)[part].fillna(0).idxmax())
+    where = f", on {name_ranks(ranks)}" if ranks else ", on every rank" if len(slow) > 1 else ""
+    finding = case.finding(
+        worth_us,
+        is_estimate=True,
+        kind="slow-step",
+        ranks=tuple(ranks),
+        cause=cause,
+        title=f"{name_steps(steps).capitalize()} {'takes' if len(steps) == 1 else 'take'} far longer than the rest.",
+        detail=f"Step {worst} takes {units.duration(slow_us[worst])}, against {units.duration(typical_us)} in the "
+        f"typical step {typical}. What grew is {name}{where}. "
+        + case.estimate("Without that, and on average", worth_us),
+        evidence=(
+            f"On rank {rank}, {name} comes to {units.duration(slow[part][rank])} in step {worst}, against "
+            f"{units.duration(usual[part][rank])}.",
+        ),
+        remedy=REMEDIES[cause],
+        link=f"#breakdown?step={worst}",
+    )
+    return Answer((finding,))
+
+
+def _what_grew(growth_us: pd.DataFrame, excess_us: float) -> tuple[str, list[int]]:
+    """The part, and the ranks on which it grew unless it did on all. Own time comes first: the others only wait."""
+    own_us = growth_us[["idle_us", "computing_us"]].max()
+    part = str(own_us.idxmax()) if own_us.sum() >= excess_us / 2 else "exposed_communication_us"
+    grew = growth_us[part] >= growth_us[part].max() / 2
+    return part, [] if grew.all() else growth_us.index[grew].tolist()
