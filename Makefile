@@ -12,7 +12,11 @@ test: .venv/tools browser $(if $(shell command -v npm),$(AXE))
 	$(BIN)/pytest -n auto --dist worksteal
 
 accuracy: .venv/product
-	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/pip install --quiet --constraint constraints.txt torch
+	jobs=$$(mktemp -d) && trap 'rm -rf "$$jobs"' EXIT \
+		&& $(BIN)/python -m benchmarks.accuracy.record "$$jobs" \
+		&& $(BIN)/python -m benchmarks.accuracy.real "$$jobs"
+	$(BIN)/python -m benchmarks.accuracy.simulated
 
 bench: .venv/tools browser
 	$(BIN)/python -m compileall -q reportgen .venv/lib || true

@@ -25,8 +25,17 @@ def median_of_others(values: ArrayLike, sets: ArrayLike) -> Floats:
 
 
 def numbered(table: pd.DataFrame, keys: list[str]) -> NDArray[np.int64]:
-    """One number for each distinct combination of the keys."""
-    return np.asarray(table.groupby(keys, dropna=False, sort=False).ngroup(), np.int64)
+    """One number for each distinct combination of the keys, in order of first appearance."""
+    numbers = np.zeros(len(table), np.int64)
+    for key in keys:
+        codes, distinct = pd.factorize(table[key].array)
+        numbers = pd.factorize(numbers * (len(distinct) + 1) + codes + 1)[0]
+    return numbers
+
+
+def largest(values: "pd.Series[float]") -> int:
+    """The number, such as a rank or a step, under which the largest value stands."""
+    return int(values.index.to_numpy()[values.argmax()])
 
 
 def latest_where(flags: ArrayLike) -> Rows:
@@ -48,7 +57,7 @@ def latest_in_set(sets: ArrayLike, times: ArrayLike, asked_sets: ArrayLike, aske
 
 def enclosing(threads: ArrayLike, starts: ArrayLike, ends: ArrayLike) -> Rows:
     """For each span, the row of the innermost other span around it on its thread; -1 if there is none."""
-    order = np.lexsort((np.negative(ends), starts, threads))
+    order = np.lexsort((np.negative(ends), np.asarray(starts), np.asarray(threads)))
     threads = np.asarray(threads)[order]
     # The extra last entry, which index -1 reaches, stands for the thread itself.
     reach = np.append(np.asarray(ends)[order], np.iinfo(np.int64).max)

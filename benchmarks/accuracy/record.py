@@ -102,6 +102,7 @@ def _seconds_of(call: Callable[[], object]) -> float:
 def run_rank(rank: int, plan: Plan, folder: Path, store: str) -> None:
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # a deep stage's tiny gradients would slow the stages before it
     dist.init_process_group("gloo", init_method=f"file://{store}", rank=rank, world_size=plan.world)
     # The collector would otherwise walk all of PyTorch in some step, and plant a fault of its own.
     gc.freeze()
@@ -127,7 +128,7 @@ def record(seed: int, root: Path) -> None:
         torch.multiprocessing.start_processes(run_rank, arguments, plan.world, start_method="fork")
 
 
-def main(root: str, first_seed: str = "0", count: str = "66") -> None:
+def main(root: str, first_seed: str = "1000", count: str = "45") -> None:
     for seed in range(int(first_seed), int(first_seed) + int(count)):
         record(seed, Path(root))
 

@@ -33,13 +33,13 @@ class SteppedCapture(Capture):
         never, steps = Intervals.union_of([], []), []
         for step in sorted(computing.keys() | communicating.keys()):
             work, ops = computing.get(step, never), communicating.get(step, never)
-            either, exposed = work | ops, ops - work
+            exposed = ops - work
             if self.origin.platform != "ascend":
                 # One stream can start on a step while another finishes the last. That time counts once.
                 work -= computing.get(step - 1, never)
                 ops -= communicating.get(step - 1, never)
                 exposed = (exposed & ops) - computing.get(step - 1, never) - computing.get(step + 1, never)
-            steps.append(Busy(step, work, ops, exposed, either))
+            steps.append(Busy(step, work, ops, exposed, work | communicating.get(step, never)))
         return steps
 
 

@@ -122,8 +122,10 @@ def _without_culprit(
     if can_compare and doubt is None and lead.worth_us <= DOMINATING_SHARE * step_us:
         cost = f"The largest cost that remains: {_within_sentence(lead.title)} {lead.detail}"
         return Verdict(f"{who} balanced.", _joined(agreement, cost, caveat), lead.link)
-    balanced = f"{who} balanced." if can_compare and doubt is None else ""
-    return Verdict(lead.title, _joined(lead.detail, balanced, caveat), lead.link)
+    if can_compare and doubt is None:
+        title = f"{who} balanced, but {_within_sentence(lead.title)}"
+        return Verdict(title, _joined(lead.detail, agreement, caveat), lead.link)
+    return Verdict(lead.title, _joined(lead.detail, caveat), lead.link)
 
 
 def _scope(cluster: Cluster) -> tuple[str, str]:
@@ -143,7 +145,8 @@ def _makeup(cluster: Cluster, step_us: float) -> str:
     means = cluster.tables["breakdown"][["computing_us", "overlapped_us", "communication_us"]].mean()
     sentence = f"The device computes for {units.percent(means['computing_us'] / step_us)} of the step"
     if means["communication_us"] > 0:
-        sentence += f", and {units.percent(means['overlapped_us'] / means['communication_us'])} of communication is hidden"
+        hidden = units.percent(means["overlapped_us"] / means["communication_us"])
+        sentence += f", and {hidden} of communication is hidden"
     return f"{sentence}."
 
 

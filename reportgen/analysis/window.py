@@ -47,6 +47,8 @@ def trimmed(cluster: Cluster) -> Cluster:
 
     Whole steps that only some ranks hold are left alone, as are steps that the profiler summarised.
     """
+    if cluster.tables["comm_ops"]["complete"].all():
+        return cluster
     steps = _shared_steps(cluster.judged())
     ops = cluster.tables["comm_ops"].merge(steps[KEYS])
     early, late, whole = _outside_and_whole(ops)
@@ -88,7 +90,8 @@ def _shared_steps(cluster: Cluster) -> pd.DataFrame:
     steps = cluster.tables["breakdown"].dropna(subset=["end_ns", "step_time_us"])
     steps = steps.merge(cluster.tables["events"][[*KEYS, "summarised"]]).merge(cluster.tables["clocks"])
     is_shared = steps.groupby("step")["rank"].transform("size") == steps["rank"].nunique()
-    steps = steps[is_shared & ~steps["summarised"].any() & (steps["clock"].nunique() == 1)]
+    can_trim = not steps["summarised"].any() and steps["clock"].nunique() == 1
+    steps = steps[is_shared & can_trim]
     to_ns = (steps["end_ns"] - steps["offset_ns"]).astype("int64")
     return steps.assign(from_ns=to_ns - (steps["step_time_us"] * 1e3).round().astype("int64"), to_ns=to_ns)
 
@@ -127,7 +130,7 @@ def _remeasured(cut: pd.DataFrame, ops: pd.DataFrame, progress: pd.DataFrame) ->
     """The breakdown of steps between their new bounds."""
     from_ns, to_ns = cut["from_ns"] + cut["offset_ns"], cut["to_ns"] + cut["offset_ns"]
     computing_us, exposed_us = np.subtract(
-        *(progress_at(progress, cut["rank"], at) for at in (to_ns, from_ns))
+        progress_at(progress, cut["rank"], to_ns), progress_at(progress, cut["rank"], from_ns)
     )
     by_rank = {rank: Intervals.union_of(*spans_of(own)) for rank, own in ops.groupby("rank")}
     never = Intervals.union_of([], [])
@@ -143,7 +146,7 @@ def _remeasured(cut: pd.DataFrame, ops: pd.DataFrame, progress: pd.DataFrame) ->
         step_time_us=(to_ns - from_ns) / 1e3,
         computing_us=computing_us,
         exposed_communication_us=exposed_us,
-        communication_us=communication_us,
+        communication_us=np.array(communication_us),
         overlapped_us=(communication_us - exposed_us).clip(min=0),
         free_us=(span_us - computing_us - exposed_us).clip(lower=0),
         stage_us=(span_us - cut["bubble_us"]).clip(lower=0),

@@ -98,7 +98,8 @@ def _entries(document: Document) -> Iterator[tuple[list[str], tuple[str, str], D
 
 def _analysis_tables(recording: Recording) -> Tables:
     tables: Tables = defaultdict(list)
-    tables["StepTraceTime"] = [(recording.device, step, *times) for step, times in recording.step_breakdown()]
+    for step, times_us in recording.step_breakdown():
+        tables["StepTraceTime"].append((recording.device, step, *times_us))
     for names, place, entry in _entries(operator_summary(recording)):
         times = map(entry["Communication Time Info"].get, ["Start Timestamp(us)", *_TIMES])
         tables["CommAnalyzerTime"].append((*names, *times, *place))

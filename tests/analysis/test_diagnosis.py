@@ -38,10 +38,10 @@ def diagnosed(tmp_path):
     return run
 
 
-def test_a_culprit_is_only_among_the_captured_ranks_while_others_may_be_later(samples):
-    traces = sorted((samples / "data/kineto/rccl-ddp-4rank").glob("rank[012].json.gz"))
-    run = pipeline.analyse(traces, Settings(jobs=1), lambda outcomes, _: outcomes)
-    assert run.verdict.title.startswith("Among the captured ranks")
+def test_a_culprit_is_only_among_the_captured_ranks_while_others_may_be_later(diagnosed):
+    run = diagnosed(SMALL, faults=(SlowCompute(0, 1.3), SlowCompute(7, 1.6)), missing_ranks=(7,))
+    assert run.verdict.title == "Among the captured ranks, rank 0 computes too slowly."
+    assert run.findings[0].saving_us is None
 
 
 def test_the_evidence_names_what_differs(built):
@@ -116,7 +116,8 @@ def test_a_missing_culprit_is_asked_for_and_no_link_is_blamed(diagnosed):
 def test_a_healthy_pipeline_with_no_metadata_has_no_culprit_and_an_open_layout(diagnosed, tp):
     run = diagnosed(SMALL, tp=tp, dp=1, pp=4, without=["profiler_metadata.json"])
     assert tp == 1 or any("fit TP2 PP4 DP1" in check.note for check in run.checks)
-    assert (run.layout.pp, run.layout.level, run.verdict.title) == (4, "predicted", "The job is balanced.")
+    assert (run.layout.pp, run.layout.level) == (4, "predicted")
+    assert run.verdict.title == "The job is balanced, but stages wait while the pipeline fills and drains."
 
 
 def test_sends_are_believed_over_a_layout_with_no_pipeline(diagnosed):
@@ -139,7 +140,10 @@ def test_a_culprit_with_only_its_summary_is_still_named(diagnosed):
         for name in ("communication*", "kernel_details.csv")
     ]
     finding = diagnosed(SMALL, faults=(SlowCompute(3, 1.4),), without=lost).findings[0]
-    assert (finding.ranks, finding.saving_us) == ((3,), None)
+    true_us = (
+        simulate(replace(SMALL, faults=(SlowCompute(3, 1.4),))).step_time_us - simulate(SMALL).step_time_us
+    )
+    assert (finding.ranks, finding.saving_us) == ((3,), pytest.approx(true_us, rel=0.1))
 
 
 def test_ranks_are_compared_in_the_steps_that_all_hold():
@@ -170,13 +174,13 @@ def test_a_lone_rank_can_win_at_most_its_idle_time_in_each_step():
     assert (finding.kind, finding.saving_us) == ("host-bound", pytest.approx(40, abs=0.01))
 
 
-def test_summaries_alone_name_a_rank_but_no_saving():
+def test_summaries_alone_name_a_rank_and_its_lead_over_the_next():
     def summary(computing_us):
         rest = {"exposed_communication_us": 150 - computing_us, "free_us": 10.0, "overlapped_us": 0.0}
         return STEP_SUMMARY.table({"step": [1], "computing_us": computing_us, **rest})
 
     run = analysed(*(capture(rank, step_summary=summary(us)) for rank, us in enumerate([100, 101, 130, 99])))
-    assert (run.findings[0].ranks, run.findings[0].saving_us, run.findings[0].at_stake_us) == ((2,), None, 30)
+    assert (run.findings[0].ranks, run.findings[0].saving_us) == ((2,), 130 - 101)
 
 
 def test_a_rank_that_needs_more_memory_than_its_peers_is_noted():

@@ -43,15 +43,20 @@ def test_with_a_member_missing_nobody_is_last():
 @pytest.mark.parametrize(
     "other",
     [
-        [span(0, 10, bytes=8), span(20, 30, bytes=8)],
         [span(0, 10, bytes=16)],
         [span(0, 10, bytes=8, kind="all_gather")],
     ],
-    ids=["count", "size", "kind"],
+    ids=["size", "kind"],
 )
 def test_ops_that_disagree_are_not_matched_by_order(other):
     ops = ops_of(capture(0, ops=[span(0, 10, bytes=8)], groups=PAIR), capture(1, ops=other, groups=PAIR))
     assert ops["collective"].isna().all()
+
+
+def test_a_member_with_one_op_more_is_matched_where_the_clocks_agree():
+    more = [span(0, 10), span(2000, 2010)]
+    ops = ops_of(capture(0, ops=more[1:], groups=PAIR), capture(1, ops=more, groups=PAIR))
+    assert ops["collective"].notna().tolist() == [True, False, True]
 
 
 def test_a_match_by_order_that_the_times_refute_is_dropped():

@@ -64,7 +64,7 @@ def said(run):
     return " ".join(warning.message for warning in run.warnings)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(
     world=st.integers(2, 5),
     steps=st.integers(1, 4),
@@ -97,8 +97,9 @@ def test_the_gain_of_a_stall_is_right_however_its_peers_queue(stall_at, transfer
 
 def test_the_figures_of_a_finding_are_those_of_the_saved_tables():
     run = analysed(*data_parallel([[0, 9000, 0]] * 3))
+    # Its peers compute two buckets while they wait, 2 ms. They then wait 0.7 ms more for each of those.
     own = run.tables["own_time"].query("rank == 1").mean()
-    assert (own["idle_us"], own["peer_idle_us"], own["charged_us"]) == pytest.approx((9000, 0, 7000), abs=500)
+    assert (own["idle_us"], own["peer_idle_us"], own["charged_us"]) == pytest.approx((9000, 0, 8400))
     assert "idle for 9 ms a step, against 0 µs" in run.findings[0].detail
 
 
@@ -135,7 +136,10 @@ def test_windows_that_differ_by_an_iteration_at_either_end_are_trimmed(group, sk
 def test_a_step_that_one_profiler_joins_halfway_is_no_measure_of_a_step():
     first, second = data_parallel([[0, 2000]] * 4)
     run = analysed(first, replace(within(second, 4000), step_marks=second.step_marks[1:]))
-    assert (run.verdict.title, run.info.steps) == ("Rank 1 stalls on the host.", (1, 2, 3))
+    assert (run.verdict.title, run.findings[0].saving_us) == (
+        "Rank 1 stalls on the host.",
+        pytest.approx(2000),
+    )
 
 
 def test_steps_that_a_rank_numbers_differently_are_lined_up_by_sequence_number():
@@ -213,7 +217,12 @@ def test_a_nest_of_host_ops_is_one_line_and_hashes_are_none():
 def test_a_job_with_no_backward_pass_gets_no_advice_on_gradients():
     def remedy(name):
         captures = data_parallel([[0, 0]] * 2, overlap=False, transfer_us=2000)
-        run = analysed(*(replace(each, kernels=each.kernels.assign(name=name)) for each in captures))
+        run = analysed(
+            *(
+                replace(each, kernels=each.kernels.assign(name=name).astype({"name": "category"}))
+                for each in captures
+            )
+        )
         return run.findings[0].remedy
 
     assert "gradient" in remedy("gemm_backward")

@@ -125,7 +125,8 @@ def test_a_backlog_without_launches_is_work_of_the_first_step_and_is_named(run):
     launched = [launch(10, 1), kernel(150, 5, link=1), launch(110, 2), kernel(160, 7, link=2)]
     result = run([mark(1, 0), mark(2, 100), kernel(120, 20), *launched])
     assert computing(result) == {1: 25, 2: 7}
-    assert "--steps 2-2" in result.warnings[0].message
+    assert result.info.steps == (2,)
+    assert "--steps 1-2" in result.warnings[0].message
 
 
 @pytest.mark.parametrize("sliver", [[], [launch(101, 99), kernel(102, 1, link=99)]])

@@ -89,7 +89,8 @@ def test_a_category_opens_its_kernels(read, demo):
 def test_tables_sort(read, demo):
     reader = read(demo)
     reader.open("#breakdown")
-    assert reader.click("th button[data-focus=computing_us]").locator("tbody td").first.inner_text() == "5"
+    shown = reader.click("[data-rows=ranks] th button[data-focus=computing_us]")
+    assert shown.locator("[data-rows=ranks] tbody td").first.inner_text() == "5"
 
 
 def test_the_verdict_reads_without_scripts(read, built):

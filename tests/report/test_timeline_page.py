@@ -179,7 +179,7 @@ def test_a_large_job_stays_light_and_opens_with_the_blamed_and_the_critical_rank
 def test_real_captures_draw_and_a_listed_collective_marks_its_members(read, built, name, ranks, unknown):
     reader = read(built(name)[1])
     reader.open("#timeline")
-    shown = reader.click("tr.pickable")
+    shown = reader.click("[data-rows=listed] tr.pickable")
     assert (shown.locator(".lane").count(), shown.locator(".lane-unknown").count()) == (ranks, unknown)
     assert shown.locator(".timeline-member").count() >= 2
     assert shown.locator(".timeline-last").count() == 1

@@ -21,14 +21,6 @@ def with_ops(cluster: Cluster, table: pd.DataFrame, *columns: str) -> pd.DataFra
     return table.merge(ops, on=keys, how="left")
 
 
-def with_message_sizes(cluster: Cluster) -> pd.DataFrame:
-    """The ops. Where a message's size is not recorded, what the rank moved for it stands in."""
-    ops, transfers = cluster.tables["comm_ops"], cluster.tables["transfers"]
-    moved = transfers[transfers["transport"].isin(("SDMA", "RDMA"))].groupby(["rank", "op"])["bytes"].sum()
-    moved = moved.reindex(pd.MultiIndex.from_frame(ops[["rank", "op"]])).set_axis(ops.index)
-    return ops.assign(bytes=ops["bytes"].fillna(moved.astype("Int64")))
-
-
 def by_transport(cluster: Cluster) -> pd.DataFrame:
     moved = with_ops(cluster, cluster.tables["transfers"], "group").assign(count=1)
     sums = moved.groupby(KEYS, as_index=False, dropna=False)[["count", "bytes", "transit_ns"]].sum()

@@ -1,15 +1,18 @@
 """Work that is spread unevenly with no rank to blame: between pipeline stages, or between replicas."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from reportgen import units
 from reportgen.analysis.diagnosis import evidence
 from reportgen.analysis.diagnosis.case import NO_PEERS, NO_REPLAY, ONE_STAGE, Answer, Case, State
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.analysis.diagnosis.slow_ranks import host_limits
+from reportgen.analysis.diagnosis.suspects import beyond_the_others
 from reportgen.analysis.diagnosis.waiting import staggered_entry_us, steady_leader
 from reportgen.arrays import Floats
 from reportgen.model.capture import P2P_KINDS
@@ -33,10 +36,8 @@ def _lightened(case: Case, base: Scenario, stage: int) -> Scenario:
     table = case.own_time
 
     def excess_us(positions: Floats) -> "pd.Series[float]":
-        times = case.totals(positions).groupby([table["stage"], table["step"]]).mean().unstack()
-        return (
-            table["step"].map(times.loc[stage] - times.drop(stage).median()).where(table["stage"] == stage, 0)
-        )
+        times = table.assign(time=case.totals(positions)).pivot_table("time", "stage", "step")
+        return table["step"].map(beyond_the_others(times, stage)).where(table["stage"] == stage, 0)
 
     kept = (1 - excess_us(base.idle) / case.totals(base.idle).clip(lower=1)).clip(0, 1)
     return _with_work_added(case, replace(base, idle=base.idle * case.at_points(kept)), -excess_us(base.work))
@@ -106,7 +107,8 @@ def ask_stages(case: Case, state: State) -> Answer:
     hosts = {case.cluster.origins[rank].host for rank in ranks}
     if len(hosts) == 1 and hosts.isdisjoint([None, *(case.cluster.origins[rank].host for rank in others)]):
         lines.append(f"The stage has host {hosts.pop()} to itself, so a slow host would look the same.")
-    detail = f"It computes {units.duration(work[stage])} a step, against {units.duration_range(work.drop(stage))} on the others"
+    usual = units.duration_range(work.drop(stage))
+    detail = f"It computes {units.duration(work[stage])} a step, against {usual} on the others"
     remedy = (
         "Move layers from this stage to lighter ones. Count the embedding, and the output layer with its loss, as "
         "layers of their own."
@@ -148,8 +150,10 @@ def ask_uneven(case: Case, state: State) -> Answer:
         return Answer()
 
     leader = steady_leader(case, base)
-    differences = case.program.gaps if leader is None else case.totals
-    in_work = abs(differences(even.work - base.work)).sum() >= abs(differences(even.idle - base.idle)).sum()
+    differences: Callable[[Floats], ArrayLike] = case.program.gaps if leader is None else case.totals
+    in_work = (
+        np.abs(differences(even.work - base.work)).sum() >= np.abs(differences(even.idle - base.idle)).sum()
+    )
     title = "Work is uneven between ranks, and no one rank is to blame."
     if leader is not None:
         when = "every step" if case.step_count > 1 else "the one captured step"

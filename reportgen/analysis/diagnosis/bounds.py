@@ -99,13 +99,9 @@ def ask_bubble(case: Case, state: State) -> Answer:
 def _communication_words(case: Case) -> tuple[str, str]:
     """What is exposed most, and a remedy that fits it and the job."""
     ops = case.replay.ops
-    exposed_us = (
-        ops["stalled_us"]
-        .clip(upper=ops["transfer_us"])
-        .groupby([ops["kind"], ops["role"]], dropna=False)
-        .sum()
-    )
-    kind, role = exposed_us.idxmax() if len(exposed_us) else (None, None)
+    ops = ops.assign(exposed_us=ops["stalled_us"].clip(upper=ops["transfer_us"]))
+    totals = ops.groupby(["kind", "role"], dropna=False, as_index=False)[["exposed_us"]].sum()
+    kind, role = totals.nlargest(1, "exposed_us")[["kind", "role"]].iloc[0] if len(totals) else (None, None)
     if kind in ("all_to_all", "all_to_all_v"):
         names = case.cluster.tables["comm_ops"]["name"]
         is_deep_ep = names.str.contains("deep_ep|internode|intranode").any()
@@ -145,6 +141,6 @@ def _bound(
         return Answer()
     detail = f"{fact} {change} would win at most {units.duration(worth_us)}."
     if worth_us > ROUNDING * removed_us:
-        detail += " That is more than one rank loses, because ranks lose it at different times and wait for one another."
+        detail += " That is more than one rank loses, as ranks lose it in turn and wait for one another."
     severity = grade_bound(worth_us, case.step_us, case.cluster.settings.thresholds)
     return Answer((case.finding(worth_us, severity=severity, detail=detail, **fields),))

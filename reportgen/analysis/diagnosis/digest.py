@@ -57,7 +57,7 @@ def _host_times(capture: Capture) -> pd.DataFrame:
     costliest = np.argsort(-totals.sum(axis=0), kind="stable")[:MOST_HOST_OPS]
     rows, columns = np.nonzero(totals[:, costliest])
     codes = costliest[columns]
-    longest = pd.Series(ends - starts).groupby(names.codes).idxmax().loc[codes].to_numpy()
+    longest = pd.Series(ends - starts).groupby(names.codes).idxmax().reindex(codes).to_numpy()
     around = np.append(names.codes, -1)[enclosing(ops["thread"], starts, ends)[longest]]
     return HOST_TIMES.table(
         {

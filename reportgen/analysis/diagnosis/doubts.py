@@ -3,9 +3,9 @@
 import pandas as pd
 
 from reportgen import units
-from reportgen.analysis.communication.bandwidth import with_message_sizes
 from reportgen.analysis.diagnosis.replay import Replay
 from reportgen.analysis.matching.ops import ROOTED_KINDS, UNEVEN_KINDS
+from reportgen.arrays import largest
 from reportgen.model.capture import P2P_KINDS, Notice
 from reportgen.model.cluster import Cluster
 from reportgen.model.names import name_ranks
@@ -35,6 +35,8 @@ def unmatched_time(replay: Replay) -> "pd.Series[float]":
 def poor_matches(cluster: Cluster) -> tuple[Notice, ...]:
     """A warning if few ops match in groups of which several members were captured."""
     ops = cluster.tables["comm_ops"]
+    if not ops["collective"].hasnans:
+        return ()
     groups = ops["group"].fillna("")
     counts = ops.groupby(groups).agg(
         ranks=("rank", "nunique"), all=("rank", "size"), matched=("collective", "count")
@@ -108,7 +110,7 @@ def _unknown_waits(cluster: Cluster, replay: Replay, unmatched_us: "pd.Series[fl
 def _absent_members(
     cluster: Cluster, replay: Replay, unmatched_us: "pd.Series[float]", step_us: float
 ) -> Finding:
-    rank = int(unmatched_us.idxmax())
+    rank = largest(unmatched_us)
     who = f"The captured ranks spend {units.duration_range(unmatched_us)}"
     if len(unmatched_us) == 1 or unmatched_us[rank] > STANDS_OUT * unmatched_us.median():
         who = f"Rank {rank} spends {units.duration(unmatched_us[rank])}"
@@ -135,7 +137,7 @@ def _absent_members(
 
 def _probable_waits(cluster: Cluster) -> tuple[str, ...]:
     """The op that takes most beyond what its size needs, at the best rate seen in its group."""
-    ops = with_message_sizes(cluster)
+    ops = cluster.tables["comm_ops"]
     ops = ops[~ops["complete"] & (ops["bytes"].fillna(0) > 0) & (ops["end_ns"] > ops["start_ns"])]
     ops = ops.assign(took_us=(ops["end_ns"] - ops["start_ns"]) / 1e3, bytes=ops["bytes"].astype(float))
     best = (ops["bytes"] / ops["took_us"]).groupby(ops["group"].fillna("")).transform("idxmax")
@@ -145,7 +147,7 @@ def _probable_waits(cluster: Cluster) -> tuple[str, ...]:
     excess_us = (ops["took_us"] - needed_us)[ops["took_us"] > FAR_SLOWER * needed_us]
     if excess_us.empty:
         return ()
-    op, other = ops.loc[excess_us.idxmax()], quickest.loc[excess_us.idxmax()]
+    op, other = (table.loc[[largest(excess_us)]].iloc[0] for table in (ops, quickest))
     return (
         f"On rank {op['rank']}, one {op['kind'].replace('_', '-')} of {units.size(op['bytes'])} takes "
         f"{units.duration(op['took_us'])}, where its group moves {units.size(other['bytes'])} in "

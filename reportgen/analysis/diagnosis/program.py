@@ -6,6 +6,7 @@ of its steps closes with an END point.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -104,7 +105,7 @@ def _points(cluster: Cluster, steps: pd.DataFrame, ops: pd.DataFrame) -> pd.Data
     """The WAIT of every op, then the ISSUE of every op, then the bounds of steps."""
     firsts = steps.drop_duplicates("lane")
     of_ops = {"of_step": ops["of_step"], "of_op": ops.index, "label": ops["label"]}
-    parts = {
+    parts: dict[int, dict[str, Any]] = {
         WAIT: {**of_ops, "time_ns": ops["end_ns"]},
         ISSUE: {**of_ops, "time_ns": ops["start_ns"]},
         START: {"of_step": firsts.index, "of_op": -1, "label": firsts["step"], "time_ns": firsts["begin_ns"]},

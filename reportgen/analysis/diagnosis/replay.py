@@ -92,7 +92,7 @@ class Replay:
         while batch := list(islice(remaining, self.batch_size)):
             ends = self._graph.ends(*self._inputs(batch))
             times.append(np.sum([ends[nodes].max(axis=0) for nodes in self._finishes], axis=0))
-        return np.concatenate(times) / self._step_count
+        return np.concatenate([each / self._step_count for each in times])
 
     def savings(self, base: Scenario, changes: Iterable[Scenario]) -> Floats:
         times = self.step_times(each for group in ([base], changes) for each in group)

@@ -19,6 +19,7 @@ from reportgen.model.run import Finding
 
 SLOW_BELOW = 0.8
 """A transfer or link is slow below this share of the usual speed."""
+NOTHING_ALIKE = "no two groups move the same data, and there is no link matrix"
 MOST_CULPRITS = 8
 PARTY = ["group", "low", "high"]
 """Those who communicate: a group, or within a pipeline group the two ends of a send."""
@@ -29,10 +30,16 @@ Link = tuple[object, ...]
 
 def ask(case: Case, state: State) -> Answer:
     base, ops = state.scenario, case.replay.ops
-    collectives = _collectives(case)
-    cells = _slow_cells(case.cluster)
-    if collectives["usual_us"].isna().all() and not case.cluster.tables["links"]["bytes"].any():
-        return Answer(not_checkable="no two groups move the same data, and there is no link matrix")
+    has_matrix = case.cluster.tables["links"]["bytes"].any()
+    if (
+        not has_matrix
+        and ops["group"][ops["complete"]].nunique() < 2
+        and not ops["kind"].isin(P2P_KINDS).any()
+    ):
+        return Answer(not_checkable=NOTHING_ALIKE)
+    collectives, cells = _collectives(case), _slow_cells(case.cluster)
+    if not has_matrix and collectives["usual_us"].isna().all():
+        return Answer(not_checkable=NOTHING_ALIKE)
     culprits = _culprits(collectives, cells)[:MOST_CULPRITS]
 
     def mended(slow: pd.DataFrame) -> Scenario:

@@ -14,7 +14,7 @@ from reportgen.analysis.diagnosis import evidence
 from reportgen.analysis.diagnosis.case import NO_PEERS, Answer, Case, State
 from reportgen.analysis.diagnosis.replay import Edges, Scenario
 from reportgen.analysis.diagnosis.suspects import Suspect, find_suspects, like_peers, stage_idle
-from reportgen.arrays import median_of_others
+from reportgen.arrays import largest, median_of_others
 from reportgen.model.names import name_ranks, name_steps
 from reportgen.model.run import Finding
 
@@ -134,7 +134,8 @@ def _first_order_saving(case: Case, suspects: Culprit) -> float | None:
         return None
     (suspect,) = suspects
     own = case.own_time.pivot(index="rank", columns="step", values="own_us")[list(suspect.steps)]
-    return float((own.loc[suspect.rank] - own.drop(suspect.rank).max()).clip(lower=0).sum()) / case.step_count
+    lead_us = own.loc[[suspect.rank]].max() - own.drop(suspect.rank).max()
+    return float(lead_us.clip(lower=0).sum()) / case.step_count
 
 
 def _together(case: Case, suspects: Sequence[Suspect]) -> list[Culprit]:
@@ -235,7 +236,7 @@ def _figures(case: Case, suspect: Suspect, others: list[int], whom: str) -> tupl
     """A sentence with the suspect's figures as the table of own time has them, and its worst step."""
     words, table = WORDINGS[suspect.cause], case.own_time
     own = table[(table["rank"] == suspect.rank) & table["step"].isin(suspect.steps)]
-    worst = int(own["step"][own[words.part].idxmax()])
+    worst = largest(own.set_index("step")[words.part])
     when = "a step"
     if len(suspect.steps) < case.step_count:
         table, own, when = table[table["step"] == worst], own[own["step"] == worst], f"in step {worst}"

@@ -4,6 +4,7 @@ import pandas as pd
 
 from reportgen import units
 from reportgen.analysis.diagnosis.case import Answer, Case, State
+from reportgen.arrays import largest
 from reportgen.model.names import name_ranks, name_steps
 from reportgen.model.step_parts import with_own_time
 
@@ -41,12 +42,12 @@ def ask(case: Case, state: State) -> Answer:
     if not case.matters(worth_us):
         return Answer()
 
-    worst, steps = int(slow_us.idxmax()), slow_us.index.tolist()
+    worst, steps = largest(slow_us), slow_us.index.tolist()
     typical = int(times_us.index[times_us == typical_us][0])
     slow, usual = (table[table["step"] == step].set_index("rank")[list(PARTS)] for step in (worst, typical))
     part, ranks = _what_grew(slow - usual, slow_us[worst] - typical_us)
     cause, name = PARTS[part]
-    rank = int((slow - usual)[part].fillna(0).idxmax())
+    rank = largest((slow - usual)[part].fillna(0))
     where = f", on {name_ranks(ranks)}" if ranks else ", on every rank" if len(slow) > 1 else ""
     finding = case.finding(
         worth_us,

@@ -63,15 +63,22 @@ def stage_idle(case: Case) -> pd.DataFrame:
     return table.pivot_table("idle_us", "stage", "step", "min")
 
 
+def beyond_the_others(times: pd.DataFrame, stage: int) -> "pd.Series[float]":
+    """Of a table by stage and step: how far one stage exceeds the median of the others in each step."""
+    return times.loc[[stage]].iloc[0] - times.drop(stage).median()
+
+
 def _among_peers(case: Case) -> Iterator[Suspect]:
     """A pause counts as exposed communication if an op happens to run beside it, which can make the one rank
     without such an op look a little slow. So a small excess must hold with those pauses as own time too."""
     table = case.own_time.merge(case.cluster.tables["pauses"], "left")
     table["with_pauses_us"] = table["own_us"] + table["paused_us"].fillna(0)
     for _, peers in table.groupby("stage"):
-        times = peers.pivot(index="rank", columns="step", values=["own_us", "with_pauses_us"])
-        confirmed = dict(_standing_out(times["with_pauses_us"], case.step_us))
-        for rank, steps in _standing_out(times["own_us"], case.step_us):
+        found, confirmed = (
+            dict(_standing_out(peers.pivot(index="rank", columns="step", values=time), case.step_us))
+            for time in ("own_us", "with_pauses_us")
+        )
+        for rank, steps in found.items():
             own = peers[(peers["rank"] == rank) & peers["step"].isin(steps)]
             excess_us, compute_us, host_us = (
                 (own[part] - own[f"peer_{part}"]).sum(min_count=1)
@@ -84,15 +91,17 @@ def _among_peers(case: Case) -> Iterator[Suspect]:
 
 def _idle_stages(case: Case, known: set[int]) -> Iterator[Suspect]:
     """Stages compute different layers, but have no reason to idle differently. This finds a rank with no peer."""
+    if case.stages.nunique() < 2:
+        return
     idle, computing = stage_idle(case), case.own_time.pivot_table("computing_us", "stage", "step")
     for stage, steps in _standing_out(idle, case.step_us):
         idle_us, computing_us = (
-            (times.loc[stage] - times.drop(stage).median())[list(steps)].sum() for times in (idle, computing)
+            float(beyond_the_others(times, stage)[list(steps)].sum()) for times in (idle, computing)
         )
         # More layers bring more gaps between kernels, and such idle time belongs to the heavy stage.
         if idle_us > max(computing_us, STAGE_IDLE_SHARE * case.step_us * len(steps)):
             for rank in sorted(set(case.stages.index[case.stages == stage]) - known):
-                yield Suspect(rank, "host", float(idle_us) / case.step_count, steps, has_peers=False)
+                yield Suspect(rank, "host", idle_us / case.step_count, steps, has_peers=False)
 
 
 def _standing_out(times: pd.DataFrame, step_us: float) -> Iterator[tuple[int, tuple[int, ...]]]:
@@ -113,7 +122,7 @@ def _standing_out(times: pd.DataFrame, step_us: float) -> Iterator[tuple[int, tu
             values[row], innocent, step_us
         )
         if is_slow.any():
-            yield int(times.index[row]), tuple(times.columns[is_slow].tolist())
+            yield int(times.index[row]), tuple(map(int, times.columns[is_slow]))
 
 
 def _is_slow_throughout(own: Floats, innocent: Floats, step_us: float) -> bool:

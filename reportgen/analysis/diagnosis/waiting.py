@@ -5,7 +5,7 @@ import pandas as pd
 from reportgen import units
 from reportgen.analysis.diagnosis.case import Answer, Case, State
 from reportgen.analysis.diagnosis.replay import Scenario
-from reportgen.arrays import median_of_others, numbered
+from reportgen.arrays import largest, median_of_others, numbered
 from reportgen.model.run import LOCATED_KINDS, Finding
 
 TELLING_SHARE = 0.05
@@ -42,7 +42,7 @@ def ask(case: Case, state: State) -> Answer:
     if leader is not None and not any(
         each.kind in EXPLAINING_KINDS and each.severity != "note" for each in findings
     ):
-        return Answer((*staggered, _leading(case, leader, by_rank.loc[leader])))
+        return Answer((*staggered, _leading(case, leader, by_rank.loc[[leader]].iloc[0])))
     if ops["collective"].isna().all():
         return Answer(staggered, not_checkable="no operators were matched across ranks")
     return Answer(staggered)
@@ -55,7 +55,7 @@ def steady_leader(case: Case, scenario: Scenario) -> int | None:
     peers = numbered(table, ["stage", "step"])
     leads = (own_us == own_us.groupby(peers).transform("max")).groupby(table["rank"]).all()
     excess_us = (own_us - median_of_others(own_us, peers)).groupby(table["rank"]).mean()[leads]
-    return int(excess_us.idxmax()) if excess_us.max() > TELLING_SHARE * case.step_us else None
+    return largest(excess_us) if excess_us.max() > TELLING_SHARE * case.step_us else None
 
 
 def staggered_entry_us(case: Case) -> float:
@@ -84,7 +84,7 @@ def _staggered_start(case: Case) -> tuple[Finding, ...]:
 
 
 def _unexplained(case: Case, by_rank: pd.DataFrame, waited_us: float) -> Finding:
-    rank = int(by_rank["charged_us"].idxmax())
+    rank = largest(by_rank["charged_us"])
     return case.finding(
         waited_us,
         is_estimate=False,

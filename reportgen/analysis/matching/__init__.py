@@ -23,13 +23,14 @@ def match(cluster: Cluster) -> Cluster:
     ops = cluster.tables["comm_ops"].sort_values(["rank", "start_ns", "op"], ignore_index=True)
     ops = pairs.with_pipeline_groups(ops, cluster)
     ranks, matches = list(cluster.origins), Matches.none(ops)
+    estimate_offsets = clocks.estimator(ops, matches, ranks)
     collectives.match_within_groups(ops, matches)
-    offsets = clocks.estimate(ops, matches, ranks)
+    offsets = estimate_offsets()
     collectives.drop_impossible(ops, matches, offsets)
     collectives.align_ragged_groups(ops, matches, offsets)
-    inferred = unnamed.match_without_groups(ops, matches, cluster, clocks.estimate(ops, matches, ranks))
-    pairs.match_pairs(ops, matches, cluster, clocks.estimate(ops, matches, ranks))
-    offsets = clocks.estimate(ops, matches, ranks)
+    inferred = unnamed.match_without_groups(ops, matches, cluster, estimate_offsets())
+    pairs.match_pairs(ops, matches, cluster, estimate_offsets())
+    offsets = estimate_offsets()
     collectives.drop_impossible(ops, matches, offsets)
 
     groups = {**cluster.groups, **inferred}

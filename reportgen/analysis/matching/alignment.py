@@ -42,7 +42,9 @@ class Spans:
         starts, ends = (times[lined] - offsets_ns[:, None] for times in (self.starts, self.ends))
         columns = np.arange(lined.shape[1])
         awaited = np.where(self.exit_unevenly[lined[0]], columns - 2, columns)
-        return (awaited < 0) | (starts.max(axis=0)[awaited.clip(min=0)] <= ends.min(axis=0) + SLACK_NS)
+        overlaps: NDArray[np.bool_] = starts.max(axis=0)[awaited.clip(min=0)] <= ends.min(axis=0) + SLACK_NS
+        overlaps[awaited < 0] = True
+        return overlaps
 
     def offsets(self, lined: Rows) -> Times:
         """How far each member's clock is ahead of the first's, if they leave together."""

@@ -1,6 +1,8 @@
 """Clock offsets between ranks, from the ends of matched ops."""
 
 from collections import defaultdict
+from collections.abc import Callable
+from functools import lru_cache
 from heapq import heappop, heappush
 
 import numpy as np
@@ -12,7 +14,13 @@ NOISE_DEVIATIONS = 3
 FEWEST_TRUSTED = 3
 
 
-def estimate(ops: pd.DataFrame, matches: Matches, ranks: list[int]) -> pd.DataFrame:
+def estimator(ops: pd.DataFrame, matches: Matches, ranks: list[int]) -> Callable[[], pd.DataFrame]:
+    """Gives the offsets under the matches so far. They are estimated anew only if the matches have changed."""
+    estimated = lru_cache(maxsize=1)(lambda _: _estimate(ops, matches, ranks))
+    return lambda: estimated(matches.collective.tobytes())
+
+
+def _estimate(ops: pd.DataFrame, matches: Matches, ranks: list[int]) -> pd.DataFrame:
     """By rank: its `clock`, shared by ranks that matches connect, its `offset_ns` there and `error_ns`."""
     neighbours = defaultdict(list)
     for a, b, difference_ns, error_ns, doubt in _differences(ops, matches).itertuples(index=False):

@@ -23,7 +23,7 @@ def page(run: Run) -> Page | Absent:
     charted = ranks_within(run, CHART_RANKS)
     figures = rank_figures(run, steps)
     figures["charted"] = figures["rank"].isin(charted)
-    evidence = own_time.tables(run, steps)
+    evidence = own_time.tables(run, "breakdown", steps)
     if "own" in evidence:
         evidence["own"]["charted"] = evidence["own"]["rank"].isin(charted)
     return Page(
@@ -42,7 +42,7 @@ def page(run: Run) -> Page | Absent:
         data={"ranks": figures, "steps": _across_steps(run, charted), **evidence},
         charts={
             "ranks": _rank_bars(),
-            "excess": own_time.excess_bars(),
+            "excess": own_time.excess_bars(run.info.step_time_us or 0),
             "ratios": _ratios(),
             "steps": _step_bars(),
         },

@@ -56,8 +56,7 @@ def page(run: Run) -> Page | Absent:
         path = whole["critical_path"]
         data["path"] = _timed(_longest(path[path["step"].isin(steps)], MOST_PASSES), [])
 
-    if len(run.info.ranks) > 1:
-        data |= _own_time(run, steps, lanes["rank"].tolist())
+    data |= _own_time(run, steps, lanes["rank"].tolist())
 
     layout = run.layout.layout()
     sizes = {kind: size for kind in GROUP_TYPES if layout and (size := getattr(layout, kind)) > 1}
@@ -82,7 +81,7 @@ def page(run: Run) -> Page | Absent:
 
 def _own_time(run: Run, steps: list[int], ranks: list[int]) -> Drawn:
     """This page always shows one step, so the mean over steps is a table of its own."""
-    data = own_time.tables(run, Steps(run.info.steps, tuple(steps)), ranks)
+    data = own_time.tables(run, "timeline", Steps(run.info.steps, tuple(steps)), ranks)
     if "own" in data and (is_mean := data["own"]["step"] == ALL).any():
         data |= {"own": data["own"][~is_mean], "own_mean": data["own"][is_mean]}
     return data

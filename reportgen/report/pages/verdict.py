@@ -1,32 +1,24 @@
 """The first screen. All but its two pictures is plain HTML, so that it reads without scripts."""
 
+from collections.abc import Hashable
 from statistics import median_low
+from typing import Any
 
 import altair as alt
 import pandas as pd
 
 from reportgen import layout as layouts
 from reportgen import units
-from reportgen.model.names import name_ranks
-from reportgen.model.run import LOCATED_KINDS, UPPER_BOUND_KINDS, Finding, Run
+from reportgen.model.run import LOCATED_KINDS, Run
 from reportgen.model.step_parts import parts_of
 from reportgen.report import charts
+from reportgen.report.fixes import fixes_of
 from reportgen.report.grid import Grid, flat_grid, grid_of
 from reportgen.report.page import Absent, Page
 from reportgen.report.words import LEVELS, STEP_PARTS, Swatch
 
 MOST_CELLS = 256
-MOST_FIXES = 8
 SMALLEST_PART = 0.005
-FIXES = {
-    "slow-step": "No slow step",
-    "stage-imbalance": "Without the excess",
-    "uneven-work": "Work spread evenly",
-    "slow-link": "Link mended",
-    "host-bound": "No shared idle time",
-    "exposed-communication": "Transfers hidden",
-    "pipeline-bubble": "No pipeline bubble",
-}
 BAR_COLOURS = {"step": "var(--idle)", "estimate": "var(--good)", "bound": "var(--good-faint)"}
 
 
@@ -74,36 +66,22 @@ def _grid(run: Run, culprits: list[int]) -> Grid | None:
 
 def _what_if(run: Run) -> pd.DataFrame:
     """Two bars for each fix: the step after it, and what it wins."""
-    step_us = run.info.step_time_us or 0
-    fixes = []
-    for finding in [each for each in run.findings if each.saving_us][:MOST_FIXES]:
-        fixes.append(
-            (_fix_name(finding), finding.saving_us or 0, finding.kind in UPPER_BOUND_KINDS, finding.link)
-        )
-        if finding.kind == "stage-imbalance" and "alternatives" in run.tables:
-            others = run.tables["alternatives"]
-            fixes += [
-                (*other, False, finding.link)
-                for other in zip(others["fix"], others["saving_us"], strict=True)
-            ]
+    step_us, fixes = run.info.step_time_us or 0, fixes_of(run).to_dict("records")
+    now: dict[Hashable, Any] = {
+        "fix": "Now",
+        "saving_us": 0,
+        "after_us": step_us,
+        "is_bound": False,
+        "link": None,
+    }
     rows = []
-    for fix, saving_us, is_bound, link in [("Now", 0, False, None), *fixes] if fixes else []:
-        after_us = max(step_us - saving_us, 0)
-        label = ("≥ " if is_bound else "") + units.duration(after_us)
-        shared = {"fix": fix, "after_us": after_us, "saving_us": saving_us, "link": link}
-        rows.append(shared | {"part": "step", "from_us": 0, "to_us": after_us, "label": label})
-        rows.append(
-            shared | {"part": "bound" if is_bound else "estimate", "from_us": after_us, "to_us": step_us}
-        )
+    for fix in [now, *fixes] if fixes else []:
+        shared = {name: fix[name] for name in ("fix", "after_us", "saving_us", "link")}
+        label = ("≥ " if fix["is_bound"] else "") + units.duration(fix["after_us"])
+        won = "bound" if fix["is_bound"] else "estimate"
+        rows.append(shared | {"part": "step", "from_us": 0, "to_us": fix["after_us"], "label": label})
+        rows.append(shared | {"part": won, "from_us": fix["after_us"], "to_us": step_us})
     return pd.DataFrame(rows)
-
-
-def _fix_name(finding: Finding) -> str:
-    if finding.kind == "slow-rank":
-        return f"{name_ranks(finding.ranks, 12).capitalize()} mended"
-    return FIXES[finding.kind] + (
-        f" ({name_ranks(finding.ranks, 12)})" if finding.kind == "slow-link" else ""
-    )
 
 
 def _what_if_bars() -> alt.LayerChart:
