@@ -57,12 +57,12 @@ class Outcome:
     @property
     def yields(self) -> bool:
         """Whether the verdict's rule puts a cost that holds over a third of the step before so small a fault."""
-        if not self.trial.job.faults or not self.findings:
+        if not self.trial.job.faults or len(self.findings) < 2:
             return False
-        first = self.findings[0]
+        first, second = self.findings[:2]
         small_us = SMALL_SHARE * self.step_us * (2 if self.trial.family == "uneven-work" else 1)
         dominates = first.kind in UPPER_BOUND_KINDS and first.worth_us > self.step_us / 3
-        return dominates and self.trial.saving_us < (1 + SAVING_WITHIN) * small_us
+        return dominates and second.worth_us < small_us
 
     @property
     def found(self) -> tuple[Finding, ...]:

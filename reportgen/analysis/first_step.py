@@ -49,7 +49,7 @@ def _late_profilers(cluster: Cluster, first: int) -> str:
     # Pipeline stages begin every step at different times, so only an unusual lag counts.
     usual_lag_us = rows["rank"].map(lag_us[~is_first].groupby(rows["rank"]).median())
     unusual_us = (lag_us - usual_lag_us)[is_first]
-    apart_us = unusual_us.max() - unusual_us.min()
+    apart_us = min(unusual_us.max() - unusual_us.min(), lag_us[is_first].max())
     times_us: pd.Series[float] = rows.groupby("step")["step_time_us"].max()
     usual_us = times_us[times_us.index != first].median()
     if not min(apart_us, times_us.get(first, 0) - usual_us) > LATE_START_SHARE * usual_us:

@@ -100,7 +100,10 @@ def _is_fragment(steps: pd.DataFrame) -> "pd.Series[bool]":
     thin = own + 1 < HOLLOW_BELOW * usual
     lists_kernels = by_rank["kernels"].transform("any")
     hollow = (damaged & thin["ops"]) | (lists_kernels & thin["kernels"] & (damaged | (own["kernels"] == 0)))
-    is_fragment: pd.Series[bool] = (swollen | cut | hollow) & steps["timed"] & ~steps["summarised"]
+    lost_its_ops = (own["ops"] == 0) & thin["ops"] & by_rank["ops"].transform("any")
+    is_fragment: pd.Series[bool] = (
+        (swollen | cut | hollow | lost_its_ops) & steps["timed"] & ~steps["summarised"]
+    )
     return is_fragment
 
 

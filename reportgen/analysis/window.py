@@ -16,6 +16,7 @@ from reportgen.model.names import name_ranks, name_steps
 KEYS = ["rank", "step"]
 PARTIAL_SHARE = 0.1
 """A step that loses more than this is no measure of a step, and is set aside if others remain."""
+STRAY_SHARE = 0.1
 NEVER = np.iinfo(np.int64)
 
 
@@ -52,7 +53,7 @@ def trimmed(cluster: Cluster) -> Cluster:
     steps = _shared_steps(cluster.judged())
     ops = cluster.tables["comm_ops"].merge(steps[KEYS])
     early, late, whole = _outside_and_whole(ops)
-    if early.empty and late.empty:
+    if not 0 < len(early) + len(late) <= len(whole):
         return cluster
     begin_ns, end_ns = NEVER.min, NEVER.max
     if len(early):
@@ -109,6 +110,11 @@ def _outside_and_whole(ops: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, p
     bounds.loc[""] = [bounds["aligned_start_ns"].min(), bounds["aligned_end_ns"].max()]
     is_early = middle_ns < groups.map(bounds["aligned_start_ns"]).astype(float)
     is_late = middle_ns > groups.map(bounds["aligned_end_ns"]).astype(float)
+    # Where many ops in the middle match nothing, those at the ends tell nothing of the windows.
+    is_inside = ~is_early & ~is_late
+    strays = (is_inside & ~is_whole.fillna(False)).groupby(groups).transform("sum")
+    is_telling = strays <= STRAY_SHARE * is_inside.sum()
+    is_early, is_late = is_early & is_telling, is_late & is_telling
     return ops[is_early & _is_uneven(ops, is_early)], ops[is_late & _is_uneven(ops, is_late)], whole
 
 

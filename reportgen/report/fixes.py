@@ -19,7 +19,7 @@ NAMES = {
 
 def fixes_of(run: Run, page: str = "") -> pd.DataFrame:
     """The fixes of all findings, or of those that link to one page."""
-    rows = []
+    rows: list[tuple[object, ...]] = []
     for finding in [each for each in run.findings if each.saving_us and each.link.startswith(f"#{page}")][
         :MOST_FIXES
     ]:

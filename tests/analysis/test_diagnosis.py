@@ -11,7 +11,7 @@ from reportgen.analysis.diagnosis.graph import Graph
 from reportgen.model.capture import MEMORY, STEP_SUMMARY, Group
 from reportgen.model.run import LOCATED_KINDS
 from reportgen.model.settings import Settings
-from reportgen.simulate import HostStall, Job, SlowCompute, SlowLink, simulate, write_captures
+from reportgen.simulate import HeavyStage, HostStall, Job, SlowCompute, SlowLink, simulate, write_captures
 from reportgen.simulate.recording import Recording
 from tests.captures import analysed, capture, span
 
@@ -219,3 +219,11 @@ def test_a_stall_is_valued_through_buckets_prefetching_and_ragged_windows(diagno
 def test_a_stage_of_one_rank_that_stalls_is_found_with_no_peer(diagnosed):
     first = diagnosed(SMALL, tp=1, dp=1, pp=3, faults=(HostStall(0, 80_000),)).findings[0]
     assert (first.kind, first.ranks, first.cause) == ("slow-rank", (0,), "host")
+
+
+def test_heavy_stages_that_mask_one_another_are_named_together(diagnosed):
+    job = replace(SMALL, tp=1, dp=1, pp=4, microbatches=12, steps=1)
+    faulty = replace(job, faults=(HeavyStage(0, 2), HeavyStage(3, 2)))
+    first = diagnosed(faulty).findings[0]
+    true_us = simulate(faulty).step_time_us - simulate(job).step_time_us
+    assert (first.ranks, first.saving_us) == ((0, 3), pytest.approx(true_us, rel=0.1))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -106,6 +107,7 @@ def test_the_figures_of_a_finding_are_those_of_the_saved_tables():
 def test_a_leader_that_changes_from_step_to_step_is_not_blamed():
     run = analysed(*data_parallel([[2000, 0], [0, 2000]] * 2))
     assert run.verdict.title == "Work is uneven between ranks, and no one rank is to blame."
+    assert run.findings[0].cause == "host"
 
 
 def test_with_no_operator_matched_the_gain_is_first_order_and_a_warning_says_why():
@@ -227,3 +229,29 @@ def test_a_job_with_no_backward_pass_gets_no_advice_on_gradients():
 
     assert "gradient" in remedy("gemm_backward")
     assert "gradient" not in remedy("gemm")
+
+
+def test_slow_ranks_are_named_though_they_are_the_majority():
+    first = analysed(*data_parallel([[0, 4000, 4000]] * 3)).findings[0]
+    assert (first.ranks, first.cause, first.saving_us) == ((1, 2), "host", pytest.approx(4000, rel=0.02))
+
+
+def test_a_pause_of_one_rank_does_not_hide_another_that_is_slow_throughout():
+    run = analysed(*data_parallel([[0, 3000]] * 11 + [[100_000, 3000]]))
+    titles = [finding.title for finding in run.findings[:2]]
+    assert titles == ["Rank 0 stalls on the host in step 11.", "Rank 1 stalls on the host in steps 0-10."]
+
+
+def test_a_stall_that_recurs_on_one_rank_stands_out_of_noise():
+    delays = np.random.default_rng(0).uniform(0, 1200, (20, 2))
+    delays[::2, 1] += 4000
+    first = analysed(*data_parallel(delays.tolist())).findings[0]
+    assert (first.ranks, first.cause, first.saving_us) == ((1,), "host", pytest.approx(2000, rel=0.15))
+
+
+def test_a_rank_that_lost_a_steps_communication_is_not_taken_for_idle():
+    first, second = data_parallel([[0, 0]] * 4, overlap=False, transfer_us=1000)
+    lossy = replace(first, comm_ops=first.comm_ops.query("step != 2").reset_index(drop=True))
+    run = analysed(lossy, second)
+    assert not any(finding.ranks for finding in run.findings)
+    assert "only part of step 2" in said(run)

@@ -1,20 +1,18 @@
 """Work that is spread unevenly with no rank to blame: between pipeline stages, or between replicas."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from reportgen import units
 from reportgen.analysis.diagnosis import evidence
 from reportgen.analysis.diagnosis.case import NO_PEERS, NO_REPLAY, ONE_STAGE, Answer, Case, State
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.analysis.diagnosis.slow_ranks import host_limits
-from reportgen.analysis.diagnosis.suspects import beyond_the_others
 from reportgen.analysis.diagnosis.waiting import staggered_entry_us, steady_leader
-from reportgen.arrays import Floats
+from reportgen.arrays import Floats, largest
+from reportgen.layout import rank_text
 from reportgen.model.capture import P2P_KINDS
 from reportgen.model.names import name_ranks
 
@@ -31,13 +29,15 @@ def rebalanced(case: Case, base: Scenario) -> Scenario:
     return _with_work_added(case, base, case.own_time["stage"].map(work_us.mean() - work_us))
 
 
-def _lightened(case: Case, base: Scenario, stage: int) -> Scenario:
-    """In each step, the stage computes as long as the median of the others, and idles no longer."""
+def _lightened(case: Case, base: Scenario, heavy: list[int]) -> Scenario:
+    """In each step, the heavy stages compute as long as the median of the others, and idle no longer."""
     table = case.own_time
 
     def excess_us(positions: Floats) -> "pd.Series[float]":
         times = table.assign(time=case.totals(positions)).pivot_table("time", "stage", "step")
-        return table["step"].map(beyond_the_others(times, stage)).where(table["stage"] == stage, 0)
+        own_us = times.stack().reindex(pd.MultiIndex.from_frame(table[["stage", "step"]])).to_numpy()
+        usual_us = table["step"].map(times.drop(heavy).median())
+        return (pd.Series(own_us) - usual_us).where(table["stage"].isin(heavy), 0)
 
     kept = (1 - excess_us(base.idle) / case.totals(base.idle).clip(lower=1)).clip(0, 1)
     return _with_work_added(case, replace(base, idle=base.idle * case.at_points(kept)), -excess_us(base.work))
@@ -86,53 +86,65 @@ def ask_stages(case: Case, state: State) -> Answer:
     if len(work) < 2:
         return Answer(not_checkable=ONE_STAGE)
     tables = {"stage_work": work.rename_axis("stage").reset_index(name="computing_us")}
-    stage = int(work.nlargest(1).index[0])
-    usual_us = float(work.drop(stage).median())
-    at_stake = [work[stage] - usual_us, work[stage] - work.mean()]
+    heavy = [largest(work)]
+    at_stake = [work.max() - work.drop(heavy).median(), work.max() - work.mean()]
     worth_us, rebalanced_us = case.worth(
-        base, [_lightened(case, base, stage), rebalanced(case, base)], at_stake
+        base, [_lightened(case, base, heavy), rebalanced(case, base)], at_stake
     )
+    if rebalanced_us > worth_us and case.matters(rebalanced_us):
+        # Heavy stages hide one another, as the first and the last do with an embedding and an output layer.
+        heavy = work.index[work > (work.max() + work.min()) / 2].tolist()
+        (worth_us,) = case.worth(
+            base, [_lightened(case, base, heavy)], [work.max() - work.drop(heavy).median()]
+        )
     if not case.matters(worth_us):
         return Answer(tables=tables)
 
-    ranks, others = (
-        case.stages.index[wanted].tolist() for wanted in (case.stages == stage, case.stages != stage)
-    )
-    layout = case.cluster.resolution.layout
-    names = {
-        0: "The first pipeline stage",
-        max(work.index.max(), layout.pp - 1 if layout else 0): "The last pipeline stage",
-    }
+    is_heavy = case.stages.isin(heavy)
+    ranks, others = case.stages.index[is_heavy].tolist(), case.stages.index[~is_heavy].tolist()
     lines = evidence.slower_kernels(case.cluster, ranks, others, "the other stages")
     hosts = {case.cluster.origins[rank].host for rank in ranks}
     if len(hosts) == 1 and hosts.isdisjoint([None, *(case.cluster.origins[rank].host for rank in others)]):
         lines.append(f"The stage has host {hosts.pop()} to itself, so a slow host would look the same.")
-    usual = units.duration_range(work.drop(stage))
-    detail = f"It computes {units.duration(work[stage])} a step, against {usual} on the others"
+    own, usual = units.duration_range(work[heavy]), units.duration_range(work.drop(heavy))
+    detail = (
+        f"{'It computes' if len(heavy) == 1 else 'They compute'} {own} a step, against {usual} on the others"
+    )
     remedy = (
-        "Move layers from this stage to lighter ones. Count the embedding, and the output layer with its loss, as "
+        "Move layers to the lighter stages. Count the embedding, and the output layer with its loss, as "
         "layers of their own."
     )
     if case.trusted:
         tables["alternatives"] = pd.DataFrame({"fix": ["Stages rebalanced"], "saving_us": [rebalanced_us]})
         moving = f"would win about {units.duration(rebalanced_us)} of that"
         if not case.matters(rebalanced_us):
-            moving = "would win next to nothing, so this stage's own work has to shrink"
+            moving = "would win next to nothing, so the work itself has to shrink"
         detail += f", which costs {units.duration(worth_us)} of {units.duration(case.step_us)}. Moving layers {moving}."
-        remedy += " The rest of the cost goes only with the excess itself: make this stage's kernels cheaper."
+        remedy += " The rest of the cost goes only with the excess itself: make its kernels cheaper."
     else:
         detail += f". {case.outcome('', worth_us)}"
     finding = case.finding(
         worth_us,
         kind="stage-imbalance",
         ranks=tuple(ranks),
-        title=f"{names.get(stage, f'Pipeline stage {stage}')} ({name_ranks(ranks)}) holds the job back.",
+        title=_heavy_title(case, heavy, ranks),
         detail=detail,
         evidence=tuple(lines),
         remedy=remedy,
         link=f"#timeline?rank={ranks[0]}",
     )
     return Answer((finding,), tables=tables)
+
+
+def _heavy_title(case: Case, heavy: list[int], ranks: list[int]) -> str:
+    if len(heavy) > 1:
+        return (
+            f"Pipeline stages {rank_text(heavy).replace(',', ', ')} ({name_ranks(ranks)}) hold the job back."
+        )
+    layout = case.cluster.resolution.layout
+    last = max(case.stages.max(), layout.pp - 1 if layout else 0)
+    names = {0: "The first pipeline stage", last: "The last pipeline stage"}
+    return f"{names.get(heavy[0], f'Pipeline stage {heavy[0]}')} ({name_ranks(ranks)}) holds the job back."
 
 
 def ask_uneven(case: Case, state: State) -> Answer:
@@ -149,15 +161,16 @@ def ask_uneven(case: Case, state: State) -> Answer:
     if not case.matters(worth_us):
         return Answer()
 
-    leader = steady_leader(case, base)
-    differences: Callable[[Floats], ArrayLike] = case.program.gaps if leader is None else case.totals
-    in_work = (
-        np.abs(differences(even.work - base.work)).sum() >= np.abs(differences(even.idle - base.idle)).sum()
+    work_us, idle_us = (
+        case.totals(each).abs().sum() for each in (even.work - base.work, even.idle - base.idle)
     )
+    in_work = work_us >= idle_us
     title = "Work is uneven between ranks, and no one rank is to blame."
-    if leader is not None:
-        when = "every step" if case.step_count > 1 else "the one captured step"
+    when = "every step" if case.step_count > 1 else "the one captured step"
+    if (leader := steady_leader(case, base)) is not None:
         title = f"Work is uneven between ranks, and rank {leader} has the most in {when}."
+    elif (idlest := steady_leader(case, base, direction=-1)) is not None:
+        title = f"Work is uneven between ranks, and rank {idlest} has the least in {when}."
     finding = case.finding(
         worth_us,
         kind="uneven-work",

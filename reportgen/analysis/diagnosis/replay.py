@@ -19,6 +19,8 @@ from reportgen.model.schema import Schema
 BATCH_VALUES = 16_000_000
 CRITICAL_PATH = Schema(rank="int64", step="int64", start_us="float64", end_us="float64")
 NONE = -1
+HIDDEN_BELOW = 0.02
+"""Of a transfer: this much is exposed by the gaps between kernels alone."""
 
 
 @dataclass(frozen=True)
@@ -162,7 +164,8 @@ def _with_dependencies(program: Program) -> pd.DataFrame:
     blocks = ops["kind"].isin(P2P_KINDS).to_numpy() | left_early
     transfer_us = np.where(blocks, np.minimum(transfer_us, ops["stalled_us"]), transfer_us).clip(min=0)
     # A late rank never shows where it would have waited, so a wait counts if any peer was held up in it.
-    is_waited_for = ops.groupby(["stage", "label"])["stalled_us"].transform("max") > 0
+    is_held_up = ops["stalled_us"] > HIDDEN_BELOW * transfer_us
+    is_waited_for = is_held_up.groupby([ops["stage"], ops["label"]]).transform("any")
     return ops.assign(
         meeting=meeting,
         awaits=np.where(is_waited_for, awaits, NONE),

@@ -20,6 +20,7 @@ from reportgen.model.run import Finding
 
 MOST_CULPRITS = 16
 MOST_REPLAYED_RANKS = 64
+LONGEST_STEP_LIST = 30
 MASKED_BELOW = 0.75
 """Culprits mask one another when their separate gains add up to less than this share of their joint gain."""
 
@@ -212,7 +213,9 @@ def _finding(case: Case, culprit: Culprit, worth_us: float, *, is_first_order: b
         lines.append(f"It runs on host {host}.")
     words = WORDINGS[worst.cause]
     when = f" in {name_steps(worst.steps)}" if len(worst.steps) < case.step_count else ""
-    figures, step = _figures(case, worst, others, whom)
+    if len(when) > LONGEST_STEP_LIST:
+        when = f" in {len(worst.steps):,} of {case.step_count:,} steps"
+    figures, step = _figures(case, worst, others, whom, is_alone=len(ranks) == 1)
     outcome = case.outcome("At their pace", worth_us)
     if is_first_order:
         outcome = (
@@ -232,7 +235,9 @@ def _finding(case: Case, culprit: Culprit, worth_us: float, *, is_first_order: b
     )
 
 
-def _figures(case: Case, suspect: Suspect, others: list[int], whom: str) -> tuple[str, int]:
+def _figures(
+    case: Case, suspect: Suspect, others: list[int], whom: str, *, is_alone: bool
+) -> tuple[str, int]:
     """A sentence with the suspect's figures as the table of own time has them, and its worst step."""
     words, table = WORDINGS[suspect.cause], case.own_time
     own = table[(table["rank"] == suspect.rank) & table["step"].isin(suspect.steps)]
@@ -241,7 +246,7 @@ def _figures(case: Case, suspect: Suspect, others: list[int], whom: str) -> tupl
     if len(suspect.steps) < case.step_count:
         table, own, when = table[table["step"] == worst], own[own["step"] == worst], f"in step {worst}"
     usual = units.duration(own[f"peer_{words.part}"].mean())
-    if not suspect.has_peers:
+    if others and not (suspect.has_peers and is_alone):
         usual = units.duration_range(table[table["rank"].isin(others)].groupby("rank")[words.part].mean())
     took = units.duration(own[words.part].mean())
     return f"Rank {suspect.rank} {words.spends} {took} {when}, against {usual} on {whom}, who wait.", worst

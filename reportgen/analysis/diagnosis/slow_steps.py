@@ -10,6 +10,7 @@ from reportgen.model.step_parts import with_own_time
 
 FAR_LONGER = 1.4
 DEVIATIONS = 5
+MOST_NAMED = 5
 PARTS = {
     "idle_us": ("host", "idle time"),
     "computing_us": ("compute", "computing"),
@@ -49,13 +50,14 @@ def ask(case: Case, state: State) -> Answer:
     cause, name = PARTS[part]
     rank = largest((slow - usual)[part].fillna(0))
     where = f", on {name_ranks(ranks)}" if ranks else ", on every rank" if len(slow) > 1 else ""
+    which = name_steps(steps).capitalize() if len(steps) <= MOST_NAMED else f"{len(steps):,} steps"
     finding = case.finding(
         worth_us,
         is_estimate=True,
         kind="slow-step",
         ranks=tuple(ranks),
         cause=cause,
-        title=f"{name_steps(steps).capitalize()} {'takes' if len(steps) == 1 else 'take'} far longer than the rest.",
+        title=f"{which} {'takes' if len(steps) == 1 else 'take'} far longer than the rest.",
         detail=f"Step {worst} takes {units.duration(slow_us[worst])}, against {units.duration(typical_us)} in the "
         f"typical step {typical}. What grew is {name}{where}. "
         + case.estimate("Without that, and on average", worth_us),

@@ -48,10 +48,10 @@ def ask(case: Case, state: State) -> Answer:
     return Answer(staggered)
 
 
-def steady_leader(case: Case, scenario: Scenario) -> int | None:
-    """The rank that has the most own time among its peers in every step, if by a telling share."""
+def steady_leader(case: Case, scenario: Scenario, direction: int = 1) -> int | None:
+    """The rank with the most own time (or, at -1, the least) among its peers in every step, by a telling share."""
     table = case.own_time
-    own_us = table["own_us"] - case.totals(case.replay.recorded.own - scenario.own)
+    own_us = direction * (table["own_us"] - case.totals(case.replay.recorded.own - scenario.own))
     peers = numbered(table, ["stage", "step"])
     leads = (own_us == own_us.groupby(peers).transform("max")).groupby(table["rank"]).all()
     excess_us = (own_us - median_of_others(own_us, peers)).groupby(table["rank"]).mean()[leads]

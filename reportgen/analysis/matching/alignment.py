@@ -62,7 +62,7 @@ class Spans:
                 return None
             lags.append(lag)
         first, stop = max(lags), min(lag + len(own) for lag, own in zip(lags, sequences, strict=True))
-        if first >= stop:
+        if 2 * (stop - first) < min(map(len, sequences)):
             return None
         return np.stack([own[first - lag : stop - lag] for lag, own in zip(lags, sequences, strict=True)])
 
