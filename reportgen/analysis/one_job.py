@@ -155,6 +155,11 @@ def _join(digests: Sequence[Digest]) -> Digest:
         if name == "memory":
             # Each curve has its own time axis, so the one that holds the peak stands for all.
             moved = [max(moved, key=lambda curve: curve["allocated_bytes"].max())]
+        if name == "progress":
+            # Each window counts its totals from 0, and the next goes on where it ended.
+            for place in range(1, len(moved)):
+                earlier, own = moved[place - 1].iloc[-1], moved[place]
+                moved[place] = own.assign(**{t: own[t] + earlier[t] for t in ("computing_ns", "exposed_ns")})
         tables[name] = pd.concat(moved, ignore_index=True).astype(types_of(moved[0]))
     files = tuple(digest.origin.path for digest in digests)
     unused = tuple(notice for digest in digests for notice in digest.origin.unused)
