@@ -22,6 +22,7 @@ bench: .venv/tools browser
 	$(BIN)/python -m compileall -q reportgen .venv/lib || true
 	$(BIN)/python -m benchmarks.peers
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.many_small
 	$(BIN)/python -m benchmarks.large_trace
 	$(BIN)/python -m benchmarks.portal
 
@@ -36,6 +37,7 @@ format: .venv/tools
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	$(BIOME) check --write .
+	$(BIN)/python site/reference.py
 
 manual: .venv/tools
 	$(BIN)/mkdocs build --strict --config-file site/mkdocs.yml

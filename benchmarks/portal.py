@@ -14,10 +14,10 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 import reportgen
-from reportgen.archive import saved
-from reportgen.archive.portal import publish
 from reportgen.model.run import Run
+from reportgen.portal import publish
 from reportgen.simulate import Job, write_captures
+from reportgen.store import saved
 
 RUNS_PER_JOB = 25
 LIMIT = 12

@@ -11,7 +11,8 @@ from playwright.sync_api import sync_playwright
 
 import reportgen
 from benchmarks.measure import QUIET, Cost, build_cost, megabytes_in
-from reportgen import pipeline, readers, workers
+from reportgen import pipeline, readers
+from reportgen.digest import workers
 from reportgen.simulate import Job, SlowCompute, write_captures
 
 SLOW_RANK = 77

@@ -7,7 +7,8 @@ from tempfile import TemporaryDirectory
 
 from fuzz.traces import STEPS, Target
 from reportgen.errors import ReportgenError
-from reportgen.readers import discover, unpacking
+from reportgen.files import unpacking
+from reportgen.readers import discover
 
 
 def unpack(data: bytes) -> None:

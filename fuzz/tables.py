@@ -11,16 +11,16 @@ import msgspec
 import pandas as pd
 
 from reportgen.analysis import experts, fusion, iterations
-from reportgen.analysis.assemble import assemble
-from reportgen.config import load_settings
+from reportgen.assemble import assemble
+from reportgen.cli.config import load_settings
 from reportgen.errors import ReportgenError
-from reportgen.model.cluster import Cluster
+from reportgen.files.journal import Reader
+from reportgen.model.job import Job
 from reportgen.model.settings import ExpertSettings, Settings
 from reportgen.readers import discover
 from reportgen.readers.ascend import cluster, csv_files
 from reportgen.readers.experts.counter import read_counter
 from reportgen.readers.experts.json_files import read_deployment, read_logical_count
-from reportgen.readers.journal import Reader
 from reportgen.readers.step_trace import exports
 from reportgen.simulate.fusion import dump_text
 from reportgen.simulate.iterations import write_iterations
@@ -124,7 +124,7 @@ def read_with(reader: Reader[object], data: bytes) -> None:
         reader(folder / "file", lambda _: None)
 
 
-def analyse_with(analyse: Callable[[Cluster], object], files: Mapping[str, bytes]) -> None:
+def analyse_with(analyse: Callable[[Job], object], files: Mapping[str, bytes]) -> None:
     with written(files) as folder:
         if found := [each for source in discover([folder]).sources for each in source.read()]:
             analyse(assemble([], SETTINGS, found))

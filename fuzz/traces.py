@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from reportgen.analysis.digests import reduce
+from reportgen.digest.reduction import reduce
 from reportgen.errors import ReportgenError
 from reportgen.model.capture import Capture
 from reportgen.readers import discover

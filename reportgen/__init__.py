@@ -30,7 +30,7 @@ def build(
     """
     # Imported here so that importing the package, as `reportgen --help` does, loads no pandas.
     from reportgen import pipeline
-    from reportgen.config import load_settings
+    from reportgen.cli.config import load_settings
 
     settings = load_settings(Path(config) if config else None, name=name, tags=tags, jobs=jobs)
     inputs = [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]
@@ -39,6 +39,6 @@ def build(
 
 def load(folder: str | PathLike[str]) -> Run:
     """The Run saved in a report's folder. Its `tables` are pandas DataFrames, by name."""
-    from reportgen.archive import saved
+    from reportgen.store import saved
 
     return saved.load(Path(folder))

@@ -68,3 +68,16 @@ def enclosing(threads: ArrayLike, starts: ArrayLike, ends: ArrayLike) -> Rows:
     rows = np.empty(len(order), np.intp)
     rows[order] = np.append(order, -1)[parents]
     return rows
+
+
+def rows_by(keys: NDArray[np.int64]) -> dict[int, NDArray[np.intp]]:
+    """The row numbers of each distinct key, ascending."""
+    order = np.argsort(keys, kind="stable")
+    distinct, firsts = np.unique(keys[order], return_index=True)
+    return dict(zip(distinct.tolist(), np.split(order, firsts[1:]), strict=False))
+
+
+def gathered(table: pd.DataFrame, column: str, by: str) -> dict[int, tuple[int, ...]]:
+    """The distinct numbers in a column, ascending, for each number in another."""
+    values, keys = (table[name].to_numpy(np.int64) for name in (column, by))
+    return {key: tuple(np.unique(values[rows]).tolist()) for key, rows in rows_by(keys).items()}

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Times = NDArray[np.int64]
+EARLIEST, LATEST = np.array([np.iinfo(np.int64).min]), np.array([np.iinfo(np.int64).max])
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,7 @@ class Intervals:
         order = np.argsort(starts, kind="stable")
         starts, reach = starts[order], np.maximum.accumulate(ends[order])
         breaks = starts[1:] > reach[:-1]
-        return cls(starts[np.append(True, breaks)], reach[np.append(breaks, True)])
+        return cls(starts[np.concatenate(([True], breaks))], reach[np.concatenate((breaks, [True]))])
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -37,21 +38,26 @@ class Intervals:
         return int((self.ends - self.starts).sum())
 
     def __or__(self, other: Self) -> Self:
-        return self.union_of(np.append(self.starts, other.starts), np.append(self.ends, other.ends))
+        return self.union_of(
+            np.concatenate((self.starts, other.starts)), np.concatenate((self.ends, other.ends))
+        )
 
     def __and__(self, other: Self) -> Self:
-        first = np.searchsorted(other.ends, self.starts, side="right")
-        counts = np.searchsorted(other.starts, self.ends) - first
-        mine = np.repeat(np.arange(len(self)), counts)
-        theirs = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
+        first = other.ends.searchsorted(self.starts, side="right")
+        counts = other.starts.searchsorted(self.ends) - first
+        mine = np.arange(len(self)).repeat(counts)
+        theirs = np.arange(len(mine)) + (first - (counts.cumsum() - counts)).repeat(counts)
         return type(self)(
             np.maximum(self.starts[mine], other.starts[theirs]),
             np.minimum(self.ends[mine], other.ends[theirs]),
         )
 
     def __sub__(self, other: Self) -> Self:
-        limits = np.iinfo(np.int64)
-        return self & type(self)(np.append(limits.min, other.ends), np.append(other.starts, limits.max))
+        if not (self and other) or other.starts[0] >= self.ends[-1] or other.ends[-1] <= self.starts[0]:
+            return self
+        return self & type(self)(
+            np.concatenate((EARLIEST, other.ends)), np.concatenate((other.starts, LATEST))
+        )
 
     def length_within(self, starts: ArrayLike, ends: ArrayLike) -> Times:
         """How much of the set lies inside each of the given ranges."""
@@ -64,7 +70,7 @@ class Intervals:
         if not len(self):
             return np.zeros_like(times)
         begun = np.searchsorted(self.starts, times, side="right")
-        totals: Times = np.append(0, np.cumsum(self.ends - self.starts))
+        totals: Times = np.concatenate(([0], (self.ends - self.starts).cumsum()))
         overhang = np.where(begun > 0, np.maximum(self.ends[begun - 1] - times, 0), 0)
         lengths: Times = totals[begun] - overhang
         return lengths

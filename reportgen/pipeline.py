@@ -1,4 +1,4 @@
-"""paths → Sources → Captures → Digests → Cluster → Run → index.html, summary.json and tables."""
+"""paths → Sources → Captures → Digests → Job → Run → index.html, summary.json and tables."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,11 +6,12 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from reportgen import analysis, readers, report, simulate, workers
-from reportgen.analysis.assemble import assemble, parse_steps
-from reportgen.analysis.compare import compare
-from reportgen.archive import folder, saved
-from reportgen.cache import Cache
+from reportgen import analysis, readers, report, simulate
+from reportgen.assemble import assemble
+from reportgen.assemble.chosen_steps import parse_steps
+from reportgen.compare import compare
+from reportgen.digest import workers
+from reportgen.digest.cache import Cache
 from reportgen.errors import ReportgenError
 from reportgen.layout import Layout, Resolution, groups
 from reportgen.model.capture import Notice
@@ -22,6 +23,7 @@ from reportgen.model.source import JobData
 from reportgen.readers import Unpacker
 from reportgen.report.placements import placement_files
 from reportgen.report.summary import comparison_summary
+from reportgen.store import folder, saved
 
 
 def build(

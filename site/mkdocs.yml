@@ -27,6 +27,7 @@ nav:
   - Reference:
       - commands.md
       - saved-runs.md
+      - tables.md
       - limits.md
       - scale.md
       - layouts.md

@@ -1,10 +1,12 @@
 """Small captures made by hand. Times are given in microseconds."""
 
 from reportgen import analysis
-from reportgen.analysis.assemble import assemble
-from reportgen.analysis.digests import reduce
+from reportgen.assemble import assemble
+from reportgen.digest.reduction import reduce
 from reportgen.model import capture as model
 from reportgen.model.settings import Settings
+from reportgen.readers import ascend
+from reportgen.readers.kineto.source import ON_CPU, ON_GPU
 
 
 def table(schema, rows, **defaults):
@@ -25,6 +27,7 @@ def span(start, end, **columns):
 def capture(rank=0, kernels=(), ops=(), marks=(), host_ops=(), origin=None, **others):
     about = {"path": f"rank{rank}", "format": "test", "platform": "ascend", "rank": rank} | (origin or {})
     return model.Capture(
+        records={"ascend": ascend.RECORDS, "gpu": ON_GPU, "cpu": ON_CPU}[about["platform"]],
         origin=model.Origin(**about),
         kernels=table(model.KERNELS, kernels, name="kernel"),
         comm_ops=table(model.COMM_OPS, ops, name="op", kind="all_reduce", group="g"),

@@ -2,7 +2,7 @@ import gc
 import json
 import os
 import shutil
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,9 +13,12 @@ from playwright.sync_api import sync_playwright
 
 import reportgen
 from benchmarks.measure import QUIET
+from reportgen import pipeline, report
 from reportgen.cli import main
-from reportgen.engines import RARE_COLLECTIONS
+from reportgen.digest.engines import RARE_COLLECTIONS
+from reportgen.model.settings import Settings
 from reportgen.report.pages import verdict
+from reportgen.store import saved
 
 gc.set_threshold(RARE_COLLECTIONS)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -27,7 +30,7 @@ def own_cache(tmp_path_factory):
     """Keeps the tests out of the user's cache."""
     with pytest.MonkeyPatch.context() as patch:
         folder = tmp_path_factory.mktemp("cache")
-        patch.setattr("reportgen.cache.user_cache_path", lambda name: folder)
+        patch.setattr("reportgen.digest.cache.user_cache_path", lambda name: folder)
         yield folder
 
 
@@ -62,14 +65,26 @@ def once(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def built(samples, once):
-    """Builds a real capture, such as "ascend/four-rank", once. Gives its Run and its output folder."""
+    """Analyses a real capture, such as "ascend/four-rank", once. Gives its Run, as saved and loaded again."""
 
-    @cache
-    def build(name):
-        out = once(name, lambda out: reportgen.build(samples / "data" / name, out, jobs=1))
-        return reportgen.load(out), out
+    def save(name, out):
+        run = pipeline.analyse([samples / "data" / name], Settings(jobs=1), lambda outcomes, _: outcomes)
+        out.mkdir()
+        saved.save(run, out)
 
-    return build
+    return cache(lambda name: reportgen.load(once(name, partial(save, name))))
+
+
+@pytest.fixture(scope="session")
+def reported(built, once):
+    """The folder of a real capture's whole report."""
+
+    def render(name, out):
+        out.mkdir()
+        saved.save(built(name), out)
+        (out / "index.html").write_text(report.render(built(name)), encoding="utf-8")
+
+    return lambda name: once(f"{name}-report", partial(render, name))
 
 
 @pytest.fixture
@@ -98,3 +113,13 @@ def cli(monkeypatch, capsys, tmp_path):
         return SimpleNamespace(status=stop.value.code, out=printed.out, err=printed.err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def demo(once):
+    return once("demo", lambda out: pipeline.demo(out, lambda outcomes, _: outcomes))
+
+
+@pytest.fixture(scope="session")
+def demo_run(demo):
+    return reportgen.load(demo)

@@ -98,7 +98,7 @@ def test_help_loads_no_pandas():
 
 
 @pytest.mark.parametrize("name", ["text-level0", "db-level0", "old-two-rank", "msprof-db", "cluster-output"])
-def test_real_captures_build_without_a_path_of_this_machine(samples, built, name):
-    _, out = built(f"ascend/{name}")
+def test_real_captures_build_without_a_path_of_this_machine(samples, reported, name):
+    out = reported(f"ascend/{name}")
     assert summary(out)["run"]["step_time_us"] > 0
     assert str(samples) not in (out / "summary.json").read_text() + (out / "index.html").read_text()

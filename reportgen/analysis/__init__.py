@@ -1,7 +1,6 @@
-"""One module per question. Its `reduce` runs beside the raw events, its `analyse` on the cluster."""
+"""One module for each question that is asked of a Job."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from reportgen.analysis import (
     advisors,
@@ -13,62 +12,49 @@ from reportgen.analysis import (
     fusion,
     iterations,
     layout_check,
-    matching,
     memory,
     overall,
     timeline,
     verdict,
-    window,
 )
+from reportgen.analysis.communication import ops
 from reportgen.analysis.describe import describe
-from reportgen.analysis.first_step import without_false_start
-from reportgen.analysis.fragments import without_fragments
-from reportgen.analysis.steps import SteppedCapture
-from reportgen.model.cluster import Cluster
+from reportgen.model.job import Job
 from reportgen.model.run import LayoutInfo, Result, Run
+from reportgen.model.tables.table import by_name
 
+Analysis = Callable[[Job], Result]
 
-class Analysis(NamedTuple):
-    analyse: Callable[[Cluster], Result]
-    reduce: Callable[[SteppedCapture], Result] | None = None
-    needs_ranks: bool = True
-
-
-ANALYSES = (
-    Analysis(coverage.analyse, coverage.reduce),
-    Analysis(breakdown.analyse, breakdown.reduce),
-    Analysis(matching.analyse, matching.reduce),
-    Analysis(overall.analyse, overall.reduce),
-    Analysis(memory.analyse, memory.reduce),
-    Analysis(communication.analyse, communication.reduce),
-    Analysis(diagnosis.analyse, diagnosis.reduce),
-    Analysis(advisors.analyse, advisors.reduce),
-    Analysis(timeline.analyse, timeline.reduce),
-    Analysis(layout_check.analyse),
-    Analysis(iterations.analyse, needs_ranks=False),
-    Analysis(experts.analyse, experts.reduce, needs_ranks=False),
-    Analysis(fusion.analyse, needs_ranks=False),
+OF_RANKS: tuple[Analysis, ...] = (
+    coverage.analyse,
+    breakdown.analyse,
+    ops.analyse,
+    overall.analyse,
+    memory.analyse,
+    communication.analyse,
+    diagnosis.analyse,
+    advisors.analyse,
+    timeline.analyse,
+    layout_check.analyse,
 )
+OF_ANY_INPUT: tuple[Analysis, ...] = (iterations.analyse, experts.analyse, fusion.analyse)
 
 
-def analyse(cluster: Cluster, name: str) -> Run:
-    if cluster.origins:
-        cluster = window.with_shared_step_numbers(matching.match(without_fragments(cluster)))
-        cluster = communication.between_ranks(window.trimmed(without_false_start(cluster)))
-    results = [each.analyse(cluster) for each in ANALYSES if cluster.origins or not each.needs_ranks]
-    judged = coverage.comparable(cluster)
+def analyse(job: Job, name: str) -> Run:
+    answers = [analysis(job) for analysis in (OF_RANKS if job.origins else ()) + OF_ANY_INPUT]
+    compared = job.comparable()
     findings = verdict.in_order(
-        [finding for result in results for finding in result.findings], judged.step_time_us
+        [each for answer in answers for each in answer.findings], compared.step_time_us
     )
-    checks = tuple(check for result in results for check in result.checks)
+    checks = tuple(check for answer in answers for check in answer.checks)
     return Run(
-        info=describe(cluster.judged(), name),
-        layout=LayoutInfo.of(cluster.resolution),
-        verdict=verdict.conclude(findings, checks, judged),
+        info=describe(job.judged(), name),
+        layout=LayoutInfo.of(job.resolution),
+        verdict=verdict.conclude(findings, checks, compared),
         findings=findings,
         checks=checks,
-        warnings=(*cluster.warnings, *(warning for result in results for warning in result.warnings)),
-        inputs=tuple(cluster.origins.values()),
-        job_inputs=tuple(each.origin for each in cluster.job_data),
-        tables={name: table for result in results for name, table in result.tables.items() if len(table)},
+        warnings=(*job.warnings, *(warning for answer in answers for warning in answer.warnings)),
+        inputs=tuple(job.origins.values()),
+        job_inputs=tuple(each.origin for each in job.job_data),
+        tables=by_name(*(answer.tables for answer in answers)),
     )

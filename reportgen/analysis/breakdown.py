@@ -1,88 +1,9 @@
 """How each rank spends each step: computing, communicating or free."""
 
-from typing import Any
-
-import numpy as np
-
-from reportgen import units
-from reportgen.analysis.steps import Busy, SteppedCapture, spans_of, steps_of
-from reportgen.model.capture import STEP_SUMMARY, UNMARKED_STEP, Capture, Notice
-from reportgen.model.cluster import Cluster
+from reportgen.model.job import Job
 from reportgen.model.run import Result
-from reportgen.model.schema import Schema
-
-BREAKDOWN = Schema(**STEP_SUMMARY.dtypes, step_time_us="float64", start_ns="Int64", end_ns="Int64")
-SPAN_PARTS = ("computing_us", "exposed_communication_us", "free_us")
-TOLERATED_MISMATCH = 0.01
-WHOLE_SHARE = 0.95
-
-Row = dict[Any, Any]
+from reportgen.model.tables import digested, results
 
 
-def reduce(capture: SteppedCapture) -> Result:
-    """The profiler's own summary where there is one, else the same figures from the raw events."""
-    rows = {row["step"]: row for row in capture.step_summary.to_dict("records")}
-    summarised, listed_us = set(rows), 0.0
-    starts_ns, ends_ns = {}, {}
-    for busy in capture.busy:
-        if not busy.either:
-            continue
-        step = busy.step
-        starts_ns[step], ends_ns[step] = int(busy.either.starts[0]), int(busy.either.ends[-1])
-        if step in summarised:
-            listed_us += busy.computing.length / 1e3
-        elif step != UNMARKED_STEP or not summarised:  # beside a summary, stray work is no step of its own
-            rows[step] = _derive(capture, busy, ends_ns.get(step - 1))
-    for step, row in rows.items():
-        row |= {"start_ns": starts_ns.get(step), "end_ns": ends_ns.get(step)}
-        since_last_us = (ends_ns[step] - ends_ns[step - 1]) / 1e3 if {step, step - 1} <= ends_ns.keys() else 0
-        span_us = sum(row[part] for part in SPAN_PARTS)
-        # Events that end well short of the summary's span were cut off.
-        is_whole = since_last_us > (WHOLE_SHARE * np.nan_to_num(span_us) if step in summarised else 0)
-        if step not in summarised and not np.isnan(span_us):
-            span_us = (ends_ns[step] - starts_ns[step]) / 1e3
-        row["step_time_us"] = since_last_us if is_whole else span_us + np.fmax(row["preparing_us"], 0)
-    table = BREAKDOWN.from_rows([rows[step] for step in sorted(rows)])
-    summarised_us = sum(rows[step]["computing_us"] for step in summarised)
-    return Result(tables={"breakdown": table}, warnings=_disagreement(capture, listed_us, summarised_us))
-
-
-def analyse(cluster: Cluster) -> Result:
-    return Result(tables={"breakdown": cluster.tables["breakdown"].drop(columns=["start_ns", "end_ns"])})
-
-
-def _derive(capture: Capture, busy: Busy, previous_end_ns: int | None) -> Row:
-    step, computing, communicating, exposed, either = busy
-    span = int(either.ends[-1] - either.starts[0])
-    starts, ends = spans_of(capture.comm_ops)
-    receives = (steps_of(capture.comm_ops) == step) & (capture.comm_ops["kind"] == "recv").to_numpy()
-    bubble = int((ends - starts)[receives].sum())
-    host_starts = spans_of(capture.step_marks)[0][steps_of(capture.step_marks) == step]
-    preparing = int(either.starts[0] - host_starts[0]) if len(host_starts) else np.nan
-    if previous_end_ns is not None:
-        # A host that runs ahead begins a step while the device is still busy with the one before.
-        preparing = np.minimum(preparing, max(int(either.starts[0]) - previous_end_ns, 0))
-    nanoseconds = {
-        "communication_us": communicating.length,
-        "bubble_us": bubble,
-        "preparing_us": preparing,
-        "computing_us": computing.length,
-        "overlapped_us": communicating.length - exposed.length,
-        "exposed_communication_us": exposed.length,
-        "free_us": span - either.length,
-        "stage_us": span - bubble,
-    }
-    if capture.kernels.empty:
-        nanoseconds |= dict.fromkeys((*SPAN_PARTS, "overlapped_us", "stage_us", "preparing_us"), np.nan)
-    return {"step": step} | {column: value / 1e3 for column, value in nanoseconds.items()}
-
-
-def _disagreement(capture: Capture, listed_us: float, summarised_us: float) -> tuple[Notice, ...]:
-    if capture.kernels.empty or not abs(listed_us - summarised_us) > TOLERATED_MISMATCH * summarised_us + 1:
-        return ()
-    message = (
-        f"the kernels listed for its steps compute for {units.duration(listed_us)}, but the step summary says "
-        f"{units.duration(summarised_us)}, so its kernel table or trace may be cut off or edited. "
-        "The summary is used; the time by category is unreliable"
-    )
-    return (Notice(capture.origin.path, message),)
+def analyse(job: Job) -> Result:
+    return Result(tables={results.BREAKDOWN: job[digested.BREAKDOWN].drop(columns=["start_ns", "end_ns"])})

@@ -5,30 +5,29 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from importlib.metadata import version
 
-from reportgen.model.cluster import Cluster
+from reportgen.model.capture import EARLIEST_DATE_NS
+from reportgen.model.job import Job
 from reportgen.model.run import RunInfo
 from reportgen.model.step_parts import parts_of
-
-EARLIEST_DATE_NS = 1_400_000_000 * 10**9
-"""An earlier stamp counts from a machine's start, not from 1970."""
+from reportgen.model.tables import digested
 
 
-def describe(cluster: Cluster, name: str) -> RunInfo:
-    origins, breakdown = cluster.origins.values(), cluster.tables["breakdown"]
+def describe(job: Job, name: str) -> RunInfo:
+    origins, breakdown = job.origins.values(), job[digested.BREAKDOWN]
     stamps_ns = [stamp for origin in origins if (stamp := origin.captured_at_ns or 0) > EARLIEST_DATE_NS]
     return RunInfo(
         name=name,
-        tags=cluster.settings.tags,
-        ranks=tuple(cluster.origins),
-        missing_ranks=cluster.missing_ranks,
-        world_size=cluster.world_size,
-        steps=cluster.steps,
-        step_time_us=cluster.step_time_us,
-        step_times_us=cluster.step_times_us,
+        tags=job.settings.tags,
+        ranks=tuple(job.origins),
+        missing_ranks=job.missing_ranks,
+        world_size=job.world_size,
+        steps=job.steps,
+        step_time_us=job.step_time_us,
+        step_times_us=job.step_times_us,
         parts_us=parts_of(breakdown),
         simulated=any(origin.simulated for origin in origins)
-        or any(each.origin.simulated for each in cluster.job_data),
-        platform=cluster.platform,
+        or any(each.origin.simulated for each in job.job_data),
+        platform=job.platform,
         captured_at=datetime.fromtimestamp(min(stamps_ns) // 10**9, UTC) if stamps_ns else None,
         reportgen_version=version("reportgen"),
         devices=tuple(sorted({origin.device_name for origin in origins if origin.device_name})),

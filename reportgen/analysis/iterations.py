@@ -9,21 +9,21 @@ import numpy as np
 import pandas as pd
 
 from reportgen import units
-from reportgen.model.cluster import Cluster
-from reportgen.model.run import Check, Finding, Result, grade
-from reportgen.model.schema import Schema
+from reportgen.model import kinds
+from reportgen.model.job import Job
+from reportgen.model.run import Check, Finding, Result, checked, grade
 from reportgen.model.settings import Thresholds
 from reportgen.model.step_trace import NO_MODEL, StepTrace
+from reportgen.model.tables import results
 
 MEASURES = ("start", "fp", "bp", "time", "fp_to_bp", "refresh", "data_aug", "wait")
-DROPPED = Schema(device="str", cause="str", count="int64")
 OUTLIER_MADS = 7.5  # five standard deviations of normal noise
 OUTLIER_SHARE = 0.1
 FEWEST_FOR_OUTLIERS = 5
 
 
-def analyse(cluster: Cluster) -> Result:
-    traces = sorted(cluster.data(StepTrace), key=lambda each: (each.host or "", each.device or 0))
+def analyse(job: Job) -> Result:
+    traces = sorted(job.data(StepTrace), key=lambda each: (each.host or "", each.device or 0))
     if not traces:
         return Result()
     named = list(zip(_names(traces), traces, strict=True))
@@ -33,11 +33,11 @@ def analyse(cluster: Cluster) -> Result:
         for name, trace in named
         for cause, count in trace.dropped.items()
     ]
-    findings, check = _data_wait(iterations, cluster.settings.thresholds)
+    findings, check = _data_wait(iterations, job.settings.thresholds)
     tables = {
-        "iterations": iterations,
-        "iteration_spans": pd.concat([_spans(name, trace) for name, trace in named], ignore_index=True),
-        "iteration_losses": DROPPED.from_rows(dropped),
+        results.ITERATIONS: iterations,
+        results.ITERATION_SPANS: pd.concat([_spans(name, trace) for name, trace in named], ignore_index=True),
+        results.ITERATION_LOSSES: results.ITERATION_LOSSES.from_rows(dropped),
     }
     return Result(tables=tables, findings=findings, checks=(check,))
 
@@ -124,7 +124,7 @@ def _outliers(rows: pd.DataFrame) -> "pd.Series[bool]":
 
 
 def _data_wait(iterations: pd.DataFrame, thresholds: Thresholds) -> tuple[tuple[Finding, ...], Check]:
-    check = partial(Check, kind="data-wait", subject="waiting for data")
+    check = partial(checked, kinds.DATA_WAIT)
     # What precedes a model's first iteration is its loading, and one long pause may be a checkpoint.
     rows = iterations[iterations["series"].duplicated()].dropna(subset="wait_us")
     rows = rows.drop(rows.groupby("series")["wait_us"].idxmax())
@@ -153,7 +153,7 @@ def _finding(waiting: pd.DataFrame, thresholds: Thresholds) -> Finding:
         for series, row in waiting.head(4).to_dict("index").items()
     ]
     return Finding(
-        kind="data-wait",
+        kind=kinds.DATA_WAIT.name,
         severity=grade(wait_us, time_us, thresholds),
         at_stake_us=wait_us,
         title="Graph iterations wait for data.",

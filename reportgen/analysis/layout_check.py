@@ -1,16 +1,17 @@
 """Whether the evidence singles out the layout that the report is drawn with."""
 
 from reportgen.layout import GROUP_MEANINGS
-from reportgen.model.cluster import Cluster
-from reportgen.model.run import Check, Result
+from reportgen.model import kinds
+from reportgen.model.job import Job
+from reportgen.model.run import Result, checked
 
 NAMED_RIVALS = 2
 
 
-def analyse(cluster: Cluster) -> Result:
-    layout, others = cluster.resolution.layout, cluster.resolution.alternatives
+def analyse(job: Job) -> Result:
+    layout, others = job.resolution.layout, job.resolution.alternatives
     # Where no group was given a role, nothing in the report rests on the choice.
-    if layout is None or GROUP_MEANINGS.keys().isdisjoint(cluster.roles.values()):
+    if layout is None or GROUP_MEANINGS.keys().isdisjoint(job.roles.values()):
         return Result()
     rivals = [
         name for name in dict.fromkeys(other.describe() for other in others) if name != layout.describe()
@@ -21,4 +22,4 @@ def analyse(cluster: Cluster) -> Result:
         f"the recorded groups fit {' or '.join(rivals[:NAMED_RIVALS])} as well as {layout.describe()}. "
         "Give --tp, --pp and --dp to settle it"
     )
-    return Result(checks=(Check(kind="layout", subject="the layout", outcome="not-checkable", note=note),))
+    return Result(checks=(checked(kinds.LAYOUT, "not-checkable", note),))

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 from reportgen import units
-from reportgen.model.cluster import Cluster
-from reportgen.model.run import LOCATED_KINDS, UPPER_BOUND_KINDS, Check, Finding, Verdict
+from reportgen.model import kinds
+from reportgen.model.job import Job
+from reportgen.model.run import Check, Finding, Verdict, kind_of
+from reportgen.model.tables import digested
 
-DOUBTS = ("missing-ranks", "no-replay", "staggered-start")
 DOMINATING_SHARE = 1 / 3
 SMALL_SHARE = 0.05
 
@@ -18,8 +19,8 @@ def in_order(findings: Iterable[Finding], step_us: float | None) -> tuple[Findin
         return bool(step_us) and finding.worth_us > DOMINATING_SHARE * (step_us or 0)
 
     def place(finding: Finding) -> tuple[bool, bool, bool, float]:
-        is_general = finding.kind in (*UPPER_BOUND_KINDS, *DOUBTS)
-        is_minor_doubt = finding.kind == "missing-ranks" and not dominates(finding)
+        is_general = kind_of(finding).nature != "specific"
+        is_minor_doubt = kind_of(finding) is kinds.MISSING_RANKS and not dominates(finding)
         return finding.severity == "note", is_general, is_minor_doubt, -finding.worth_us
 
     ordered = sorted(findings, key=place)
@@ -31,26 +32,26 @@ def in_order(findings: Iterable[Finding], step_us: float | None) -> tuple[Findin
 
 def _likely_gain_us(finding: Finding) -> float:
     """Work can never be spread quite evenly, so like a bound that finding is weighed at half."""
-    return finding.worth_us / (2 if finding.kind == "uneven-work" else 1)
+    return finding.worth_us / (2 if kind_of(finding) is kinds.UNEVEN_WORK else 1)
 
 
-def conclude(findings: Sequence[Finding], checks: Sequence[Check], cluster: Cluster) -> Verdict:
+def conclude(findings: Sequence[Finding], checks: Sequence[Check], job: Job) -> Verdict:
     serious = [finding for finding in findings if finding.severity != "note"]
-    specific = [finding for finding in serious if finding.kind not in (*UPPER_BOUND_KINDS, *DOUBTS)]
-    doubt = next((finding for finding in findings if finding.kind in DOUBTS), None)
+    specific = [finding for finding in serious if kind_of(finding).nature == "specific"]
+    doubt = next((finding for finding in findings if kind_of(finding).nature == "doubt"), None)
     if specific:
         return _led_by(serious[0], specific[0], doubt)
-    if not cluster.origins:
-        return _without_ranks(findings, checks, cluster)
-    if not (step_us := cluster.step_time_us):
+    if not job.origins:
+        return _without_ranks(findings, checks, job)
+    if not (step_us := job.step_time_us):
         return Verdict(
             "The input does not show how long a step takes.", "The Inputs page says what is missing."
         )
-    if not cluster.tables["breakdown"]["computing_us"].count():
+    if not job[digested.BREAKDOWN]["computing_us"].count():
         return Verdict(
             "The input does not show how long the ranks compute.", "Add their step summaries or kernel lists."
         )
-    return _without_culprit(serious, doubt, cluster, step_us)
+    return _without_culprit(serious, doubt, job, step_us)
 
 
 def _led_by(lead: Finding, specific: Finding, doubt: Finding | None) -> Verdict:
@@ -58,10 +59,8 @@ def _led_by(lead: Finding, specific: Finding, doubt: Finding | None) -> Verdict:
     title, sentences = lead.title, [lead.detail]
     if specific is not lead:
         sentences.append(f"A smaller cost: {_within_sentence(specific.title)[:-1]} ({specific.worth()}).")
-    if doubt and doubt.kind == "missing-ranks":
-        title = (
-            f"Among the captured ranks, {_within_sentence(title)}" if lead.kind in LOCATED_KINDS else title
-        )
+    if doubt and kind_of(doubt) is kinds.MISSING_RANKS:
+        title = f"Among the captured ranks, {_within_sentence(title)}" if kind_of(lead).is_located else title
         sentences.append(_caveat(doubt, lead))
     return Verdict(title, " ".join(sentences), lead.link)
 
@@ -69,7 +68,7 @@ def _led_by(lead: Finding, specific: Finding, doubt: Finding | None) -> Verdict:
 def _caveat(doubt: Finding, lead: Finding | None) -> str:
     if doubt is lead:
         return doubt.remedy
-    if doubt.kind == "missing-ranks":
+    if kind_of(doubt) is kinds.MISSING_RANKS:
         return f"Ranks that were not captured may hold the job back too. {doubt.remedy}"
     return f"{doubt.title} {doubt.detail}"
 
@@ -80,10 +79,10 @@ def _within_sentence(title: str) -> str:
     return title if any(map(str.isupper, first[1:])) else title[0].lower() + title[1:]
 
 
-def _without_ranks(findings: Sequence[Finding], checks: Sequence[Check], cluster: Cluster) -> Verdict:
+def _without_ranks(findings: Sequence[Finding], checks: Sequence[Check], job: Job) -> Verdict:
     if findings:
         return Verdict(findings[0].title, findings[0].detail, findings[0].link)
-    formats = ", ".join(dict.fromkeys(each.origin.format for each in cluster.job_data))
+    formats = ", ".join(dict.fromkeys(each.origin.format for each in job.job_data))
     clean = ", ".join(check.subject for check in checks if check.outcome == "clean")
     looked_at = (
         f"Checked and clean: {clean}." if clean else "It is shown as it is, and nothing in it was judged."
@@ -95,30 +94,26 @@ def _without_ranks(findings: Sequence[Finding], checks: Sequence[Check], cluster
     )
 
 
-def _without_culprit(
-    serious: Sequence[Finding], doubt: Finding | None, cluster: Cluster, step_us: float
-) -> Verdict:
+def _without_culprit(serious: Sequence[Finding], doubt: Finding | None, job: Job, step_us: float) -> Verdict:
     """Only costs that every job pays are left, and doubts. Own times agree, and the waiting is accounted for."""
     lead = next((finding for finding in serious if finding.severity == "high"), None)
-    if lead and lead.kind == "missing-ranks" and lead.worth_us <= DOMINATING_SHARE * step_us:
+    if lead and kind_of(lead) is kinds.MISSING_RANKS and lead.worth_us <= DOMINATING_SHARE * step_us:
         lead = None
-    can_compare = len(cluster.origins) > 1 and (doubt is None or doubt.kind == "missing-ranks")
-    who, scope = _scope(cluster)
+    can_compare = len(job.origins) > 1 and (doubt is None or kind_of(doubt) is kinds.MISSING_RANKS)
+    who, scope = _scope(job)
     caveat = _caveat(doubt, lead) if doubt else scope
     agreement = (
-        f"No rank, stage or link costs {units.percent(cluster.settings.thresholds.medium_share)} of the step."
+        f"No rank, stage or link costs {units.percent(job.settings.thresholds.medium_share)} of the step."
     )
     if lead is None:
         title = "Computing takes most of the step."
         if can_compare and doubt is None:
             title = f"{who} healthy: balanced, and compute-bound."
-        elif doubt is None and not cluster.missing_ranks:
+        elif doubt is None and not job.missing_ranks:
             title = "The job is healthy, and compute-bound."
         elif can_compare:
             title = f"{who} balanced, and computing takes most of the step."
-        return Verdict(
-            title, _joined(_makeup(cluster, step_us), agreement * can_compare, caveat), "#breakdown"
-        )
+        return Verdict(title, _joined(_makeup(job, step_us), agreement * can_compare, caveat), "#breakdown")
     if can_compare and doubt is None and lead.worth_us <= DOMINATING_SHARE * step_us:
         cost = f"The largest cost that remains: {_within_sentence(lead.title)} {lead.detail}"
         return Verdict(f"{who} balanced.", _joined(agreement, cost, caveat), lead.link)
@@ -128,21 +123,21 @@ def _without_culprit(
     return Verdict(lead.title, _joined(lead.detail, caveat), lead.link)
 
 
-def _scope(cluster: Cluster) -> tuple[str, str]:
+def _scope(job: Job) -> tuple[str, str]:
     """Whom an all-clear can speak for, and a sentence on whom it cannot."""
-    if len(cluster.origins) == 1:
+    if len(job.origins) == 1:
         lone = "One rank cannot show whether the job is balanced: capture the others too."
-        return "The job is", lone if cluster.missing_ranks else ""
-    if cluster.missing_ranks:
+        return "The job is", lone if job.missing_ranks else ""
+    if job.missing_ranks:
         return "The captured ranks are", ""
-    if cluster.resolution.layout or any(origin.world_size for origin in cluster.origins.values()):
+    if job.resolution.layout or any(origin.world_size for origin in job.origins.values()):
         return "The job is", ""
     unknown = "The job's size is not recorded: if it had more ranks, a transfer may be a wait for them."
-    return f"The {len(cluster.origins)} captured ranks are", unknown
+    return f"The {len(job.origins)} captured ranks are", unknown
 
 
-def _makeup(cluster: Cluster, step_us: float) -> str:
-    means = cluster.tables["breakdown"][["computing_us", "overlapped_us", "communication_us"]].mean()
+def _makeup(job: Job, step_us: float) -> str:
+    means = job[digested.BREAKDOWN][["computing_us", "overlapped_us", "communication_us"]].mean()
     sentence = f"The device computes for {units.percent(means['computing_us'] / step_us)} of the step"
     if means["communication_us"] > 0:
         hidden = units.percent(means["overlapped_us"] / means["communication_us"])

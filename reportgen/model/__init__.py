@@ -1,1 +1,1 @@
-"""The typed values that flow through the pipeline: Source, Capture, Digest, Cluster and Run."""
+"""The typed values that flow through the pipeline: Source, Capture, Digest, Job and Run."""

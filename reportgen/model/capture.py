@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from reportgen.model.schema import Schema
 
@@ -172,9 +174,21 @@ class LayoutHints(Struct, frozen=True, kw_only=True):
     p2p: tuple[tuple[int, ...], ...] = ()
 
 
+class Records(Struct, frozen=True, kw_only=True):
+    """What a format records, and how. Its reader declares this, so that no later stage asks for the platform."""
+
+    kernel_types: bool = False  # a kernel's type is the vendor's own, and tells its family
+    transports: bool = False  # what each transport carried, at a high enough level
+    work_on_host: bool = False  # there is no device, and the outermost host ops stand for kernels
+    lagging_device: bool = False  # the device runs behind the host, and launches can be missing
+    overlapping_steps: bool = False  # one stream can start on a step while another finishes the last
+    dated_by_events: bool = False  # `captured_at_ns` is that of the first event, and not a rough stamp
+
+
 @dataclass(frozen=True, kw_only=True)
 class Capture:
     origin: Origin
+    records: Records
     groups: tuple[Group, ...] = ()
     hints: LayoutHints = field(default_factory=LayoutHints)
     warnings: tuple[Notice, ...] = ()
@@ -191,3 +205,11 @@ class Capture:
     step_marks: pd.DataFrame = field(default_factory=STEP_MARKS.empty)
     step_summary: pd.DataFrame = field(default_factory=STEP_SUMMARY.empty)
     memory: pd.DataFrame = field(default_factory=MEMORY.empty)
+
+
+def steps_of(table: pd.DataFrame) -> NDArray[np.int64]:
+    return table["step"].to_numpy(np.int64)
+
+
+def spans_of(table: pd.DataFrame) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    return table["start_ns"].to_numpy(np.int64), table["end_ns"].to_numpy(np.int64)

@@ -1,14 +1,17 @@
 """What is kept of a rank. It is plain bytes and values, so it is cheap to send between processes and to cache."""
 
-from collections.abc import Hashable, Iterable
-from typing import Self
+from collections.abc import Iterable
+from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from msgspec import Struct
+from numpy.typing import NDArray
 
-from reportgen.model.capture import Group, LayoutHints, Notice, Origin
-from reportgen.model.schema import Tables
+from reportgen.model.capture import Group, LayoutHints, Notice, Origin, Records
+from reportgen.model.schema import NULLABLE
+from reportgen.model.tables.table import Table, Tables
 
 
 class DigestGroup(Struct, frozen=True):
@@ -40,26 +43,44 @@ class Digest(Struct, frozen=True, kw_only=True):
     groups: tuple[DigestGroup, ...]
     hints: LayoutHints
     warnings: tuple[Notice, ...]
-    packed: dict[str, bytes]  # the tables that have rows, as Arrow streams
+    records: Records
+    packed: dict[str, bytes]  # the tables that have rows, by name, as Arrow streams
+
+    def __contains__(self, table: Table) -> bool:
+        return table.name in self.packed
+
+    def column(self, table: Table, name: str) -> NDArray[Any]:
+        """One column alone, which is far cheaper than the table. A null number is NaN."""
+        if table not in self:
+            return np.empty(0, np.int64)
+        return np.asarray(
+            _read(self.packed[table.name])[name].combine_chunks().to_numpy(zero_copy_only=False)
+        )
 
 
 def pack(tables: Tables) -> dict[str, bytes]:
-    return {name: _stream(table) for name, table in tables.items() if len(table)}
+    return {table.name: _stream(rows) for table, rows in tables.items() if len(rows)}
 
 
-def unpack(streams: Iterable[bytes], like: pd.DataFrame) -> tuple[pd.DataFrame, list[int]]:
-    """The streams as one table with the column types of `like`, and how many rows each gave."""
-    parts = [pa.ipc.open_stream(stream).read_all() for stream in streams]
-    if not parts:
-        return like.copy(), []
-    whole = pa.concat_tables(parts, promote_options="permissive").combine_chunks()
-    table = whole.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get).astype(types_of(like))
-    return table, [len(part) for part in parts]
+def unpack(digests: Iterable[Digest], table: Table) -> tuple[pd.DataFrame, list[int]]:
+    """The digests' rows as one table, and how many each gave."""
+    parts = [_read(digest.packed[table.name]) if table in digest else () for digest in digests]
+    counts = list(map(len, parts))
+    if not any(counts):
+        return table.empty(), counts
+    whole = pa.concat_tables(filter(len, parts), promote_options="permissive").combine_chunks()
+    return table.frame(_typed(whole[name], dtype) for name, dtype in table.dtypes.items()), counts
 
 
-def types_of(table: pd.DataFrame) -> dict[Hashable, str]:
-    """By name, so that a `category` takes any categories."""
-    return {name: str(dtype) for name, dtype in table.dtypes.items()}
+def _read(stream: bytes) -> pa.Table:
+    return pa.ipc.open_stream(stream).read_all()
+
+
+def _typed(values: pa.ChunkedArray, dtype: str) -> "pd.Series[Any]":
+    series: pd.Series[Any] = values.to_pandas(
+        types_mapper={pa.int64(): pd.Int64Dtype()}.get if dtype == "Int64" else None
+    )
+    return series.astype(NULLABLE.get(dtype, dtype))
 
 
 def _with_wide_codes(values: pa.Array) -> pa.Array:

@@ -10,16 +10,17 @@ from msgspec import Struct
 
 from reportgen import units
 from reportgen.layout import Layout, Resolution
+from reportgen.model import kinds
 from reportgen.model.capture import Notice, Origin, Platform
 from reportgen.model.change import Change
-from reportgen.model.schema import Tables
+from reportgen.model.kinds import Kind
 from reportgen.model.settings import Thresholds
 from reportgen.model.source import JobOrigin
+from reportgen.model.tables import results
+from reportgen.model.tables.table import Table, Tables
 
 Severity = Literal["high", "medium", "note"]
-
-LOCATED_KINDS = ("slow-rank", "stage-imbalance", "uneven-work", "slow-link")
-UPPER_BOUND_KINDS = ("host-bound", "exposed-communication", "pipeline-bubble")
+Outcome = Literal["finding", "clean", "not-checkable"]
 
 
 class Finding(Struct, frozen=True, kw_only=True):
@@ -42,9 +43,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     def worth(self) -> str:
         """What the finding is worth in each step, in a few words."""
         if self.saving_us is not None:
-            wins = "wins at most" if self.kind in UPPER_BOUND_KINDS else "wins"
-            wins = "costs" if self.kind == "stage-imbalance" else wins  # its remedy wins only a part
-            return f"{wins} {units.duration(self.saving_us)}"
+            return f"{kinds.named(self.kind).wins} {units.duration(self.saving_us)}"
         return f"{units.duration(self.at_stake_us)} at stake" if self.at_stake_us else ""
 
 
@@ -61,8 +60,16 @@ class Check(Struct, frozen=True, kw_only=True):
 
     kind: str  # that of the findings it can give
     subject: str  # "small packets"
-    outcome: Literal["finding", "clean", "not-checkable"]
+    outcome: Outcome
     note: str = ""  # the input that is missing, or the ranks that the check could not cover
+
+
+def checked(kind: Kind, outcome: Outcome, note: str = "") -> Check:
+    return Check(kind=kind.name, subject=kind.subject, outcome=outcome, note=note)
+
+
+def kind_of(finding: Finding | Check) -> Kind:
+    return kinds.named(finding.kind)
 
 
 def grade(time_us: float | None, step_time_us: float | None, thresholds: Thresholds) -> Severity:
@@ -80,7 +87,7 @@ def grade_bound(time_us: float, step_time_us: float, thresholds: Thresholds) -> 
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """What one analysis adds, to a Digest or to the Run."""
+    """What one analysis adds to the Run."""
 
     tables: Tables = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
@@ -173,10 +180,20 @@ class Run(Struct, frozen=True, kw_only=True, eq=False):
     skipped: tuple[Notice, ...] = ()
     tables: dict[str, pd.DataFrame] = {}  # only those that have rows
 
+    def __contains__(self, table: Table) -> bool:
+        return table.name in self.tables
+
+    def __getitem__(self, table: Table) -> pd.DataFrame:
+        """The table, with no rows if the run has none."""
+        return self.tables[table.name] if table in self else table.empty()
+
+    def get(self, table: Table) -> pd.DataFrame | None:
+        return self.tables.get(table.name)
+
 
 def within_headline(run: Run) -> Run:
     """The run without the rows of steps that its headline leaves out."""
-    captured = run.tables["breakdown"]["step"].unique().tolist() if "breakdown" in run.tables else []
+    captured = run[results.BREAKDOWN]["step"].unique().tolist()
     if not (left_out := set(captured) - set(run.info.steps)):
         return run
     kept = {

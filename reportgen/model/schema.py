@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-Tables = Mapping[str, pd.DataFrame]
-NULLABLE = {
+NULLABLE: dict[str, Any] = {
     "Int64": pd.Int64Dtype(),
     "str": pd.StringDtype(na_value=np.nan),
 }  # looking one up by name is slow

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from reportgen.files.unpacking import Unpacker, unpacking
 from reportgen.readers.ascend.finder import find_ascend
 from reportgen.readers.discovery import Discovery, Finder, search
 from reportgen.readers.experts import find_experts
@@ -10,7 +11,6 @@ from reportgen.readers.graph_dump import find_graph_dumps
 from reportgen.readers.kineto.finder import find_kineto
 from reportgen.readers.op_tables import find_op_tables
 from reportgen.readers.step_trace.finder import find_step_traces
-from reportgen.readers.unpacking import Unpacker, unpacking
 
 __all__ = ["Discovery", "Unpacker", "discover", "unpacking"]
 

@@ -11,9 +11,9 @@ import msgspec
 
 from reportgen import units
 from reportgen.errors import ReportgenError
-from reportgen.readers.journal import Warn
-from reportgen.readers.json_file import pieces
-from reportgen.readers.json_salvage import INVALID, by_byte, checked, salvage, value_end
+from reportgen.files.journal import Warn
+from reportgen.files.json_file import pieces
+from reportgen.files.json_salvage import INVALID, by_byte, checked, salvage, value_end
 
 Event = TypeVar("Event")
 

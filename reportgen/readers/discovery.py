@@ -8,11 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 from reportgen.errors import ReportgenError
+from reportgen.files.archives import is_archive
+from reportgen.files.unpacking import MOST_FOLDERS_DEEP, Unpacker, reason_to_leave
 from reportgen.model.capture import Notice
 from reportgen.model.names import readable
 from reportgen.model.source import Source
-from reportgen.readers.archives import is_archive
-from reportgen.readers.unpacking import MOST_FOLDERS_DEEP, Unpacker, reason_to_leave
 
 REPORT_FILES = frozenset({"index.html", "summary.json"})
 

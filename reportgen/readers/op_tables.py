@@ -23,12 +23,14 @@ from reportgen.model.capture import (
     LayoutHints,
     Notice,
     Origin,
+    Records,
 )
 from reportgen.model.names import readable
 from reportgen.readers.discovery import Folder, Found
 
 Size = Annotated[int, msgspec.Meta(ge=1, le=1_000_000)]
 
+RECORDS = Records(lagging_device=True, overlapping_steps=True)
 IDS = ["rank", "dp_rank", "stage", "step", "seq_id", "mc"]
 TIMES = ["start_ts", "duration"]
 COLUMNS = [*IDS, *TIMES, "optype"]
@@ -120,6 +122,7 @@ class OpTableSource:
                 stands_for=block,
                 files=tuple(readable(file.name) for file in self.files),
             ),
+            records=RECORDS,
             groups=tuple(Group(group, role, members[group]) for group, role in roles.items()),
             hints=LayoutHints(sizes={"tp": block, "dp": meta.dp_size, "pp": meta.pp_size}),
             warnings=losses,

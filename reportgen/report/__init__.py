@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-from altair.utils.schemapi import debug_mode
-
 from reportgen.model.run import Run, within_headline
 from reportgen.report.bundle import bundle
 from reportgen.report.page import Absent, Page
@@ -38,9 +36,7 @@ PAGES: tuple[Callable[[Run], Page | Absent], ...] = (
 
 
 def render(run: Run) -> str:
-    # Altair checks each object against Vega-Lite's schema, which takes seconds. The tests check them once.
-    with debug_mode(False):
-        return bundle(run, pages_of(run))
+    return bundle(run, pages_of(run))
 
 
 def pages_of(run: Run) -> list[Page]:

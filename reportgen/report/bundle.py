@@ -54,7 +54,7 @@ def _payload(page: Page) -> str:
             name: {column: _values(values) for column, values in table.items()}
             for name, table in page.data.items()
         },
-        "charts": {name: chart.to_dict(validate=False) for name, chart in page.charts.items()},
+        "charts": page.charts,
         "extra": page.extra,
     }
     return base64.b64encode(gzip.compress(msgspec.json.encode(payload), 6, mtime=0)).decode()

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from reportgen.model.run import Run
+from reportgen.model.tables import results
 from reportgen.report.words import HARDWARE
 
 TOP_ROWS = {
@@ -30,13 +31,13 @@ def rename(paths: "pd.Series[str]", run: Run) -> "pd.Series[str]":
 
 def rows(run: Run) -> pd.DataFrame:
     """Every rank's tree. Groups go by their role, so that the same row means the same on every rank."""
-    overall = run.tables["overall"]
+    overall = run[results.OVERALL]
     if run.info.platform != "ascend":
         overall = overall[~overall["path"].str.endswith(NO_TRANS)]
     overall = overall.assign(category=rename(overall["path"], run), count=overall["count"].astype(float))
     parts = [overall[~overall["category"].str.startswith(f"{COMMUNICATION}/")].drop(columns="path")]
-    if "exposed" in run.tables:
-        exposed = run.tables["exposed"]
+    if results.EXPOSED in run:
+        exposed = run[results.EXPOSED]
         names = exposed["role"].fillna("unnamed groups").str.replace("/", "\N{DIVISION SLASH}")
         keys = ["rank", "step", "category"]
         by_role = exposed.assign(category=f"{COMMUNICATION}/" + names).groupby(keys, as_index=False)

@@ -1,17 +1,34 @@
 """What charts share."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any, ParamSpec, cast
 
 import altair as alt
+from altair.utils.schemapi import debug_mode
 
 from reportgen.report.words import Swatch
+
+Spec = dict[str, Any]
+Arguments = ParamSpec("Arguments")
 
 HEAT = [f"var(--heat-{level})" for level in range(7)]
 SMALLEST_SCALE_SHARE = 0.02
 """Of the step: the strongest colour of a difference stands for at least this much, so that noise stays pale."""
 FORMATS = {"_us": "duration", "bytes": "size", "_share": "percent", "_gb_per_s": "rate"}
 """The script's formatter for each ending of a column's name."""
+
+
+def spec(make: Callable[Arguments, alt.TopLevelMixin]) -> Callable[Arguments, Spec]:
+    """Turns a function that makes a chart into one that gives its Vega-Lite spec, and remembers it."""
+
+    @lru_cache(maxsize=16)
+    def spec_of(*arguments: Any, **options: Any) -> Spec:
+        # Altair checks each object against Vega-Lite's schema, which takes seconds. The tests check them once.
+        with debug_mode(False):
+            return make(*arguments, **options).to_dict(validate=False)
+
+    return cast(Callable[Arguments, Spec], spec_of)
 
 
 def chart() -> alt.Chart:

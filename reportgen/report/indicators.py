@@ -1,13 +1,16 @@
 """The per-rank figures that the verdict, the layout and the breakdown all show."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from reportgen import layout, units
+from reportgen.arrays import Floats
 from reportgen.model.names import name_ranks
 from reportgen.model.run import Run
 from reportgen.model.step_parts import with_own_time
+from reportgen.model.tables import results
 from reportgen.report.scope import Steps
 from reportgen.report.words import TERMS, step_parts
 
@@ -33,7 +36,7 @@ STACK = step_parts("pure_computing_us", "overlapped_us", "exposed_communication_
 
 def rank_figures(run: Run, steps: Steps) -> pd.DataFrame:
     """A row for each rank and offered step, with every indicator."""
-    breakdown = with_own_time(run.tables["breakdown"])
+    breakdown = with_own_time(run[results.BREAKDOWN])
     table = steps.with_mean(breakdown, breakdown.groupby("rank", as_index=False).mean())
     table["exclude_receive_us"] = (table["exposed_communication_us"] - table["bubble_us"]).clip(lower=0)
     recorded = {key: table[column].to_numpy() for key, column in COLUMNS.items() if column in table}
@@ -46,22 +49,27 @@ def rank_figures(run: Run, steps: Steps) -> pd.DataFrame:
     return table
 
 
-def by_rank(figures: pd.DataFrame, world: int) -> dict[str, NDArray[np.float64]]:
-    """One step's indicators as the layout takes them: indexed by rank, NaN where a rank has no data."""
-    indexed = figures.set_index("rank").reindex(range(world))
-    return {key: indexed[column].to_numpy(float) for key, column in COLUMNS.items()}
+def by_step_and_rank(figures: pd.DataFrame, world: int) -> dict[str, Mapping[str, Floats]]:
+    """For each step, the columns as the layout takes them: indexed by rank, NaN where a rank has no data."""
+    places, steps = pd.factorize(figures["step"])
+    columns = figures.drop(columns=["step", "rank"])
+    grid = np.full((len(steps), columns.shape[1], world), np.nan)
+    grid[places, :, figures["rank"].to_numpy()] = columns.to_numpy(float)
+    return {
+        step: dict(zip(columns.columns.tolist(), values, strict=True))
+        for step, values in zip(steps, grid, strict=True)
+    }
 
 
-def imbalance_advice(figures: pd.DataFrame) -> list[str]:
+def imbalance_advice(indicators: Mapping[str, Floats]) -> list[str]:
     """A sentence for each part of the step that differs between ranks by over 5% of their device time."""
-    figures = figures.set_index("rank")
     sentences = []
-    for key, spread in layout.imbalance({k: figures[c].to_numpy(float) for k, c in COLUMNS.items()}).items():
-        times = figures[COLUMNS[key]].dropna()
-        least, most = (times.index[int(position)] for position in (times.argmin(), times.argmax()))
+    for key, spread in layout.imbalance(indicators).items():
+        times = indicators[key]
+        least, most = int(np.nanargmin(times)), int(np.nanargmax(times))
         sentences.append(
             f"{TERMS[COLUMNS[key]].label} differs by {units.duration(spread)} between ranks: from "
-            f"{units.duration(times.min())} on {name_ranks([least])} "
-            f"to {units.duration(times.max())} on {name_ranks([most])}."
+            f"{units.duration(times[least])} on {name_ranks([least])} "
+            f"to {units.duration(times[most])} on {name_ranks([most])}."
         )
     return sentences

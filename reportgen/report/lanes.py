@@ -5,6 +5,7 @@ import pandas as pd
 
 from reportgen.layout import coordinates, groups
 from reportgen.model.run import Run
+from reportgen.model.tables import results
 from reportgen.report.scope import ranks_within
 
 OPENING_LANES = 16
@@ -46,8 +47,8 @@ def lanes_of(run: Run, ranks: list[int]) -> pd.DataFrame:
 
 def _critical_ranks(run: Run) -> list[int]:
     """The ranks on the critical path, those that hold most of it first."""
-    if "critical_path" not in run.tables:
+    if results.CRITICAL_PATH not in run:
         return []
-    path = run.tables["critical_path"]
+    path = run[results.CRITICAL_PATH]
     held_us = (path["end_us"] - path["start_us"]).groupby(path["rank"]).sum()
     return list(held_us.sort_values(ascending=False, kind="stable").index.tolist())

@@ -4,6 +4,7 @@ import altair as alt
 import pandas as pd
 
 from reportgen.model.run import Run
+from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.fixes import fixes_of
 from reportgen.report.scope import Steps
@@ -16,19 +17,20 @@ def tables(run: Run, page: str, steps: Steps, ranks: list[int] | None = None) ->
     """`own`, with the ranks that exceed their peers most first; a pipeline's `stages`; and the page's `fixes`."""
     data = {
         "fixes": fixes_of(run, page).drop(columns="link"),
-        "stages": run.tables.get("stage_work", pd.DataFrame()),
+        "stages": run[results.STAGE_WORK],
     }
-    if "own_time" in run.tables and (len(run.info.ranks) > 1 or run.info.missing_ranks):
-        table = run.tables["own_time"]
+    if results.OWN_TIME in run and (len(run.info.ranks) > 1 or run.info.missing_ranks):
+        table = run[results.OWN_TIME]
         table = table if ranks is None else table[table["rank"].isin(ranks)]
         table = steps.with_mean(table, table.groupby(["rank", "stage"], as_index=False).mean())
         for part in ("own_us", "computing_us", "idle_us"):
             table[f"excess_{part}"] = table[part] - table[f"peer_{part}"]
         table = table.sort_values(["excess_own_us", "own_us"], ascending=False)
-        data["own"] = table if "stage_work" in run.tables else table.drop(columns="stage")
+        data["own"] = table if results.STAGE_WORK in run else table.drop(columns="stage")
     return {name: table for name, table in data.items() if len(table)}
 
 
+@charts.spec
 def excess_bars(step_us: float) -> alt.Chart:
     """The axis reaches at least a tenth of the step, so that noise does not look like a fault."""
     scale = alt.Scale(domain={"unionWith": [0, step_us / 10]})

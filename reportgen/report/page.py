@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import altair as alt
 import pandas as pd
+
+from reportgen.report.charts import Spec
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,7 @@ class Page:
     title: str
     context: Mapping[str, Any] = field(default_factory=dict)  # for the template
     data: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # rows that the script selects from
-    charts: Mapping[str, alt.TopLevelMixin] = field(default_factory=dict)
+    charts: Mapping[str, Spec] = field(default_factory=dict)
     extra: Any = None  # plain JSON for the page's own widget
 
 

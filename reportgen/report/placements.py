@@ -4,13 +4,14 @@ import msgspec
 import pandas as pd
 
 from reportgen.model.run import Run
+from reportgen.model.tables import results
 
 
 def placement_files(run: Run) -> dict[str, str]:
     """The text of each file, by its name."""
-    if "expert_plan" not in run.tables:
+    if results.EXPERT_PLAN not in run:
         return {}
-    return {f"{load}.json": _deployment(rows) for load, rows in run.tables["expert_plan"].groupby("load")}
+    return {f"{load}.json": _deployment(rows) for load, rows in run[results.EXPERT_PLAN].groupby("load")}
 
 
 def _deployment(rows: pd.DataFrame) -> str:

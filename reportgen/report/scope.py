@@ -9,6 +9,7 @@ import pandas as pd
 from reportgen.layout import coordinates
 from reportgen.model.names import name_steps
 from reportgen.model.run import Run
+from reportgen.model.tables import results
 
 ALL = "all"
 """The key of rows that are a mean over steps or ranks."""
@@ -50,7 +51,7 @@ def steps_within(run: Run, rows_per_step: int, budget: int) -> Steps:
     room = min(max(budget // max(rows_per_step, 1) - 1, 0), MOST_STEPS)
     if len(captured) <= max(room, 1):
         return Steps(captured, captured)
-    slowest = run.tables["breakdown"].groupby("step")["step_time_us"].max().nlargest(room)
+    slowest = run[results.BREAKDOWN].groupby("step")["step_time_us"].max().nlargest(room)
     return Steps(captured, tuple(sorted(slowest.index.tolist())))
 
 
@@ -69,9 +70,9 @@ def ranks_within(run: Run, limit: int, among: Sequence[int] | None = None) -> li
 
 def _most_unusual_first(run: Run) -> list[int]:
     """Ranks by their largest distance, in any part of any step, from the median of their pipeline stage."""
-    if "breakdown" not in run.tables:
+    if results.BREAKDOWN not in run:
         return []
-    table = run.tables["breakdown"]
+    table = run[results.BREAKDOWN]
     layout = run.layout.layout()
     stage = coordinates(layout)["pp"][table["rank"]] if layout else np.zeros(len(table))
     medians = (

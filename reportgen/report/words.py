@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+from reportgen.model.tables import results
+from reportgen.model.tables.table import Table
+
 
 class Term(NamedTuple):
     label: str
@@ -28,51 +31,45 @@ HARDWARE = {
     "cpu": Hardware("CPU", "Matrix", "General"),
 }
 
+
+def _labelled(table: Table, **labels: str) -> dict[str, Term]:
+    """Terms for columns of a saved table, which are explained where it is declared."""
+    return {column: Term(label, table.columns[column].meaning) for column, label in labels.items()}
+
+
 TERMS = {
-    "computing_us": Term("Computing", "A compute kernel runs, whether or not communication runs beside it."),
-    "pure_computing_us": Term("Computing only", "A compute kernel runs, and no communication."),
-    "overlapped_us": Term("Overlapped", "Computing and communication run at the same time."),
-    "exposed_communication_us": Term(
-        "Exposed communication", "Communication, waiting for peers included, that no computing hides."
+    **_labelled(results.RANK_SAVINGS, saving_us="Saving if like its peers"),
+    **_labelled(
+        results.OWN_TIME,
+        idle_us="Idle",
+        own_us="Own time",
+        peer_own_us="Peers' own time",
+        peer_computing_us="Peers' computing",
+        peer_idle_us="Peers' idle",
+        barrier_us="At a hidden barrier",
+        waited_us="Waits",
+        charged_us="Keeps others waiting",
+        unmatched_us="With unknown members",
     ),
-    "communication_us": Term("Communication", "Communication runs, hidden by computing or not."),
-    "idle_us": Term("Idle", "The device neither computes nor communicates, within a step or between two."),
-    "free_us": Term("Free", "Idle time between the step's first work on the device and its last."),
+    **_labelled(
+        results.BREAKDOWN,
+        computing_us="Computing",
+        overlapped_us="Overlapped",
+        exposed_communication_us="Exposed communication",
+        communication_us="Communication",
+        free_us="Free",
+        preparing_us="Preparing",
+        bubble_us="Bubble",
+        stage_us="Stage",
+        step_time_us="Step time",
+    ),
+    "pure_computing_us": Term("Computing only", "A compute kernel runs, and no communication."),
     "unaccounted_us": Term(
         "Not accounted for",
         "The job's step is its longest rank's. The average rank's record is this much shorter.",
     ),
-    "own_us": Term("Own time", "The step less exposed communication: all that the rank spends on itself."),
-    "peer_own_us": Term("Peers' own time", "The median of the other ranks of its pipeline stage."),
-    "peer_computing_us": Term("Peers' computing", "The median of the other ranks of its pipeline stage."),
-    "peer_idle_us": Term("Peers' idle", "The median of the other ranks of its pipeline stage."),
-    "barrier_us": Term(
-        "At a hidden barrier",
-        "Waiting that the capture shows as idle time. It is not counted as own or idle here.",
-    ),
-    "waited_us": Term("Waits", "Exposed time in matched operators before their last member arrived."),
-    "charged_us": Term(
-        "Keeps others waiting", "The longest exposed wait in each operator that it reached last."
-    ),
-    "unmatched_us": Term(
-        "With unknown members",
-        "Exposed time in operators that lack a member, beyond what its peers need for them.",
-    ),
-    "preparing_us": Term(
-        "Preparing", "Idle time from the step's start on the host to its first work on the device."
-    ),
     "device_us": Term("Device time", "Computing, exposed communication, free and preparing together."),
-    "bubble_us": Term(
-        "Bubble", "Time in receive operators. Batched send/receive does not count, so 0 proves nothing."
-    ),
-    "stage_us": Term("Stage", "From the step's first device work to its last, less the bubble."),
     "exclude_receive_us": Term("Exposed, less receives", "Exposed communication without the bubble."),
-    "step_time_us": Term(
-        "Step time", "From the end of the previous step's device work to the end of this one's."
-    ),
-    "saving_us": Term(
-        "Saving if like its peers", "What a step would win if this rank alone were like its peers."
-    ),
     "computing_share": Term("Computing ratio", "Computing over device time."),
     "communication_share": Term(
         "Communication ratio", "Communication over device time. Overlap counts in both ratios."

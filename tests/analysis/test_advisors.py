@@ -2,9 +2,9 @@
 
 import pytest
 
-from reportgen.analysis import advisors, matching
-from reportgen.analysis.assemble import assemble
-from reportgen.analysis.digests import reduce
+from reportgen.analysis import advisors
+from reportgen.assemble import assemble, matching
+from reportgen.digest.reduction import reduce
 from reportgen.model.settings import Settings, Thresholds
 from tests.readers.captures import KERNEL_HEADER, OUTPUT, STEPS, lane, process, read, record, span, write
 
@@ -127,7 +127,7 @@ def test_no_retransmission(advise, transit_ms, peer_ms):
 
 
 def test_four_rank_has_harmless_small_packets(built):
-    run, _ = built("ascend/four-rank")
+    run = built("ascend/four-rank")
     small, alignment, contention, retransmission = (outcome(run, kind) for kind in KINDS)
     assert small[1].severity == "note"
     assert all(figure in small[1].detail for figure in ("29 of 49", "3.26 ms", "372 ms"))
@@ -141,7 +141,7 @@ def test_four_rank_has_harmless_small_packets(built):
 
 @pytest.mark.parametrize(("name", "digits"), [("text-level2", 271), ("db-level2", 865)])
 def test_real_captures_have_two_misaligned_operators(built, name, digits):
-    run, _ = built(f"ascend/{name}")
+    run = built(f"ascend/{name}")
     assert [outcome(run, kind)[0].outcome for kind in KINDS] == ["clean", "finding", "clean", "clean"]
     assert set(run.tables["flagged_ops"][["rank", "name", "bytes"]].itertuples(index=False)) == {
         (rank, f"hcom_allReduce__{digits}_{number}_1", 2 * size)

@@ -89,7 +89,7 @@ def test_step_times_agree_with_msprof_analyze(samples, built, name, file):
     reference = pd.read_csv(samples / "expected/cluster" / name / file)
     reference = reference[reference.iloc[:, 1] == "rank"]
     reference = reference.set_index(reference.iloc[:, 2].astype(int)).sort_index()
-    ours = built(f"ascend/{name}")[0].tables["breakdown"]
+    ours = built(f"ascend/{name}").tables["breakdown"]
     assert ours["rank"].tolist() == reference.index.tolist()
     for column, names in REFERENCE_COLUMNS.items():
         theirs = reference[next(each for each in names if each in reference)]

@@ -78,7 +78,7 @@ def test_bus_bandwidth_follows_from_the_shortest_member(kind, factor):
 
 @pytest.mark.parametrize(("name", "folder"), DATABASES)
 def test_recorded_times_agree_with_msprof_analyze(built, samples, name, folder):
-    ours = built(f"ascend/{name}")[0].tables["group_times"].set_index(["rank", "group"])
+    ours = built(f"ascend/{name}").tables["group_times"].set_index(["rank", "group"])
     theirs = totals(samples, folder, "ClusterCommunicationTime").set_index(["rank_id", "group_name"])
     assert sorted(ours.index) == sorted(theirs.index)
     for their_column, column in RECORDED.items():
@@ -87,7 +87,7 @@ def test_recorded_times_agree_with_msprof_analyze(built, samples, name, folder):
 
 @pytest.mark.parametrize(("name", "folder"), DATABASES)
 def test_bandwidths_agree_with_msprof_analyze(built, samples, name, folder):
-    ours = built(f"ascend/{name}")[0].tables["bandwidth"].set_index(["rank", "group", "transport"])
+    ours = built(f"ascend/{name}").tables["bandwidth"].set_index(["rank", "group", "transport"])
     theirs = totals(samples, folder, "ClusterCommunicationBandwidth").query("transit_size > 0")
     theirs = theirs.groupby(["rank_id", "group_name", "band_type"])["bandwidth"].first()
     assert ours["bandwidth_gb_per_s"].to_dict() == pytest.approx(theirs.to_dict(), abs=1e-3)
@@ -114,18 +114,18 @@ def test_links_agree_with_msprof_analyze(built, samples, name, folder):
         for ends, cell in cells.items()
     )
     theirs = theirs.groupby([0, 1, 2]).sum()
-    ours = built(f"ascend/{name}")[0].tables["links"].groupby(["src", "dst", "group"])
+    ours = built(f"ascend/{name}").tables["links"].groupby(["src", "dst", "group"])
     assert (ours["bytes"].sum() / 1e6).to_dict() == pytest.approx(theirs[3].to_dict(), abs=1e-5)
     assert (ours["transit_us"].sum() / 1e3).to_dict() == pytest.approx(theirs[4].to_dict(), abs=1e-5)
 
 
 @pytest.mark.parametrize("name", ["text-level2", "db-level2"])
 def test_links_to_ranks_that_were_not_captured_are_kept(built, name):
-    assert len(built(f"ascend/{name}")[0].tables["links"]) == 16
+    assert len(built(f"ascend/{name}").tables["links"]) == 16
 
 
 def test_four_rank_waits_and_large_packets(built):
-    tables = built("ascend/four-rank")[0].tables
+    tables = built("ascend/four-rank").tables
     times = tables["group_times"]
     waits_ms = {
         "128": [312.203, 70.989],

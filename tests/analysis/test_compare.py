@@ -8,13 +8,13 @@ import pytest
 from typer.testing import CliRunner
 
 from reportgen import ReportgenError, load, pipeline
-from reportgen.analysis.compare import compare
-from reportgen.archive import saved
-from reportgen.cli import app
+from reportgen.cli.commands import app
+from reportgen.compare import compare
 from reportgen.model.settings import Settings, Thresholds
 from reportgen.report.markdown import escape
 from reportgen.report.summary import comparison_summary
 from reportgen.simulate import Job, parse_fault, write_captures
+from reportgen.store import saved
 
 
 def analysed(path):

@@ -1,7 +1,7 @@
 import pytest
 
 from reportgen import analysis
-from reportgen.analysis.assemble import assemble
+from reportgen.assemble import assemble
 from reportgen.model.capture import STEP_SUMMARY, UNMARKED_STEP, Group
 from reportgen.model.settings import Settings
 from reportgen.model.source import JobData, JobOrigin

@@ -9,7 +9,7 @@ from benchmarks.accuracy import simulated as accuracy
 from reportgen import pipeline
 from reportgen.analysis.diagnosis.graph import Graph
 from reportgen.model.capture import MEMORY, STEP_SUMMARY, Group
-from reportgen.model.run import LOCATED_KINDS
+from reportgen.model.run import kind_of
 from reportgen.model.settings import Settings
 from reportgen.simulate import HeavyStage, HostStall, Job, SlowCompute, SlowLink, simulate, write_captures
 from reportgen.simulate.recording import Recording
@@ -19,7 +19,7 @@ SMALL = Job(tp=2, dp=4, pp=1, layers=1, steps=3)
 
 
 def located(run):
-    return [finding for finding in run.findings if finding.kind in LOCATED_KINDS]
+    return [finding for finding in run.findings if kind_of(finding).is_located]
 
 
 @pytest.fixture
@@ -45,12 +45,12 @@ def test_a_culprit_is_only_among_the_captured_ranks_while_others_may_be_later(di
 
 
 def test_the_evidence_names_what_differs(built):
-    assert "load_batch" in built("kineto/gloo-host-rank2")[0].findings[0].evidence[0]
-    assert "151936" in built("ascend/four-rank")[0].findings[0].evidence[0]
+    assert "load_batch" in built("kineto/gloo-host-rank2").findings[0].evidence[0]
+    assert "151936" in built("ascend/four-rank").findings[0].evidence[0]
 
 
 def test_with_the_latecomer_uncaptured_nobody_is_blamed(built):
-    run, _ = built("ascend/text-level2")
+    run = built("ascend/text-level2")
     assert not located(run)
     assert all(finding.saving_us is None for finding in run.findings)
     assert "Capture ranks 2-7" in run.verdict.detail

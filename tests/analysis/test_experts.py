@@ -6,13 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reportgen import pipeline
-from reportgen.analysis.experts import eplb, reduce
+from reportgen.analysis.experts import eplb
 from reportgen.analysis.experts.load import Load
 from reportgen.analysis.experts.plan import plan
+from reportgen.digest.reduction import reduce
 from reportgen.errors import ReportgenError
-from reportgen.model.capture import HOST_OPS, KERNELS, Capture, Origin
+from reportgen.model.digest import unpack
 from reportgen.model.settings import ExpertSettings, Settings
+from reportgen.model.tables import digested
 from reportgen.simulate.experts import write_experts
+from tests.captures import capture, span
 
 
 def analysed(path, **experts):
@@ -194,14 +197,13 @@ def test_an_offered_placement_is_whole_even_and_better(seed, ranks, slots, new_r
 def test_grouped_matmul_time_goes_to_the_layer_that_launched_it():
     layer, launch = "Decoder_layer::Execute", "aclnnGroupedMatmulV4"
     calls = [layer, layer, launch, launch, "LmHead::Execute", layer, layer, launch]
-    capture = Capture(
-        origin=Origin(path=".", format="", platform="ascend"),
-        host_ops=HOST_OPS.table({"name": calls, "thread": 0, "start_ns": range(8), "end_ns": range(1, 9)}),
-        kernels=KERNELS.table({"name": ["GroupedMatmul"] * 3, "start_ns": 0, "end_ns": [1000, 2000, 4000]}),
+    launching = capture(
+        kernels=[span(0, us, name="GroupedMatmul") for us in (1, 2, 4)],
+        host_ops=[span(place, place + 1, name=name) for place, name in enumerate(calls)],
     )
-    time = reduce(capture).tables["expert_time"]
+    time, counts = unpack([reduce(launching), reduce(capture())], digested.EXPERT_TIME)
     assert time[["stage", "layer", "time_us"]].to_numpy().tolist() == [["decode", 1, 7]]
-    assert reduce(Capture(origin=capture.origin)).tables["expert_time"].empty
+    assert counts == [1, 0]
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reportgen.analysis.digests import reduce, table_of
 from reportgen.analysis.fusion import alignment, drawing, rewrite
 from reportgen.analysis.fusion.kernels import Cut, profiled_splits
 from reportgen.analysis.fusion.split import Rejected, plain_split, split_dim, split_of
+from reportgen.digest.reduction import reduce
+from reportgen.model.digest import unpack
 from reportgen.model.fused_graph import Graph, Node, Port, Tensor, row_major
 from reportgen.model.sizes import canonical, size_of, symbol
+from reportgen.model.tables import digested
 from reportgen.readers import discover
 
 
@@ -105,7 +107,7 @@ def test_what_is_no_split_is_rejected_with_its_reason(known):
 def test_real_profiles_give_their_inferred_splits(known, samples):
     for path, wanted in known["profiles"].items():
         (capture,) = discover([samples / path]).sources[0].read()
-        operators = table_of(reduce(capture), "operators").assign(rank=0)
+        operators = unpack([reduce(capture)], digested.OPERATORS)[0].assign(rank=0)
         assert operators["count"][operators["type"] == "Slice"].sum() == wanted["slice_kernels"]
         found = sorted(profiled_splits(operators), key=lambda each: -each.total_us)
         assert [(each.inferred, each.cut, each.kernels, round(each.total_us, 2)) for each in found] == [

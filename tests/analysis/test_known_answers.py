@@ -30,7 +30,7 @@ def kinds(run):
     ],
 )
 def test_the_first_finding_is_the_known_one(built, name, kind, ranks, causes, saving_ms):
-    run, _ = built(name)
+    run = built(name)
     first, *others = run.findings
     assert (first.kind, first.ranks) == (kind, ranks)
     assert first.cause in causes
@@ -44,13 +44,13 @@ def test_the_first_finding_is_the_known_one(built, name, kind, ranks, causes, sa
     "name", ["jobs/ddp-healthy", "jobs/fsdp-healthy", "jobs/pipeline-healthy", "kineto/gloo-no-fault"]
 )
 def test_a_healthy_job_is_replayed_and_has_no_slow_rank(built, name):
-    run, _ = built(name)
+    run = built(name)
     assert not kinds(run) & {"slow-rank", "no-replay", "unexplained-wait"}
     assert "critical_path" in run.tables
 
 
 def test_the_published_estimates_are_met(built):
-    slow, staged = (built(f"op-tables/straggler-{name}")[0] for name in ("AR", "ST"))
+    slow, staged = (built(f"op-tables/straggler-{name}") for name in ("AR", "ST"))
     assert slow.findings[0].saving_us / slow.info.step_time_us == pytest.approx(0.494, abs=0.03)
     rebalanced_us = staged.tables["alternatives"]["saving_us"].item()
     assert rebalanced_us / staged.info.step_time_us == pytest.approx(0.152, abs=0.03)
@@ -58,67 +58,67 @@ def test_the_published_estimates_are_met(built):
 
 
 def test_ranks_that_only_send_to_one_another_are_stages(built):
-    assert built("jobs/pipeline-heavy-stage1")[0].layout.pp == 2
+    assert built("jobs/pipeline-heavy-stage1").layout.pp == 2
 
 
 def test_a_first_step_with_earlier_launches_is_left_out_once_for_all_ranks(built):
-    run, _ = built("jobs/nanogpt-8rank")
+    run = built("jobs/nanogpt-8rank")
     assert (run.info.steps, run.info.step_time_us) == ((11, 12, 13), pytest.approx(44_000, rel=0.02))
     assert ["step 10" in warning.message for warning in run.warnings] == [True]
     assert 10 in set(run.tables["breakdown"]["step"])
 
 
 def test_two_steps_suffice_to_show_a_slow_one(built):
-    run, _ = built("jobs/torchrec-allocator")
+    run = built("jobs/torchrec-allocator")
     assert (run.info.steps, run.verdict.title) == ((5, 6), "Step 5 takes far longer than the rest.")
 
 
 def test_exposed_deep_ep_leads_with_its_time(built):
-    verdict = built("jobs/lightllm-ep8")[0].verdict
+    verdict = built("jobs/lightllm-ep8").verdict
     assert "DeepEP" in verdict.title
     assert "56.6 ms of a step of 107 ms" in verdict.detail
-    assert "8 ms of a step of 12.8 ms" in built("cases/uneven-exits")[0].verdict.detail
+    assert "8 ms of a step of 12.8 ms" in built("cases/uneven-exits").verdict.detail
 
 
 def test_a_busy_device_is_called_healthy_and_compute_bound(built):
-    run, _ = built("kineto/ns_resolution_trace")
+    run = built("kineto/ns_resolution_trace")
     assert run.verdict.title == "The job is healthy, and compute-bound."
     assert sum(run.info.parts_us.values()) == pytest.approx(run.info.step_time_us)
 
 
 def test_the_headline_says_what_its_remedy_wins(built):
-    run, _ = built("ascend/four-rank")
+    run = built("ascend/four-rank")
     assert run.tables["alternatives"]["saving_us"].item() == pytest.approx(40_000, rel=0.05)
     assert "Moving layers would win about 40" in run.verdict.detail
 
 
 def test_ranks_that_enter_the_step_apart_have_no_uneven_work(built):
-    run, _ = built("kineto/dlrm-8rank")
+    run = built("kineto/dlrm-8rank")
     assert "uneven-work" not in kinds(run)
     assert "7.5" in next(each.detail for each in run.findings if each.kind == "staggered-start")
 
 
 def test_an_op_that_is_far_too_slow_for_its_size_was_probably_waiting(built):
-    (line,) = built("ascend/text-level2")[0].findings[0].evidence
+    (line,) = built("ascend/text-level2").findings[0].evidence
     assert all(part in line for part in ("15.6 MiB", "144 MiB", "probably waiting"))
 
 
 def test_a_rank_whose_capture_lacks_a_collective_is_slow_in_every_step(built):
-    assert built("cases/late-profiler")[0].verdict.title == "Rank 2 stalls on the host."
+    assert built("cases/late-profiler").verdict.title == "Rank 2 stalls on the host."
 
 
 def test_a_ragged_window_is_trimmed_and_balanced(built):
-    run, _ = built("cases/ragged-window")
+    run = built("cases/ragged-window")
     assert "balanced" in run.verdict.title
     assert ["trimmed" in warning.message for warning in run.warnings] == [True]
 
 
 def test_graph_hashes_are_no_evidence(built):
-    (line,) = built("cases/graph-hashes")[0].findings[0].evidence
+    (line,) = built("cases/graph-hashes").findings[0].evidence
     assert "load_batch" in line
 
 
 def test_a_sample_of_healthy_ranks_singles_out_none(built):
-    run, _ = built("cases/every-eighth-rank")
+    run = built("cases/every-eighth-rank")
     assert not any(finding.ranks or "Rank " in finding.detail for finding in run.findings)
     assert "balanced" in run.verdict.title

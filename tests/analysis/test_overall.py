@@ -77,7 +77,7 @@ def test_real_captures_give_the_expected_trees(built, expected):
     reference = expected("overall-metrics.json")["by_spec"]
     for folder, rows in reference["ranks"].items():
         _, vendor, name, rank_folder = folder.split("/")
-        run, _ = built(f"{vendor}/{name}")
+        run = built(f"{vendor}/{name}")
         (rank,) = (origin.rank for origin in run.inputs if origin.path == rank_folder)
         ours = run.tables["overall"].query("rank == @rank", local_dict={"rank": rank}).set_index("path")
         assert set(ours.index) == set(rows), folder

@@ -4,12 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reportgen import pipeline
-from reportgen.analysis.digests import reduce, table_of
-from reportgen.analysis.timeline.schedule import number_passes, split_passes
-from reportgen.analysis.timeline.spans import SPANS_PER_RANK, coarsened
+from reportgen.digest.reduction import reduce
+from reportgen.digest.schedule import number_passes, split_passes
+from reportgen.digest.spans import SPANS_PER_RANK, coarsened
 from reportgen.intervals import Intervals
 from reportgen.model.capture import AUTOGRAD_LINKS
+from reportgen.model.digest import unpack
 from reportgen.model.settings import Settings
+from reportgen.model.tables import digested
 from reportgen.simulate import Job, write_captures
 from tests.captures import analysed, capture, span
 from tests.readers.captures import OUTPUT, read, write
@@ -111,7 +113,7 @@ def test_coarsening_covers_everything_and_keeps_the_largest_gaps(ranges, limit):
 
 def test_a_digest_is_bounded_over_many_steps_and_keeps_the_busy_time():
     kernels = [span(10 * i, 10 * i + 3, step=i // 20) for i in range(6000)]
-    spans = table_of(reduce(capture(0, kernels, [span(1, 12, step=0)])), "compute_spans")
+    spans, _ = unpack([reduce(capture(0, kernels, [span(1, 12, step=0)]))], digested.COMPUTE_SPANS)
     assert len(spans) <= SPANS_PER_RANK
     assert spans["step"].nunique() == 300
     assert spans[["computing_ns", "overlapped_ns"]].sum().tolist() == [18_000_000, 4000]

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from reportgen.archive import saved
-from reportgen.archive.portal import publish
+from reportgen.portal import publish
+from reportgen.store import saved
 from tests.archive.test_portal_runs import save_run
 
 KILLED_AT_RENAME = """
 import os, sys
 from pathlib import Path
-from reportgen.archive.portal import publish
+from reportgen.portal import publish
 def die(event, arguments):
     if event == "os.rename" and sys.argv[3] in Path(arguments[1]).as_posix():
         os._exit(9)
@@ -23,7 +23,7 @@ publish([Path(sys.argv[1])], Path(sys.argv[2]))
 LISTING_OPENS = """
 import sys
 from pathlib import Path
-from reportgen.archive.portal import publish
+from reportgen.portal import publish
 sys.addaudithook(lambda event, arguments: event == "open" and print(arguments[0]))
 publish([Path(sys.argv[1])], Path(sys.argv[2]))
 """

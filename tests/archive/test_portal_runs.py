@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 import pandas as pd
 import pytest
 
-from reportgen.archive import saved
-from reportgen.archive.portal.entry import Entry, address
-from reportgen.archive.portal.history import history
 from reportgen.model.run import Finding, Run, RunInfo, Verdict
+from reportgen.portal.entry import Entry, address
+from reportgen.portal.history import history
+from reportgen.store import saved
 
 
 def make_run(name="job", day=1, step_us=1000.0, words="Rank 1 is slow.", **info):

@@ -11,7 +11,7 @@ from mkdocs.commands.build import build
 from mkdocs.config import load_config
 from playwright.sync_api import expect
 
-from reportgen.archive.portal import publish
+from reportgen.portal import publish
 from tests.archive.test_portal_runs import save_run
 from tests.report.axe import violations
 

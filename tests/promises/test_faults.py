@@ -16,7 +16,8 @@ from tests.promises.test_places import contents
 
 STALLING_COMMAND = """
 import os, time
-from reportgen import cli, {module} as module
+import reportgen.{module} as module
+from reportgen import cli
 def stall(*_):
     os.write(1, b"%d\\n" % os.getpid())
     time.sleep(600)
@@ -58,7 +59,7 @@ def ending(build):
     return build.returncode, message
 
 
-@pytest.mark.parametrize(("module", "function"), [("workers", "reduce"), ("report", "render")])
+@pytest.mark.parametrize(("module", "function"), [("digest.workers", "reduce"), ("report", "render")])
 def test_ctrl_c_while_reading_or_writing(start, module, function):
     build, _ = stalled(start, module, function)
     os.killpg(build.pid, signal.SIGINT)
@@ -66,13 +67,13 @@ def test_ctrl_c_while_reading_or_writing(start, module, function):
 
 
 def test_kill_stops_the_workers_too(start):
-    build, _ = stalled(start, "workers", "reduce")
+    build, _ = stalled(start, "digest.workers", "reduce")
     build.terminate()
     assert ending(build) == (143, "error: interrupted. Any earlier report is as it was\n")
 
 
 def test_a_worker_killed_for_memory(start):
-    build, worker = stalled(start, "workers", "reduce")
+    build, worker = stalled(start, "digest.workers", "reduce")
     os.kill(worker, signal.SIGKILL)
     status, message = ending(build)
     assert (status, message.count("\n")) == (2, 1)
@@ -80,7 +81,7 @@ def test_a_worker_killed_for_memory(start):
 
 
 def test_workers_end_with_a_killed_build(start, tmp_path):
-    build, _ = stalled(start, "workers", "reduce")
+    build, _ = stalled(start, "digest.workers", "reduce")
     assert psutil.Process(build.pid).children()
     build.kill()
     assert ending(build) == (-signal.SIGKILL, "")
@@ -96,7 +97,7 @@ def test_a_full_disk(start):
 
 
 def test_running_out_of_memory_does_not_pass_for_a_bad_rank(cli, original, monkeypatch):
-    monkeypatch.setattr("reportgen.workers.reduce", lambda _: bytes(1 << 62))
+    monkeypatch.setattr("reportgen.digest.workers.reduce", lambda _: bytes(1 << 62))
     result = cli("build", original, "--jobs", 1, "--no-cache")
     assert (result.status, "out of memory" in result.err, Path("report").exists()) == (2, True, False)
 

@@ -6,10 +6,11 @@ import pandas as pd
 import pytest
 
 from reportgen import pipeline, readers
-from reportgen.analysis.assemble import assemble
-from reportgen.analysis.digests import reduce
+from reportgen.assemble import assemble
+from reportgen.digest.reduction import reduce
 from reportgen.errors import ReportgenError
 from reportgen.model.settings import Settings
+from reportgen.model.tables import assembled
 
 BASE_NS = 1_700_000_000_000_000_000
 NCCL = "ncclDevKernel_Generic(ncclDevComm*)"
@@ -290,7 +291,7 @@ def test_different_jobs_are_refused(run, tmp_path, other, world):
 )
 def test_compute_time_agrees_with_holistic_trace_analysis(built, expected, name):
     rows = expected("kineto.json")[name]["all_steps_unrounded"]["temporal_breakdown"]
-    ours = built(f"kineto/{name}")[0].tables["breakdown"].groupby("rank")["computing_us"].sum()
+    ours = built(f"kineto/{name}").tables["breakdown"].groupby("rank")["computing_us"].sum()
     assert ours.to_dict() == pytest.approx({row["rank"]: row["compute_time(us)"] for row in rows}, rel=0.01)
 
 
@@ -299,17 +300,17 @@ def test_compute_time_agrees_with_holistic_trace_analysis(built, expected, name)
     [("rccl-resnet-rank0", 25_739), ("trace_diff/test", 548_148), ("vllm-tp8-b200", 10_844 - 2_120 - 74)],
 )
 def test_compute_time_includes_launchless_kernels_and_no_communication(built, name, total_us):
-    assert sum(computing(built(f"kineto/{name}")[0]).values()) == pytest.approx(total_us, rel=5e-4)
+    assert sum(computing(built(f"kineto/{name}")).values()) == pytest.approx(total_us, rel=5e-4)
 
 
 def test_the_fuller_merged_export_is_used_and_equals_the_split_run(built):
-    merged, split = (built(f"kineto/rccl-ddp-4rank{suffix}")[0] for suffix in ("-merged", ""))
+    merged, split = (built(f"kineto/rccl-ddp-4rank{suffix}") for suffix in ("-merged", ""))
     pd.testing.assert_frame_equal(merged.tables["breakdown"], split.tables["breakdown"])
     assert "merged_nccl_only.json.gz" in {warning.path for warning in merged.warnings}
 
 
 def test_an_export_of_communication_alone_builds(built):
-    assert built("kineto/rccl-ddp-4rank-merged/merged_nccl_only.json.gz")[0].info.ranks == (0, 1, 2, 3)
+    assert built("kineto/rccl-ddp-4rank-merged/merged_nccl_only.json.gz").info.ranks == (0, 1, 2, 3)
 
 
 @pytest.mark.parametrize(
@@ -322,18 +323,18 @@ def test_an_export_of_communication_alone_builds(built):
     ],
 )
 def test_the_layout_comes_from_the_groups_where_they_tell_it(built, name, tp, dp):
-    layout = built(f"kineto/{name}")[0].layout
+    layout = built(f"kineto/{name}").layout
     assert (layout.tp, layout.dp) == (tp, dp)
 
 
 def test_ops_of_joined_captures_keep_distinct_numbers(read):
     captures = [read([mark(step, step * 100), kernel(step * 100, 1, NCCL)]) for step in (2, 1)]
-    ops = assemble([reduce(each) for each in captures], Settings()).tables["comm_ops"]
+    ops = assemble([reduce(each) for each in captures], Settings())[assembled.OPS]
     assert ops[["step", "op"]].to_numpy().tolist() == [[1, 0], [2, 1]]
 
 
 def test_a_lone_rank_of_a_cpu_job_builds(built):
-    info = built("kineto/cpu_only")[0].info
+    info = built("kineto/cpu_only").info
     assert (info.platform, info.ranks, len(info.missing_ranks)) == ("cpu", (34,), 299)
 
 

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reportgen.analysis.iterations import measure
+from reportgen.files.journal import Journal
 from reportgen.readers import discover
-from reportgen.readers.journal import Journal
 from reportgen.readers.step_trace.markers import in_order
 from reportgen.readers.step_trace.records import read_slices
 

@@ -4,8 +4,6 @@ from itertools import count
 
 import pytest
 
-import reportgen
-from reportgen import pipeline
 from tests.report.reader import reading
 
 
@@ -24,13 +22,3 @@ def read(browser, tmp_path):
             return readers.enter_context(reading(browser, file, **options))
 
         yield open_report
-
-
-@pytest.fixture(scope="session")
-def demo(once):
-    return once("demo", lambda out: pipeline.demo(out, lambda outcomes, _: outcomes))
-
-
-@pytest.fixture(scope="session")
-def demo_run(demo):
-    return reportgen.load(demo)

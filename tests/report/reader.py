@@ -2,8 +2,6 @@
 
 from contextlib import contextmanager
 
-from altair.utils.schemapi import debug_mode
-
 from reportgen.report.bundle import bundle
 
 NARROW_AND_DARK = {"viewport": {"width": 390, "height": 800}, "color_scheme": "dark"}
@@ -20,8 +18,7 @@ FLAWS = """(page, id) => [
 
 def report_of(run, *modules):
     """A report with the pages of these modules alone, which is far quicker to make than a whole one."""
-    with debug_mode(False):
-        return bundle(run, [module.page(run) for module in modules])
+    return bundle(run, [module.page(run) for module in modules])
 
 
 @contextmanager

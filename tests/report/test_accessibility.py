@@ -3,7 +3,7 @@
 import pytest
 
 from reportgen import report
-from reportgen.analysis.compare import compare
+from reportgen.compare import compare
 from reportgen.model.settings import Thresholds
 from reportgen.report import pages
 from tests.captures import analysed, capture, span

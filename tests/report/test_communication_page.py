@@ -58,8 +58,8 @@ def test_what_was_not_recorded_is_named_and_not_shown_as_zero(read, platform, re
     assert "GB/s" not in text
 
 
-def test_a_finding_links_to_its_operators(read, built):
-    run, out = built("ascend/text-level2")
+def test_a_finding_links_to_its_operators(read, built, reported):
+    run, out = built("ascend/text-level2"), reported("ascend/text-level2")
     [link] = [finding.link for finding in run.findings if finding.kind == "byte-alignment"]
     assert len(first_cells(read(out).open(link), "The costliest operators")) == 4
 

@@ -28,8 +28,8 @@ def test_the_plan_is_a_download_and_a_file_that_a_saved_run_writes_again(read, t
     assert json.loads(text)["layer_list"][15]["device_count"] == 16
 
 
-def test_real_files_that_do_not_fit_are_both_shown(read, built):
-    reader = read(built("experts")[1])
+def test_real_files_that_do_not_fit_are_both_shown(read, reported):
+    reader = read(reported("experts"))
     assert "4,028,146 tokens" in reader.open("#experts?load=prefill-unbalanced").inner_text()
     assert "In 49 cases" in reader.choose("load", "prefill-unbalanced-placement").inner_text()
 

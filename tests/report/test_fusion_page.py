@@ -14,7 +14,7 @@ def test_dumps_alone_give_a_page_that_renders_again_from_the_saved_run(tmp_path,
         assert text in shown
 
 
-def test_the_real_qkv_split_comes_first_and_is_labelled_inferred(built, read):
-    shown = read(built("ascend/four-rank")[1]).open("#fusion").inner_text()
+def test_the_real_qkv_split_comes_first_and_is_labelled_inferred(reported, read):
+    shown = read(reported("ascend/four-rank")).open("#fusion").inner_text()
     for text in ("into 256 + 128 + 128", "Inferred from Slice", "224 kernels on 2 ranks", "Load at 384"):
         assert text in shown

@@ -35,8 +35,11 @@ def test_a_long_run_is_thinned_and_keeps_its_outlier(tmp_path):
     assert list(points["iteration"][points["outlier"]]) == [77_777]
 
 
-def test_the_real_trace_draws_again_from_its_saved_run(built, tmp_path, read):
-    run, out = built("ascend/step-trace/two-device-timeline")
+def test_the_real_trace_draws_again_from_its_saved_run(built, reported, tmp_path, read):
+    run, out = (
+        built("ascend/step-trace/two-device-timeline"),
+        reported("ascend/step-trace/two-device-timeline"),
+    )
     assert not run.warnings
     reportgen.build(out, tmp_path / "again")
     reader = read(tmp_path / "again")

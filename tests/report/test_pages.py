@@ -1,5 +1,6 @@
 import csv
 
+import altair as alt
 import pytest
 
 from reportgen import pipeline, report
@@ -16,14 +17,16 @@ def test_the_demo_is_light(demo):
 
 def test_every_chart_is_valid_vega_lite(demo_run):
     specs = [
-        chart.to_dict(validate=True) for page in report.pages_of(demo_run) for chart in page.charts.values()
+        alt.TopLevelSpec.validate(chart)
+        for page in report.pages_of(demo_run)
+        for chart in page.charts.values()
     ]
     assert len(specs) >= 10
 
 
 @pytest.mark.parametrize("name", ["four-rank", "text-level2", "db-level2", "cluster-output", "msprof-db"])
-def test_every_page_of_a_real_capture_draws(read, built, name):
-    run, out = built(f"ascend/{name}")
+def test_every_page_of_a_real_capture_draws(read, built, reported, name):
+    run, out = built(f"ascend/{name}"), reported(f"ascend/{name}")
     assert ("memory" in read(out).visit_every_page()) == ("memory" in run.tables)
 
 
@@ -36,8 +39,8 @@ def test_every_page_of_a_real_capture_draws(read, built, name):
         ("op-tables/straggler-AR", "communication"),
     ],
 )
-def test_every_page_of_other_real_inputs_draws(read, built, name, page):
-    assert page in read(built(name)[1]).visit_every_page()
+def test_every_page_of_other_real_inputs_draws(read, reported, name, page):
+    assert page in read(reported(name)).visit_every_page()
 
 
 def test_a_rank_shows_its_connections_and_a_group_its_members(read, demo):
@@ -93,8 +96,8 @@ def test_tables_sort(read, demo):
     assert shown.locator("[data-rows=ranks] tbody td").first.inner_text() == "5"
 
 
-def test_the_verdict_reads_without_scripts(read, built):
-    reader = read(built("ascend/four-rank")[1], java_script_enabled=False)
+def test_the_verdict_reads_without_scripts(read, reported):
+    reader = read(reported("ascend/four-rank"), java_script_enabled=False)
     reader.page.goto(reader.url)
     text = reader.page.locator("body").inner_text()
     assert all(

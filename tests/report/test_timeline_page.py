@@ -176,8 +176,8 @@ def test_a_large_job_stays_light_and_opens_with_the_blamed_and_the_critical_rank
 @pytest.mark.parametrize(
     ("name", "ranks", "unknown"), [("ascend/four-rank", 4, 2), ("kineto/dlrm-8rank", 8, 0)]
 )
-def test_real_captures_draw_and_a_listed_collective_marks_its_members(read, built, name, ranks, unknown):
-    reader = read(built(name)[1])
+def test_real_captures_draw_and_a_listed_collective_marks_its_members(read, reported, name, ranks, unknown):
+    reader = read(reported(name))
     reader.open("#timeline")
     shown = reader.click("[data-rows=listed] tr.pickable")
     assert (shown.locator(".lane").count(), shown.locator(".lane-unknown").count()) == (ranks, unknown)

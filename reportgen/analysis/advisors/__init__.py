@@ -6,11 +6,11 @@ import pandas as pd
 
 from reportgen.analysis.advisors import alignment, contention, retransmission, small_packets
 from reportgen.analysis.advisors.advice import Advice
-from reportgen.model.capture import Capture
-from reportgen.model.cluster import Cluster
+from reportgen.model.job import Job
 from reportgen.model.run import Result
+from reportgen.model.tables import results
 
-ADVISORS: tuple[Callable[[Cluster], Advice], ...] = (
+ADVISORS: tuple[Callable[[Job], Advice], ...] = (
     small_packets.advise,
     alignment.advise,
     contention.advise,
@@ -18,15 +18,11 @@ ADVISORS: tuple[Callable[[Cluster], Advice], ...] = (
 )
 
 
-def reduce(capture: Capture) -> Result:
-    return Result(tables={"copies": alignment.copies(capture), "beside_matmul": contention.overlaps(capture)})
-
-
-def analyse(cluster: Cluster) -> Result:
-    judged = cluster.judged()
+def analyse(job: Job) -> Result:
+    judged = job.judged()
     advice = [advisor(judged) for advisor in ADVISORS]
     return Result(
-        tables={"flagged_ops": pd.concat([each.flagged for each in advice], ignore_index=True)},
+        tables={results.FLAGGED_OPS: pd.concat([each.flagged for each in advice], ignore_index=True)},
         findings=tuple(each.finding for each in advice if each.finding),
         checks=tuple(each.check for each in advice),
     )

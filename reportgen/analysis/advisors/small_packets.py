@@ -3,21 +3,22 @@
 from reportgen import units
 from reportgen.analysis.advisors.advice import Advice, Question
 from reportgen.analysis.communication.bandwidth import with_ops
-from reportgen.model.cluster import Cluster
+from reportgen.model import kinds
+from reportgen.model.job import Job
+from reportgen.model.tables import digested
 
 QUESTION = Question(
-    kind="small-packets",
-    subject="small packets",
+    kind=kinds.SMALL_PACKETS,
     needs="transfer sizes (profiler level 1 or above)",
     remedy="Send fewer, larger messages: raise the batch size, accumulate gradients or enlarge their "
     "buckets, lower the ZeRO stage, or use a fused optimiser.",
 )
 
 
-def advise(cluster: Cluster) -> Advice:
-    limits, moved = cluster.settings.thresholds, cluster.tables["transfers"]
+def advise(job: Job) -> Advice:
+    limits, moved = job.settings.thresholds, job[digested.TRANSFERS]
     if moved.empty:
-        return QUESTION.not_checkable(cluster)
+        return QUESTION.not_checkable(job)
     covered = moved["rank"].unique()
     floors = {"SDMA": limits.small_sdma_bytes, "RDMA": limits.small_rdma_bytes}
     moved = moved[moved["transport"].isin(floors) & (moved["bytes"] > 0)]
@@ -25,8 +26,8 @@ def advise(cluster: Cluster) -> Advice:
     shares = is_small.groupby(moved["transport"]).mean()
     crowded = shares[shares > limits.small_share].index.tolist()
     if not crowded:
-        return QUESTION.clean(cluster, covered)
-    small = with_ops(cluster, moved[is_small & moved["transport"].isin(crowded)], "name")
+        return QUESTION.clean(job, covered)
+    small = with_ops(job, moved[is_small & moved["transport"].isin(crowded)], "name")
     sentences = []
     for transport in crowded:
         few, every = (ops["transit_ns"][ops["transport"] == transport] for ops in (small, moved))
@@ -36,7 +37,7 @@ def advise(cluster: Cluster) -> Advice:
             f"{units.duration(every.sum() / 1e3)} of transit on all ranks."
         )
     return QUESTION.found(
-        cluster,
+        job,
         covered,
         small.assign(at_stake_ns=small["transit_ns"]),
         title=f"Many {' and '.join(crowded)} transfers are small",

@@ -3,15 +3,14 @@
 import pandas as pd
 
 from reportgen.layout import rank_text
-from reportgen.model.cluster import Cluster
-from reportgen.model.schema import Schema
+from reportgen.model.job import Job
+from reportgen.model.tables import assembled, results
 
-GROUPS = Schema(group="str", role="str", ranks="str", size="int64", complete="bool")
 RECORDED = ("transit", "wait", "sync", "idle")
 
 
-def groups(cluster: Cluster) -> pd.DataFrame:
-    return GROUPS.from_rows(
+def groups(job: Job) -> pd.DataFrame:
+    return results.GROUPS.from_rows(
         [
             {
                 "group": g.id,
@@ -20,14 +19,14 @@ def groups(cluster: Cluster) -> pd.DataFrame:
                 "size": g.size,
                 "complete": g.complete,
             }
-            for g in cluster.groups.values()
+            for g in job.groups.values()
         ]
     )
 
 
-def group_times(cluster: Cluster) -> pd.DataFrame:
+def group_times(job: Job) -> pd.DataFrame:
     """Sums by rank, step and group. `delay_us` charges a collective's longest wait to its last member."""
-    ops = cluster.tables["comm_ops"]
+    ops = job[assembled.OPS]
     waited_us = ops["waited_ns"].astype(float) / 1e3
     delay_us = waited_us.groupby(ops["collective"]).transform("max").where(ops["complete"])
     is_late = ops["is_last"] & (delay_us > 0)
@@ -41,5 +40,5 @@ def group_times(cluster: Cluster) -> pd.DataFrame:
         **{f"recorded_{name}_us": ops[f"{name}_ns"].astype(float) / 1e3 for name in RECORDED},
     )
     sums = parts.groupby(["rank", "step", "group"], as_index=False, dropna=False).sum(min_count=1)
-    sums.insert(3, "role", sums["group"].map(cluster.roles).astype("str"))
+    sums.insert(3, "role", sums["group"].map(job.roles).astype("str"))
     return sums.astype({"step": "int64", "last_count": "Int64"})

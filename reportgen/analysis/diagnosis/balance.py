@@ -13,8 +13,11 @@ from reportgen.analysis.diagnosis.slow_ranks import host_limits
 from reportgen.analysis.diagnosis.waiting import staggered_entry_us, steady_leader
 from reportgen.arrays import Floats, largest
 from reportgen.layout import rank_text
+from reportgen.model import kinds
 from reportgen.model.capture import P2P_KINDS
 from reportgen.model.names import name_ranks
+from reportgen.model.run import kind_of
+from reportgen.model.tables import results
 
 
 def stage_work(case: Case, base: Scenario) -> "pd.Series[float]":
@@ -85,7 +88,7 @@ def ask_stages(case: Case, state: State) -> Answer:
     work = stage_work(case, base)
     if len(work) < 2:
         return Answer(not_checkable=ONE_STAGE)
-    tables = {"stage_work": work.rename_axis("stage").reset_index(name="computing_us")}
+    tables = {results.STAGE_WORK: work.rename_axis("stage").reset_index(name="computing_us")}
     heavy = [largest(work)]
     at_stake = [work.max() - work.drop(heavy).median(), work.max() - work.mean()]
     worth_us, rebalanced_us = case.worth(
@@ -102,9 +105,9 @@ def ask_stages(case: Case, state: State) -> Answer:
 
     is_heavy = case.stages.isin(heavy)
     ranks, others = case.stages.index[is_heavy].tolist(), case.stages.index[~is_heavy].tolist()
-    lines = evidence.slower_kernels(case.cluster, ranks, others, "the other stages")
-    hosts = {case.cluster.origins[rank].host for rank in ranks}
-    if len(hosts) == 1 and hosts.isdisjoint([None, *(case.cluster.origins[rank].host for rank in others)]):
+    lines = evidence.slower_kernels(case.job, ranks, others, "the other stages")
+    hosts = {case.job.origins[rank].host for rank in ranks}
+    if len(hosts) == 1 and hosts.isdisjoint([None, *(case.job.origins[rank].host for rank in others)]):
         lines.append(f"The stage has host {hosts.pop()} to itself, so a slow host would look the same.")
     own, usual = units.duration_range(work[heavy]), units.duration_range(work.drop(heavy))
     detail = (
@@ -115,7 +118,9 @@ def ask_stages(case: Case, state: State) -> Answer:
         "layers of their own."
     )
     if case.trusted:
-        tables["alternatives"] = pd.DataFrame({"fix": ["Stages rebalanced"], "saving_us": [rebalanced_us]})
+        tables[results.ALTERNATIVES] = pd.DataFrame(
+            {"fix": ["Stages rebalanced"], "saving_us": [rebalanced_us]}
+        )
         moving = f"would win about {units.duration(rebalanced_us)} of that"
         if not case.matters(rebalanced_us):
             moving = "would win next to nothing, so the work itself has to shrink"
@@ -125,7 +130,7 @@ def ask_stages(case: Case, state: State) -> Answer:
         detail += f". {case.outcome('', worth_us)}"
     finding = case.finding(
         worth_us,
-        kind="stage-imbalance",
+        kind=kinds.STAGE_IMBALANCE.name,
         ranks=tuple(ranks),
         title=_heavy_title(case, heavy, ranks),
         detail=detail,
@@ -141,7 +146,7 @@ def _heavy_title(case: Case, heavy: list[int], ranks: list[int]) -> str:
         return (
             f"Pipeline stages {rank_text(heavy).replace(',', ', ')} ({name_ranks(ranks)}) hold the job back."
         )
-    layout = case.cluster.resolution.layout
+    layout = case.job.resolution.layout
     last = max(case.stages.max(), layout.pp - 1 if layout else 0)
     names = {0: "The first pipeline stage", last: "The last pipeline stage"}
     return f"{names.get(heavy[0], f'Pipeline stage {heavy[0]}')} ({name_ranks(ranks)}) holds the job back."
@@ -156,7 +161,7 @@ def ask_uneven(case: Case, state: State) -> Answer:
         return Answer(not_checkable="the ranks enter the captured step at different times")
     base = state.scenario
     even = evened(case, base)
-    mended_us = sum(finding.worth_us for finding in state.findings if finding.kind == "slow-rank")
+    mended_us = sum(finding.worth_us for finding in state.findings if kind_of(finding) is kinds.SLOW_RANK)
     worth_us = min(float(case.replay.savings(base, [even])[0]), host_limits(case).max() - mended_us)
     if not case.matters(worth_us):
         return Answer()
@@ -173,7 +178,7 @@ def ask_uneven(case: Case, state: State) -> Answer:
         title = f"Work is uneven between ranks, and rank {idlest} has the least in {when}."
     finding = case.finding(
         worth_us,
-        kind="uneven-work",
+        kind=kinds.UNEVEN_WORK.name,
         cause="compute" if in_work else "host",
         title=title,
         detail="At each collective the ranks wait for whichever has most to do. "

@@ -4,16 +4,16 @@ import numpy as np
 import pandas as pd
 
 from reportgen.analysis.diagnosis.program import ISSUE, Program
-from reportgen.analysis.matching.ops import SLACK_NS
 from reportgen.arrays import numbered
-from reportgen.model.cluster import Cluster
+from reportgen.assemble.matching.ops import SLACK_NS
+from reportgen.model.job import Job
 
 NO_BARRIER = -1
 TELLING_SHARE = 0.005
 TOGETHER = 1 / 5
 
 
-def hidden_barriers(program: Program, cluster: Cluster, step_time_us: float) -> pd.DataFrame:
+def hidden_barriers(program: Program, job: Job, step_time_us: float) -> pd.DataFrame:
     """For each point, the `barrier` that comes just before it and how long the rank `waited_us` there.
 
     Barriers are sought among all ranks, then among peers, then within their groups.
@@ -29,7 +29,7 @@ def hidden_barriers(program: Program, cluster: Cluster, step_time_us: float) -> 
     threshold_us = TELLING_SHARE * step_time_us
     issues = issues[issues.groupby("label")["idle_us"].transform("max") > threshold_us]
     barriers = np.full(len(points), NO_BARRIER)
-    for party in _parties(issues, cluster) if len(issues) else ():
+    for party in _parties(issues, job) if len(issues) else ():
         free = issues.assign(party=party)[(barriers[issues.index] == NO_BARRIER) & party.notna()]
         free = free.assign(meeting=numbered(free, ["label", "clock", "party"]))
         members = free.groupby("meeting")[["idle_us", "time_ns", "since_ns"]]
@@ -46,11 +46,11 @@ def hidden_barriers(program: Program, cluster: Cluster, step_time_us: float) -> 
     )
 
 
-def _parties(issues: pd.DataFrame, cluster: Cluster) -> list["pd.Series[float]"]:
+def _parties(issues: pd.DataFrame, job: Job) -> list["pd.Series[float]"]:
     """Ways to number the ranks that may have met, largest first."""
     by_role: dict[tuple[int, str], dict[int, int]] = {}
-    for number, group in enumerate(cluster.groups.values()):
-        if 1 < len(group.ranks) < len(cluster.origins):
+    for number, group in enumerate(job.groups.values()):
+        if 1 < len(group.ranks) < len(job.origins):
             by_role.setdefault((-group.size, group.role or ""), {}).update(dict.fromkeys(group.ranks, number))
     stage_count = issues["stage"].max() + 1
     within_stage = [

@@ -4,11 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from reportgen import units
-from reportgen.analysis.coverage import BACKWARD, holders_of
 from reportgen.analysis.diagnosis.balance import evened, rebalanced, stage_work
 from reportgen.analysis.diagnosis.case import NO_REPLAY, ONE_STAGE, Answer, Case, State
+from reportgen.model import kinds
 from reportgen.model.capture import P2P_KINDS
-from reportgen.model.run import grade_bound
+from reportgen.model.run import grade_bound, kind_of
+from reportgen.model.tables import assembled, digested
 
 ROUNDING = 1.005
 
@@ -34,7 +35,7 @@ def ask_host(case: Case, state: State) -> Answer:
         case,
         worth_us,
         removed_us=least_us.max(),
-        kind="host-bound",
+        kind=kinds.HOST_BOUND.name,
         title="The devices wait for their hosts."
         if len(case.stages) > 1
         else "The device waits for its host.",
@@ -47,10 +48,10 @@ def ask_host(case: Case, state: State) -> Answer:
 
 def ask_communication(case: Case, state: State) -> Answer:
     base, ops = state.scenario, case.replay.ops
-    exposed_us = case.cluster.tables["breakdown"]["exposed_communication_us"].mean()
+    exposed_us = case.job[digested.BREAKDOWN]["exposed_communication_us"].mean()
     if ops.empty and not exposed_us > 0:
         return Answer(not_checkable="no communication was recorded")
-    if any(finding.kind == "missing-ranks" for finding in state.findings):
+    if any(kind_of(finding) is kinds.MISSING_RANKS for finding in state.findings):
         return Answer(not_checkable="it cannot be told from waiting for the ranks that are missing")
     # What findings have put down to a rank or a stage is waiting, and is not at stake a second time.
     waiting_us = sum(finding.worth_us for finding in state.findings if finding.ranks)
@@ -60,7 +61,7 @@ def ask_communication(case: Case, state: State) -> Answer:
         case,
         worth_us,
         removed_us=exposed_us,
-        kind="exposed-communication",
+        kind=kinds.EXPOSED_COMMUNICATION.name,
         title=f"{what} not hidden behind computing.",
         fact=f"Exposed communication, waiting included, takes the average rank {units.duration(exposed_us)} of a "
         f"step of {units.duration(case.step_us)}.",
@@ -87,7 +88,7 @@ def ask_bubble(case: Case, state: State) -> Answer:
         case,
         worth_us,
         removed_us=worth_us,
-        kind="pipeline-bubble",
+        kind=kinds.PIPELINE_BUBBLE.name,
         title="Stages wait while the pipeline fills and drains.",
         fact="They would do so even with equal stages.",
         change="Removing that wait",
@@ -103,7 +104,7 @@ def _communication_words(case: Case) -> tuple[str, str]:
     totals = ops.groupby(["kind", "role"], dropna=False, as_index=False)[["exposed_us"]].sum()
     kind, role = totals.nlargest(1, "exposed_us")[["kind", "role"]].iloc[0] if len(totals) else (None, None)
     if kind in ("all_to_all", "all_to_all_v"):
-        names = case.cluster.tables["comm_ops"]["name"]
+        names = case.job[assembled.OPS]["name"]
         is_deep_ep = names.str.contains("deep_ep|internode|intranode").any()
         return (
             "DeepEP's dispatch and combine are" if is_deep_ep else "All-to-all exchanges are",
@@ -115,7 +116,7 @@ def _communication_words(case: Case) -> tuple[str, str]:
             "Sends and receives are",
             "Post them early and wait for them late, so that they overlap with computing.",
         )
-    if role != "tp" and holders_of(case.cluster, BACKWARD):
+    if role != "tp" and case.job.holders_of(digested.BACKWARD):
         return (
             "Transfers are",
             "Overlap gradient reduction and parameter gathering with computing, and keep the busiest groups within "
@@ -142,5 +143,5 @@ def _bound(
     detail = f"{fact} {change} would win at most {units.duration(worth_us)}."
     if worth_us > ROUNDING * removed_us:
         detail += " That is more than one rank loses, as ranks lose it in turn and wait for one another."
-    severity = grade_bound(worth_us, case.step_us, case.cluster.settings.thresholds)
+    severity = grade_bound(worth_us, case.step_us, case.job.settings.thresholds)
     return Answer((case.finding(worth_us, severity=severity, detail=detail, **fields),))

@@ -10,8 +10,9 @@ from reportgen import units
 from reportgen.analysis.diagnosis.program import Program
 from reportgen.analysis.diagnosis.replay import Replay, Scenario
 from reportgen.arrays import Floats
-from reportgen.model.cluster import Cluster
+from reportgen.model.job import Job
 from reportgen.model.run import Finding, grade
+from reportgen.model.tables.table import Table
 
 NO_REPLAY = "needs a replay of the whole job"
 NO_PEERS = "no two captured ranks run the same pipeline stage"
@@ -22,7 +23,7 @@ SMALLEST_SHARE = 0.015
 
 @dataclass(frozen=True)
 class Case:
-    cluster: Cluster
+    job: Job
     replay: Replay
     own_time: pd.DataFrame  # its rows are those of the program's steps
     stages: "pd.Series[int]"
@@ -52,7 +53,7 @@ class Case:
         return list(self.replay.savings(base, changes).tolist() if self.trusted else at_stake_us)
 
     def matters(self, worth_us: float) -> bool:
-        return worth_us >= min(SMALLEST_SHARE, self.cluster.settings.thresholds.medium_share) * self.step_us
+        return worth_us >= min(SMALLEST_SHARE, self.job.settings.thresholds.medium_share) * self.step_us
 
     def outcome(self, change: str, worth_us: float) -> str:
         if not self.trusted:
@@ -67,7 +68,7 @@ class Case:
         """The worth is an estimate if the replay is trusted, unless told otherwise."""
         is_estimate = self.trusted if is_estimate is None else is_estimate
         fields["saving_us" if is_estimate else "at_stake_us"] = float(worth_us)
-        fields.setdefault("severity", grade(worth_us, self.step_us, self.cluster.settings.thresholds))
+        fields.setdefault("severity", grade(worth_us, self.step_us, self.job.settings.thresholds))
         return Finding(**fields)
 
 
@@ -85,5 +86,5 @@ class Answer:
     findings: tuple[Finding, ...] = ()
     repaired: Scenario | None = None
     explained_steps: frozenset[int] = frozenset()
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    tables: dict[Table, pd.DataFrame] = field(default_factory=dict)
     not_checkable: str = ""

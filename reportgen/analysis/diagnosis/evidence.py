@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from reportgen import units
-from reportgen.model.cluster import Cluster
+from reportgen.model.job import Job
+from reportgen.model.tables import digested
 
 MOST_LINES = 4
 SMALLEST_SHARE = 0.05
@@ -15,27 +16,25 @@ PARTICULARS = r"(CompiledFxGraph )\w+|\b0x[0-9a-fA-F]{6,}\b|\b[0-9a-f]{16,}\b|\b
 """Inductor's graph hashes, addresses, and other hashes in hexadecimal or base 32."""
 
 
-def slower_kernels(cluster: Cluster, ranks: Collection[int], others: Collection[int], whom: str) -> list[str]:
-    operators = cluster.tables["operators"]
+def slower_kernels(job: Job, ranks: Collection[int], others: Collection[int], whom: str) -> list[str]:
+    operators = job[digested.OPERATORS]
     operators = operators[operators["rank"].isin([*ranks, *others])]
     named = _comparable(operators["type"]).fillna(_comparable(operators["name"]))
     shapes = (" on " + _comparable(operators["input_shapes"].str.rstrip(";"))).fillna("")
     # Against a rank that recorded no shapes, every kernel with shapes would seem to run on one side only.
     all_have_shapes = operators.groupby("rank")["input_shapes"].count().all()
     times = _differences(
-        operators.assign(name=named + shapes if all_have_shapes else named), cluster, ranks, others
+        operators.assign(name=named + shapes if all_have_shapes else named), job, ranks, others
     )
     return [_sentence(str(name), each, whom) for name, each in times.head(MOST_LINES).iterrows()]
 
 
-def slower_host_ops(
-    cluster: Cluster, ranks: Collection[int], others: Collection[int], whom: str
-) -> list[str]:
+def slower_host_ops(job: Job, ranks: Collection[int], others: Collection[int], whom: str) -> list[str]:
     """One line for each nest of host ops, under the name of the outermost that differs."""
-    table = cluster.tables["host_times"]
+    table = job[digested.HOST_TIMES]
     table = table[table["rank"].isin([*ranks, *others])]
     table = table.assign(name=_comparable(table["name"]), within=_comparable(table["within"]))
-    times = _differences(table, cluster, ranks, others)
+    times = _differences(table, job, ranks, others)
     around = table[table["rank"].isin(ranks)].dropna(subset="within").set_index("name")["within"].to_dict()
     nests: dict[str, list[str]] = {}
     for name in sorted(times.index, key=lambda name: len(_outwards(name, around))):
@@ -67,10 +66,10 @@ def _comparable(names: "pd.Series[str]") -> "pd.Series[str]":
 
 
 def _differences(
-    table: pd.DataFrame, cluster: Cluster, ranks: Collection[int], others: Collection[int]
+    table: pd.DataFrame, job: Job, ranks: Collection[int], others: Collection[int]
 ) -> pd.DataFrame:
     """The names whose time on `ranks` most exceeds the median of `others`, among ranks that list any."""
-    totals = table.groupby(["rank", "name"])["total_us"].sum().unstack(fill_value=0) / len(cluster.steps)
+    totals = table.groupby(["rank", "name"])["total_us"].sum().unstack(fill_value=0) / len(job.steps)
     times = pd.DataFrame(
         {"here": totals[totals.index.isin(ranks)].mean(), "there": totals[totals.index.isin(others)].median()}
     )

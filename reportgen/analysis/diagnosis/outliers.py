@@ -28,7 +28,8 @@ def standing_out(times: pd.DataFrame, step_us: float) -> dict[int, tuple[int, ..
     """By the label of each slow row, the steps in which it is slow."""
     if len(times) < 2:
         return {}
-    values = times.fillna(times.median()).fillna(0).to_numpy()
+    values = times.to_numpy(float)
+    values = np.where(np.isnan(values), times.median().fillna(0).to_numpy(), values)
     is_slow = np.zeros(values.shape, bool)
     is_slow[_slow_throughout(values, step_us)] = True
     rest = ~is_slow.any(axis=1)

@@ -5,12 +5,9 @@ import pandas as pd
 
 from reportgen.analysis.diagnosis.replay import Replay
 from reportgen.arrays import median_of_others, numbered
+from reportgen.model.tables import results
 
 PARTS = ("own_us", "computing_us", "idle_us")
-SAVED = [
-    *("rank", "step", "stage", *PARTS, *(f"peer_{part}" for part in PARTS)),
-    *("barrier_us", "waited_us", "charged_us", "unmatched_us"),
-]
 
 
 def own_times(replay: Replay, unmatched_us: "pd.Series[float]") -> pd.DataFrame:
@@ -36,4 +33,4 @@ def own_times(replay: Replay, unmatched_us: "pd.Series[float]") -> pd.DataFrame:
         waited_us=by_step(waited_us),
         charged_us=by_step(meetings.transform("max").where(is_last, 0)),
         unmatched_us=by_step(unmatched_us) if unmatched_us.any() else np.nan,
-    )[SAVED]
+    )[list(results.OWN_TIME.columns)]

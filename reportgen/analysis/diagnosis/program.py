@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reportgen.analysis.own_clock import progress_at
 from reportgen.arrays import Floats, Rows, latest_in_set, latest_where, numbered
-from reportgen.model.cluster import Cluster
+from reportgen.assemble.own_clock import progress_at
+from reportgen.model.job import Job
 from reportgen.model.step_parts import with_own_time
+from reportgen.model.tables import assembled, digested
 
 START, WAIT, ISSUE, END = range(4)
 ROUNDING_NS = 20_000
@@ -48,10 +49,10 @@ class Program:
         return np.diff(self.elapsed(positions), prepend=0)
 
 
-def program_of(cluster: Cluster, stages: "pd.Series[int]") -> Program:
-    steps = _steps(cluster, stages)
-    ops = _ops(cluster, steps)
-    points = _points(cluster, steps, ops)
+def program_of(job: Job, stages: "pd.Series[int]") -> Program:
+    steps = _steps(job, stages)
+    ops = _ops(job, steps)
+    points = _points(job, steps, ops)
     ops = ops.assign(stalled_us=_stalls(points), ahead=_ahead(ops))
     points = _with_queued_ops_issued(points, ops, steps)
     points = points.sort_values(["lane", "order_us", "time_ns", "place"], kind="stable", ignore_index=True)
@@ -62,16 +63,16 @@ def program_of(cluster: Cluster, stages: "pd.Series[int]") -> Program:
     return Program(steps, ops, points.assign(idle_us=points["own_us"] - points["work_us"]))
 
 
-def _steps(cluster: Cluster, stages: "pd.Series[int]") -> pd.DataFrame:
+def _steps(job: Job, stages: "pd.Series[int]") -> pd.DataFrame:
     """Each rank's steps with their lanes and their bounds on the aligned clock."""
-    steps = with_own_time(cluster.tables["breakdown"]).merge(cluster.tables["clocks"], on="rank")
+    steps = with_own_time(job[digested.BREAKDOWN]).merge(job[assembled.CLOCKS], on="rank")
     steps = steps.sort_values(["rank", "step"], ignore_index=True)
     numbers = pd.Series(np.unique(steps["step"]), np.unique(steps["step"]))
     runs = (numbers.diff() != 1).cumsum()
     segments = (runs.groupby(runs).cumcount() % LONGEST_LANE == 0).cumsum()
     steps = steps.assign(stage=steps["rank"].map(stages), segment=steps["step"].map(segments))
     steps["lane"] = numbered(steps, ["rank", "segment"])
-    listed_us = cluster.tables["operators"].groupby(["rank", "step"])["total_us"].sum()
+    listed_us = job[digested.OPERATORS].groupby(["rank", "step"])["total_us"].sum()
     is_listed = steps.join(listed_us, on=["rank", "step"])["total_us"] >= WHOLE_LIST * steps["computing_us"]
 
     length_ns = (
@@ -87,11 +88,11 @@ def _steps(cluster: Cluster, stages: "pd.Series[int]") -> pd.DataFrame:
     )
 
 
-def _ops(cluster: Cluster, steps: pd.DataFrame) -> pd.DataFrame:
+def _ops(job: Job, steps: pd.DataFrame) -> pd.DataFrame:
     """The ops by rank and start, on the aligned clock. Peers' ops with the same `label` are the same op."""
-    ops = cluster.tables["comm_ops"]
+    ops = job[assembled.OPS]
     ops = ops[["rank", "step", "op", "kind", "group", "collective", "complete", "is_last", "bytes"]].assign(
-        start_ns=ops["aligned_start_ns"], end_ns=ops["aligned_end_ns"], role=ops["group"].map(cluster.roles)
+        start_ns=ops["aligned_start_ns"], end_ns=ops["aligned_end_ns"], role=ops["group"].map(job.roles)
     )
     begun_ns = steps.groupby("lane")["begin_ns"].transform("min")
     ops = ops.merge(steps[["rank", "step", "lane", "stage"]].assign(of_step=steps.index, begun_ns=begun_ns))
@@ -101,7 +102,7 @@ def _ops(cluster: Cluster, steps: pd.DataFrame) -> pd.DataFrame:
     return ops.drop(columns="begun_ns").assign(label=numbered(ops, ["step", "role", "kind", "ordinal"]))
 
 
-def _points(cluster: Cluster, steps: pd.DataFrame, ops: pd.DataFrame) -> pd.DataFrame:
+def _points(job: Job, steps: pd.DataFrame, ops: pd.DataFrame) -> pd.DataFrame:
     """The WAIT of every op, then the ISSUE of every op, then the bounds of steps."""
     firsts = steps.drop_duplicates("lane")
     of_ops = {"of_step": ops["of_step"], "of_op": ops.index, "label": ops["label"]}
@@ -120,7 +121,7 @@ def _points(cluster: Cluster, steps: pd.DataFrame, ops: pd.DataFrame) -> pd.Data
     )
     points = pd.concat([points.reset_index(drop=True), own], axis=1)
 
-    progress = cluster.tables["progress"]
+    progress = job[digested.PROGRESS]
     work_us, exposed_us = progress_at(progress, points["rank"], points["time_ns"] + points.pop("offset_ns"))
     work_before_us, exposed_before_us = progress_at(
         progress, steps["rank"], steps["begin_ns"] + steps["offset_ns"]

@@ -11,13 +11,12 @@ import pandas as pd
 from reportgen.analysis.diagnosis.barriers import NO_BARRIER
 from reportgen.analysis.diagnosis.graph import Graph
 from reportgen.analysis.diagnosis.program import END, ISSUE, START, Program
-from reportgen.analysis.matching.ops import SLACK_NS, UNEVEN_EXITS
 from reportgen.arrays import Floats, Rows, latest_where
+from reportgen.assemble.matching.ops import SLACK_NS, UNEVEN_EXITS
 from reportgen.model.capture import P2P_KINDS
-from reportgen.model.schema import Schema
+from reportgen.model.tables import results
 
 BATCH_VALUES = 16_000_000
-CRITICAL_PATH = Schema(rank="int64", step="int64", start_us="float64", end_us="float64")
 NONE = -1
 HIDDEN_BELOW = 0.02
 """Of a transfer: this much is exposed by the gaps between kernels alone."""
@@ -129,7 +128,7 @@ class Replay:
         joined = until.groupby(stretches).agg(
             {"rank": "first", "step": "first", "start_us": "min", "end_us": "max"}
         )
-        return CRITICAL_PATH.table(joined)
+        return results.CRITICAL_PATH.table(joined)
 
     def _inputs(self, batch: list[Scenario]) -> tuple[Floats, Floats]:
         edges, lags = self._edges, []

@@ -9,13 +9,15 @@ import pandas as pd
 from reportgen import units
 from reportgen.analysis.diagnosis.case import Answer, Case, State
 from reportgen.analysis.diagnosis.replay import Scenario
-from reportgen.analysis.matching.ops import UNEVEN_EXITS
 from reportgen.arrays import median_of_others, numbered
+from reportgen.assemble.matching.ops import UNEVEN_EXITS
+from reportgen.model import kinds
 from reportgen.model.capture import P2P_KINDS
-from reportgen.model.cluster import Cluster
+from reportgen.model.job import Job
 from reportgen.model.links import usual_transit_us
 from reportgen.model.names import name_ranks
 from reportgen.model.run import Finding
+from reportgen.model.tables import assembled, digested
 
 SLOW_BELOW = 0.8
 """A transfer or link is slow below this share of the usual speed."""
@@ -30,14 +32,14 @@ Link = tuple[object, ...]
 
 def ask(case: Case, state: State) -> Answer:
     base, ops = state.scenario, case.replay.ops
-    has_matrix = case.cluster.tables["links"]["bytes"].any()
+    has_matrix = case.job[assembled.LINKS]["bytes"].any()
     if (
         not has_matrix
         and ops["group"][ops["complete"]].nunique() < 2
         and not ops["kind"].isin(P2P_KINDS).any()
     ):
         return Answer(not_checkable=NOTHING_ALIKE)
-    collectives, cells = _collectives(case), _slow_cells(case.cluster)
+    collectives, cells = _collectives(case), _slow_cells(case.job)
     if not has_matrix and collectives["usual_us"].isna().all():
         return Answer(not_checkable=NOTHING_ALIKE)
     culprits = _culprits(collectives, cells)[:MOST_CULPRITS]
@@ -63,12 +65,12 @@ def _collectives(case: Case) -> pd.DataFrame:
         transfer_us=(ops["end_ns"] - ops["start_ns"]).groupby(ops["meeting"]).transform("min") / 1e3
     )
     ops = ops[ops["complete"] & ops["group"].notna() & ~ops["kind"].isin(UNEVEN_EXITS)]
-    transfers = case.cluster.tables["transfers"]
+    transfers = case.job[digested.TRANSFERS]
     moved = transfers[transfers["transport"].isin(("SDMA", "RDMA"))]
     moved = moved.assign(moved=moved["bytes"], remote=moved["transport"] == "RDMA")
     moved = moved.groupby(["rank", "op"], as_index=False).agg({"moved": "sum", "remote": "any"})
     ops = ops.merge(moved, "left", ["rank", "op"])
-    hosts = {rank: origin.host for rank, origin in case.cluster.origins.items()}
+    hosts = {rank: origin.host for rank, origin in case.job.origins.items()}
     ops = ops.assign(host=pd.factorize(ops["rank"].map(hosts))[0], remote=ops["remote"].eq(True))
     each = (
         ops.assign(bytes=ops["bytes"].astype(float).fillna(ops["moved"]))
@@ -99,9 +101,9 @@ def _collectives(case: Case) -> pd.DataFrame:
     return each.reset_index().merge(medians.drop(columns="transfer_us")).set_index("collective")
 
 
-def _slow_cells(cluster: Cluster) -> pd.DataFrame:
+def _slow_cells(job: Job) -> pd.DataFrame:
     """Cells of the link matrix that are slow beside those of the same transport and about the same size."""
-    links = cluster.tables["links"]
+    links = job[assembled.LINKS]
     links = links.assign(usual_us=usual_transit_us(links)).dropna(subset=["src", "dst", "usual_us"])
     cells = links.groupby(["group", "src", "dst", "transport"], as_index=False)[
         ["bytes", "transit_us", "usual_us"]
@@ -141,7 +143,7 @@ def _excess_us(slow: pd.DataFrame) -> float:
 
 def _finding(case: Case, slow: pd.DataFrame, cells: pd.DataFrame, worth_us: float) -> Finding:
     first = slow.iloc[0]
-    group = case.cluster.groups[first["group"]]
+    group = case.job.groups[first["group"]]
     role = f"{group.role} " if group.role else ""
     ranks = (int(first["low"]), int(first["high"])) if first["members"] == 2 else group.ranks
     title = f"Transfers are slow in the {role}group of {name_ranks(ranks)}."
@@ -152,9 +154,7 @@ def _finding(case: Case, slow: pd.DataFrame, cells: pd.DataFrame, worth_us: floa
         title = f"The {cell['transport']} link from rank {ranks[0]} to rank {ranks[1]} is slow."
         speed, usual = (cell["bytes"] / cell[time] / 1e3 for time in ("transit_us", "usual_us"))
         lines.append(f"It carries {speed:.3g} GB/s, against {usual:.3g} GB/s on like links.")
-    hosts = sorted(
-        {origin.host for rank in ranks if (origin := case.cluster.origins.get(rank)) and origin.host}
-    )
+    hosts = sorted({origin.host for rank in ranks if (origin := case.job.origins.get(rank)) and origin.host})
     if 0 < len(hosts) <= 2:
         lines.append(f"It lies {'within' if len(hosts) == 1 else 'between'} {' and '.join(hosts)}.")
     took, usually = (
@@ -162,7 +162,7 @@ def _finding(case: Case, slow: pd.DataFrame, cells: pd.DataFrame, worth_us: floa
     )
     return case.finding(
         worth_us,
-        kind="slow-link",
+        kind=kinds.SLOW_LINK.name,
         ranks=tuple(sorted(ranks)),
         title=title,
         detail=f"The {role}transfers that use it take {took} a step, where {usually} is usual. "

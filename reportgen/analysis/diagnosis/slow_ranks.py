@@ -15,8 +15,10 @@ from reportgen.analysis.diagnosis.case import NO_PEERS, Answer, Case, State
 from reportgen.analysis.diagnosis.replay import Edges, Scenario
 from reportgen.analysis.diagnosis.suspects import Suspect, find_suspects, like_peers, stage_idle
 from reportgen.arrays import largest, median_of_others
+from reportgen.model import kinds
 from reportgen.model.names import name_ranks, name_steps
 from reportgen.model.run import Finding
+from reportgen.model.tables import digested
 
 MOST_CULPRITS = 16
 MOST_REPLAYED_RANKS = 64
@@ -131,7 +133,7 @@ def _mended(case: Case, base: Scenario, usual: Scenario, suspects: Culprit) -> S
 
 def _first_order_saving(case: Case, suspects: Culprit) -> float | None:
     """With one culprit, no pipeline and no rank missing, a step shrinks to the next highest own time."""
-    if len(suspects) > 1 or case.stages.nunique() > 1 or case.cluster.missing_ranks:
+    if len(suspects) > 1 or case.stages.nunique() > 1 or case.job.missing_ranks:
         return None
     (suspect,) = suspects
     own = case.own_time.pivot(index="rank", columns="step", values="own_us")[list(suspect.steps)]
@@ -143,7 +145,7 @@ def _together(case: Case, suspects: Sequence[Suspect]) -> list[Culprit]:
     """Suspects of one host or one stalled stage that are about as slow, for the same cause, go together."""
     hosts = defaultdict(list)
     for suspect in suspects:
-        host = case.cluster.origins[suspect.rank].host or suspect.rank
+        host = case.job.origins[suspect.rank].host or suspect.rank
         hosts[
             suspect.has_peers, host if suspect.has_peers else case.stages[suspect.rank], suspect.cause
         ].append(suspect)
@@ -188,7 +190,7 @@ def host_limits(case: Case) -> "pd.Series[float]":
 
     A host can be blocked in a call that the trace does not show, so its quickest step counts.
     """
-    busy = case.cluster.tables["host_busy"].groupby("rank")["busy_us"].min().dropna()
+    busy = case.job[digested.HOST_BUSY].groupby("rank")["busy_us"].min().dropna()
     others = pd.Series(median_of_others(busy, case.stages[busy.index]), busy.index)
     return (case.step_us - others).clip(lower=0).reindex(case.stages.index).fillna(np.inf)
 
@@ -199,17 +201,17 @@ def _finding(case: Case, culprit: Culprit, worth_us: float, *, is_first_order: b
     others = [rank for rank in case.stages.index[is_peer == worst.has_peers] if rank not in ranks]
     whom = "its peers" if worst.has_peers else "the other stages"
     compare = evidence.slower_kernels if worst.cause == "compute" else evidence.slower_host_ops
-    lines = compare(case.cluster, [worst.rank], others, whom)
-    hosts = {case.cluster.origins[rank].host for rank in ranks}
+    lines = compare(case.job, [worst.rank], others, whom)
+    hosts = {case.job.origins[rank].host for rank in ranks}
     host = hosts.pop() if len(hosts) == 1 else None
-    on_host = [rank for rank, origin in case.cluster.origins.items() if host and origin.host == host]
+    on_host = [rank for rank, origin in case.job.origins.items() if host and origin.host == host]
 
     who, one = name_ranks(ranks).capitalize(), len(ranks) == 1
     if not one and ranks == on_host:
         who, one = f"Host {host} ({name_ranks(ranks)})", True
     if len(ranks) > 1:
         lines.append("These ranks hide one another: mending only some of them wins much less.")
-    elif host and len(on_host) < len(case.cluster.origins):
+    elif host and len(on_host) < len(case.job.origins):
         lines.append(f"It runs on host {host}.")
     words = WORDINGS[worst.cause]
     when = f" in {name_steps(worst.steps)}" if len(worst.steps) < case.step_count else ""
@@ -224,7 +226,7 @@ def _finding(case: Case, culprit: Culprit, worth_us: float, *, is_first_order: b
     return case.finding(
         worth_us,
         is_estimate=case.trusted or is_first_order,
-        kind="slow-rank",
+        kind=kinds.SLOW_RANK.name,
         ranks=tuple(ranks),
         cause=worst.cause,
         title=f"{who} {words.of_one if one else words.of_several}{when}.",

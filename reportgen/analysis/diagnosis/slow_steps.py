@@ -5,8 +5,10 @@ import pandas as pd
 from reportgen import units
 from reportgen.analysis.diagnosis.case import Answer, Case, State
 from reportgen.arrays import largest
+from reportgen.model import kinds
 from reportgen.model.names import name_ranks, name_steps
 from reportgen.model.step_parts import with_own_time
+from reportgen.model.tables import digested
 
 FAR_LONGER = 1.4
 DEVIATIONS = 5
@@ -26,7 +28,7 @@ REMEDIES = {
 
 
 def ask(case: Case, state: State) -> Answer:
-    table = with_own_time(case.cluster.tables["breakdown"])
+    table = with_own_time(case.job[digested.BREAKDOWN])
     times_us = table.groupby("step")["step_time_us"].max().dropna()
     if len(times_us) < 2:
         return Answer(not_checkable="only one step was captured")
@@ -54,7 +56,7 @@ def ask(case: Case, state: State) -> Answer:
     finding = case.finding(
         worth_us,
         is_estimate=True,
-        kind="slow-step",
+        kind=kinds.SLOW_STEP.name,
         ranks=tuple(ranks),
         cause=cause,
         title=f"{which} {'takes' if len(steps) == 1 else 'take'} far longer than the rest.",

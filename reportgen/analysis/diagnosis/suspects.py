@@ -13,6 +13,7 @@ from reportgen.analysis.diagnosis.program import END, ISSUE
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.arrays import Floats, median_of_others
 from reportgen.layout import coordinates
+from reportgen.model.tables import digested
 
 ONE_SIDED, WHOLLY_ONE_SIDED = 0.6, 0.9
 """How much of a rank's differences from its peers must be left when longer and shorter gaps cancel."""
@@ -69,7 +70,7 @@ def _among_peers(case: Case) -> Iterator[Suspect]:
     A pause counts as exposed communication if an op happens to run beside it. That can make the one rank with
     no such op look a little slow.
     """
-    table = case.own_time.merge(case.cluster.tables["pauses"], "left")
+    table = case.own_time.merge(case.job[digested.PAUSES], "left")
     table["with_pauses_us"] = table["own_us"] + table["paused_us"].fillna(0)
     for _, peers in table.groupby("stage"):
         by_step = partial(peers.pivot, index="rank", columns="step")
@@ -130,9 +131,9 @@ def _one_sided(lead: Floats, steps: "pd.Series[int]") -> float:
 
 def _whole_replicas(case: Case, ranks: set[int]) -> set[int]:
     """Those of the ranks whose whole tensor- and context-parallel block is among them."""
-    layout = case.cluster.resolution.layout
+    layout = case.job.resolution.layout
     if layout is None:
         return ranks
-    captured = pd.DataFrame(coordinates(layout)).loc[list(case.cluster.origins)]
+    captured = pd.DataFrame(coordinates(layout)).loc[list(case.job.origins)]
     whole = captured.assign(among=captured.index.isin(ranks)).groupby(["dp", "pp"])["among"].transform("all")
     return set(captured.index[whole].tolist())

@@ -6,11 +6,11 @@ from reportgen import units
 from reportgen.analysis.diagnosis.case import Answer, Case, State
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.arrays import largest, median_of_others, numbered
-from reportgen.model.run import LOCATED_KINDS, Finding
+from reportgen.model import kinds
+from reportgen.model.run import Finding, kind_of
 
 TELLING_SHARE = 0.05
 """Of the step: own times that differ by less agree, and less waiting needs no explanation."""
-EXPLAINING_KINDS = (*LOCATED_KINDS, "pipeline-bubble", "staggered-start")
 EXPLAINED_SHARE = 0.5
 
 
@@ -20,11 +20,11 @@ def ask(case: Case, state: State) -> Answer:
     findings = [*state.findings, *(staggered := _staggered_start(case))]
     by_rank = case.own_time.groupby("rank")[["waited_us", "charged_us", "own_us", "peer_own_us"]].mean()
     waited_us = float(by_rank["waited_us"].median())
-    explained_us = sum(each.worth_us for each in findings if each.kind in EXPLAINING_KINDS)
+    explained_us = sum(each.worth_us for each in findings if _explains_waiting(each))
     named = [
         rank
         for each in findings
-        if each.kind in LOCATED_KINDS and each.severity != "note"
+        if kind_of(each).is_located and each.severity != "note"
         for rank in each.ranks
     ]
     explained_us += (
@@ -33,19 +33,24 @@ def ask(case: Case, state: State) -> Answer:
         / max(by_rank["charged_us"].sum(), 1)
     )
     # Members that leave an op at different times reach the next at different times. Hiding transfers ends that too.
-    hiding_us = sum(each.saving_us or 0 for each in findings if each.kind == "exposed-communication")
+    hiding_us = sum(each.saving_us or 0 for each in findings if kind_of(each) is kinds.EXPOSED_COMMUNICATION)
     ops = case.replay.ops
     explained_us += max(hiding_us - (ops["stalled_us"] - ops["waited_us"]).sum() / len(case.own_time), 0)
     leader = steady_leader(case, case.replay.recorded)
     if waited_us > TELLING_SHARE * case.step_us and explained_us < EXPLAINED_SHARE * waited_us:
         return Answer((*staggered, _unexplained(case, by_rank, waited_us)))
     if leader is not None and not any(
-        each.kind in EXPLAINING_KINDS and each.severity != "note" for each in findings
+        _explains_waiting(each) and each.severity != "note" for each in findings
     ):
         return Answer((*staggered, _leading(case, leader, by_rank.loc[[leader]].iloc[0])))
     if ops["collective"].isna().all():
         return Answer(staggered, not_checkable="no operators were matched across ranks")
     return Answer(staggered)
+
+
+def _explains_waiting(finding: Finding) -> bool:
+    kind = kind_of(finding)
+    return kind.is_located or kind in (kinds.PIPELINE_BUBBLE, kinds.STAGGERED_START)
 
 
 def steady_leader(case: Case, scenario: Scenario, direction: int = 1) -> int | None:
@@ -73,7 +78,7 @@ def _staggered_start(case: Case) -> tuple[Finding, ...]:
     finding = case.finding(
         apart_us / case.step_count,
         is_estimate=False,
-        kind="staggered-start",
+        kind=kinds.STAGGERED_START.name,
         title="The ranks enter the captured step at different times.",
         detail=f"The last begins {units.duration(apart_us)} after the first, and the early ones wait for it. "
         "The cause lies before the capture: profilers that start apart, or a rank that was late already.",
@@ -88,7 +93,7 @@ def _unexplained(case: Case, by_rank: pd.DataFrame, waited_us: float) -> Finding
     return case.finding(
         waited_us,
         is_estimate=False,
-        kind="unexplained-wait",
+        kind=kinds.UNEXPLAINED_WAIT.name,
         title=f"Ranks wait for one another, most of all for rank {rank}, and the cause was not found.",
         detail=f"They wait {units.duration_range(by_rank['waited_us'].dropna())} a step for a member of a "
         f"collective. Rank {rank} arrives last and keeps others waiting for "
@@ -102,7 +107,7 @@ def _leading(case: Case, rank: int, times: "pd.Series[float]") -> Finding:
     return case.finding(
         times["own_us"] - times["peer_own_us"],
         is_estimate=False,
-        kind="unexplained-wait",
+        kind=kinds.UNEXPLAINED_WAIT.name,
         title=f"Rank {rank} takes longer than its peers, and what that costs is not known.",
         detail=f"Its own time is {units.duration(times['own_us'])} a step, against "
         f"{units.duration(times['peer_own_us'])}. The capture does not show that the step would be shorter without it.",

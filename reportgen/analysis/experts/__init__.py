@@ -8,47 +8,45 @@ import pandas as pd
 from reportgen import units
 from reportgen.analysis.experts import kernel_time
 from reportgen.analysis.experts.join import join
-from reportgen.analysis.experts.kernel_time import reduce
 from reportgen.analysis.experts.load import Load, imbalance, spread
 from reportgen.analysis.experts.plan import Plan, plan
 from reportgen.analysis.experts.tables import tables_of
+from reportgen.model import kinds
 from reportgen.model.capture import Notice
-from reportgen.model.cluster import Cluster
 from reportgen.model.experts import ExpertFiles
-from reportgen.model.run import Check, Finding, Result
+from reportgen.model.job import Job
+from reportgen.model.run import Finding, Result, checked
+from reportgen.model.tables import digested, results
 
-__all__ = ["analyse", "reduce"]
-
-KIND = "expert-imbalance"
 TELLING_OVER_RANKS = 1.2
 TELLING_OVER_EXPERTS = 1.5
 
 
-def analyse(cluster: Cluster) -> Result:
+def analyse(job: Job) -> Result:
     warnings: list[Notice] = []
-    time = cluster.tables["expert_time"]
-    loads = join(cluster.data(ExpertFiles), cluster.settings.experts, warnings.append)
-    loads += kernel_time.loads(time, cluster.world_size)
+    time = job[digested.EXPERT_TIME]
+    loads = join(job.data(ExpertFiles), job.settings.experts, warnings.append)
+    loads += kernel_time.loads(time, job.world_size)
     if not loads:
         lone = "has a model_gen_config.json, but the input holds no readable expert load or deployment"
-        folders = cluster.data(ExpertFiles)
+        folders = job.data(ExpertFiles)
         return Result(warnings=tuple(warnings or (Notice(each.origin.path, lone) for each in folders)))
     rebalanced = {load.stage for load in loads if load.version == "balanced" and load.kind != "placement"}
     parts, findings = defaultdict(list), []
     for load in loads:
-        planned = plan(load, cluster.settings.experts, warnings.append)
-        for name, table in tables_of(load, planned).items():
-            parts[name].append(table)
+        planned = plan(load, job.settings.experts, warnings.append)
+        for table, rows in tables_of(load, planned).items():
+            parts[table].append(rows)
         is_past = load.version == "unbalanced" and load.stage in rebalanced
         if not is_past and (finding := _finding(load, planned)):
             findings.append(finding)
-    tables = {name: pd.concat(each, ignore_index=True) for name, each in parts.items()}
-    if findings or tables["expert_loads"]["over_ranks"].count():
-        check = Check(kind=KIND, subject="expert load", outcome="finding" if findings else "clean")
+    tables = {table: pd.concat(each, ignore_index=True) for table, each in parts.items()}
+    if findings or tables[results.EXPERT_LOADS]["over_ranks"].count():
+        check = checked(kinds.EXPERT_IMBALANCE, "finding" if findings else "clean")
     else:
-        check = Check(kind=KIND, subject="expert load", outcome="not-checkable", note="no load of two ranks")
+        check = checked(kinds.EXPERT_IMBALANCE, "not-checkable", note="no load of two ranks")
     return Result(
-        tables={**tables, "expert_time": time},
+        tables={**tables, results.EXPERT_TIME: time},
         findings=tuple(findings),
         checks=(check,),
         warnings=tuple(warnings),
@@ -71,7 +69,7 @@ def _finding(load: Load, planned: Plan) -> Finding | None:
         recorded, ranks = np.isfinite(load.values).any(axis=(0, 2)).sum(), load.values.shape[1]
         coverage = f" Only {recorded} of {ranks} ranks are recorded." if recorded < ranks else ""
         return Finding(
-            kind=KIND,
+            kind=kinds.EXPERT_IMBALANCE.name,
             severity="medium",
             title=f"Experts load the ranks unevenly{during}.",
             detail=f"A layer's busiest rank has {ratio:.2f} times the mean load. An even load would save at most "
@@ -86,7 +84,7 @@ def _finding(load: Load, planned: Plan) -> Finding | None:
     member, members = ("expert", load.by_expert) if load.kind == "experts" else ("slot", load.by_slot)
     if np.isnan(ratio) and imbalance(members) >= TELLING_OVER_EXPERTS:
         return Finding(
-            kind=KIND,
+            kind=kinds.EXPERT_IMBALANCE.name,
             severity="note",
             title=f"Some experts take far more tokens than others{during}.",
             detail=f"A layer's busiest recorded {member} has {imbalance(members):.2f} times the mean load. "

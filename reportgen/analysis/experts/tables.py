@@ -6,48 +6,17 @@ import pandas as pd
 from reportgen.analysis.experts.load import Load, imbalance, spread
 from reportgen.analysis.experts.plan import Plan
 from reportgen.model.experts import NO_EXPERT
-from reportgen.model.schema import Schema
-
-NAMES = {"stage": "str", "version": "str"}
-PLACE = {"layer": "int64", "rank": "Int64", "slot": "Int64", "expert": "Int64"}
-CELLS = Schema(**NAMES, **PLACE, tokens="float64", shared="bool", load="str")
-PLAN = Schema(**NAMES, **PLACE, load="str")
-LAYERS = Schema(
-    load="str",
-    over="str",
-    layer="int64",
-    imbalance="float64",
-    variation="float64",
-    hottest="Int64",
-    idle="Int64",
-)
-HISTORY = Schema(load="str", end="int64", imbalance="float64")
-LOADS = Schema(
-    load="str",
-    **NAMES,
-    kind="str",
-    path="str",
-    layer_count="int64",
-    ranks="Int64",
-    recorded_ranks="Int64",
-    interval="Int64",
-    over_ranks="float64",
-    over_slots="float64",
-    over_experts="float64",
-    predicted_in_force="float64",
-    predicted="float64",
-    note="str",
-    plan_note="str",
-)
+from reportgen.model.tables import results
+from reportgen.model.tables.table import Tables
 
 
-def tables_of(load: Load, plan: Plan) -> dict[str, pd.DataFrame]:
+def tables_of(load: Load, plan: Plan) -> Tables:
     names = {"load": load.id, "stage": load.stage, "version": load.version}
     over = {"ranks": load.by_rank, "slots": load.by_slot, "experts": load.by_expert}
     predicted = {"predicted_in_force": plan.in_force, "predicted": plan.predicted}
     predictions = {name: members for name, members in predicted.items() if members is not None}
     layers = [
-        LAYERS.table({"load": load.id, "over": name, "layer": load.layers, **spread(members)})
+        results.EXPERT_LAYERS.table({"load": load.id, "over": name, "layer": load.layers, **spread(members)})
         for name, members in (over | predictions).items()
     ]
     has_ranks = load.kind != "experts"
@@ -65,18 +34,18 @@ def tables_of(load: Load, plan: Plan) -> dict[str, pd.DataFrame]:
         "plan_note": plan.note,
     }
     tables = {
-        "expert_loads": LOADS.from_rows([summary]),
-        "expert_layers": pd.concat(layers).dropna(subset="imbalance"),
+        results.EXPERT_LOADS: results.EXPERT_LOADS.from_rows([summary]),
+        results.EXPERT_LAYERS: pd.concat(layers).dropna(subset="imbalance"),
     }
     if load.kind != "time":
-        tables["experts"] = CELLS.table({**names, **_cells(load)})
+        tables[results.EXPERTS] = results.EXPERTS.table({**names, **_cells(load)})
     if load.history is not None and len(load.history) > 1:
         course = {"load": load.id, "end": load.period_ends, "imbalance": list(map(imbalance, load.history))}
-        tables["expert_history"] = HISTORY.table(course).dropna()
+        tables[results.EXPERT_HISTORY] = results.EXPERT_HISTORY.table(course).dropna()
     if plan.experts is not None:
         row, rank, slot = np.indices(plan.experts.shape).reshape(3, -1)
         cells = {"layer": load.layers[row], "rank": rank, "slot": slot, "expert": plan.experts.ravel()}
-        tables["expert_plan"] = PLAN.table({**names, **cells})
+        tables[results.EXPERT_PLAN] = results.EXPERT_PLAN.table({**names, **cells})
     return tables
 
 

@@ -9,10 +9,11 @@ from reportgen.analysis.fusion import alignment, drawing, rewrite
 from reportgen.analysis.fusion.kernels import Profiled, profiled_splits
 from reportgen.analysis.fusion.split import OFFSET_LOADS, Rejected, Split, plain_split, split_of, with_values
 from reportgen.model.capture import Notice
-from reportgen.model.cluster import Cluster
 from reportgen.model.fused_graph import GraphDump
+from reportgen.model.job import Job
 from reportgen.model.run import Result
 from reportgen.model.sizes import SizeError, symbols_in
+from reportgen.model.tables import digested, results
 
 MOST_DRAWN = 16  # of the profile's splits, and as many of the dumps'
 TYPES = {
@@ -68,9 +69,9 @@ class _Rows:
                 self.warnings.append(Notice(path, f"line {node.line}: {node.name} is left out: {error}"))
 
 
-def analyse(cluster: Cluster) -> Result:
-    rows, dumps, values = _Rows(), cluster.data(GraphDump), cluster.settings.fusion
-    for found in sorted(profiled_splits(cluster.tables["operators"]), key=lambda each: -each.total_us):
+def analyse(job: Job) -> Result:
+    rows, dumps, values = _Rows(), job.data(GraphDump), job.settings.fusion
+    for found in sorted(profiled_splits(job[digested.OPERATORS]), key=lambda each: -each.total_us):
         rows.add_profiled(found)
     drawn_until = len(rows.splits) + MOST_DRAWN
     for dump in dumps:
@@ -82,11 +83,11 @@ def analyse(cluster: Cluster) -> Result:
     tables = {}
     if rows.splits:
         splits = pd.DataFrame(rows.splits)
-        tables["splits"] = splits.reindex(columns=list(dict.fromkeys([*splits, *TYPES]))).astype(TYPES)
-        tables["split_graphs"] = pd.DataFrame(rows.boxes)
+        tables[results.SPLITS] = splits.reindex(columns=list(dict.fromkeys([*splits, *TYPES]))).astype(TYPES)
+        tables[results.SPLIT_GRAPHS] = pd.DataFrame(rows.boxes)
     if rows.rejected:
         rejected = pd.DataFrame(rows.rejected, columns=["name", "reason", "kernels", "total_us"])
-        tables["rejected_splits"] = rejected.astype({"kernels": "Int64", "total_us": "float64"})
+        tables[results.REJECTED_SPLITS] = rejected.astype({"kernels": "Int64", "total_us": "float64"})
     return Result(tables=tables, warnings=tuple(rows.warnings))
 
 

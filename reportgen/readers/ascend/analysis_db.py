@@ -6,6 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from reportgen.files.database import Database, open_database
+from reportgen.files.journal import Warn
+from reportgen.files.values import keyword, known, text, whole
 from reportgen.readers.ascend.comm_json import (
     INVALID,
     MatrixRow,
@@ -19,9 +22,6 @@ from reportgen.readers.ascend.comm_json import (
 )
 from reportgen.readers.ascend.names import comm_kind, step_number
 from reportgen.readers.ascend.ops import Link, Op
-from reportgen.readers.database import Database, open_database
-from reportgen.readers.journal import Warn
-from reportgen.readers.values import keyword, known, text, whole
 
 STEP_TIMES = {
     "computing_us": "computing",

@@ -11,17 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
 
+from reportgen.files.columns import from_rows, translate
+from reportgen.files.csv_rows import plain
+from reportgen.files.csv_table import Column, read_csv
+from reportgen.files.database import open_database
+from reportgen.files.journal import Journal, Reader, Section, Warn
+from reportgen.files.json_file import read_json
 from reportgen.model.capture import STEP_SUMMARY, Capture, Group, LayoutHints, Origin
-from reportgen.readers.ascend import analysis_db, comm_json
+from reportgen.readers.ascend import RECORDS, analysis_db, comm_json
 from reportgen.readers.ascend import ops as communication
 from reportgen.readers.ascend.csv_files import STEP_COLUMNS, each_once, with_step_numbers
 from reportgen.readers.ascend.ops import Link, Op
-from reportgen.readers.columns import from_rows, translate
-from reportgen.readers.csv_rows import plain
-from reportgen.readers.csv_table import Column, read_csv
-from reportgen.readers.database import open_database
-from reportgen.readers.journal import Journal, Reader, Section, Warn
-from reportgen.readers.json_file import read_json
 from reportgen.units import counted
 
 T = TypeVar("T")
@@ -102,6 +102,7 @@ class ClusterSource:
             communication.name_groups(own, ())
             rows = sorted(steps[rank], key=lambda row: row["step"])
             yield Capture(
+                records=RECORDS,
                 origin=Origin(
                     path=self.label,
                     format=f"cluster analysis, {' and '.join(forms)}",

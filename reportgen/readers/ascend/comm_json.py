@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw, Struct, field
 
+from reportgen.files.journal import Warn
+from reportgen.files.json_file import read_members
+from reportgen.files.values import LATEST_NS, UNKNOWN, keyword, whole
 from reportgen.model.capture import UNMARKED_STEP
 from reportgen.readers.ascend.names import NO_ID, comm_kind, step_number
 from reportgen.readers.ascend.ops import Link, Op, correct_kinds
-from reportgen.readers.journal import Warn
-from reportgen.readers.json_file import read_members
-from reportgen.readers.values import LATEST_NS, UNKNOWN, keyword, whole
 from reportgen.units import counted
 
 TOTAL = "total"

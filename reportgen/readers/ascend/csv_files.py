@@ -7,13 +7,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reportgen.files.columns import translate, with_columns
+from reportgen.files.csv_table import Column, read_csv
+from reportgen.files.journal import Warn
 from reportgen.model.capture import UNMARKED_STEP
 from reportgen.readers.ascend.names import core_kinds, known_ids
 from reportgen.readers.ascend.ops import Op
 from reportgen.readers.ascend.timeline import Timeline
-from reportgen.readers.columns import translate, with_columns
-from reportgen.readers.csv_table import Column, read_csv
-from reportgen.readers.journal import Warn
 from reportgen.units import counted
 
 MEMORY_MB = 2.0**20

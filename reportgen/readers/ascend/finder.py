@@ -4,6 +4,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from reportgen.files.csv_table import has_columns
+from reportgen.files.json_file import has_json_name, head
 from reportgen.model.capture import Notice
 from reportgen.readers.ascend.cluster import CLUSTER_FILES, ClusterSource
 from reportgen.readers.ascend.csv_files import KERNEL_COLUMNS
@@ -11,9 +13,7 @@ from reportgen.readers.ascend.files import DESCRIPTIVE_ROLES, Files, is_slice, m
 from reportgen.readers.ascend.rank import RankSource
 from reportgen.readers.ascend.trace_events import is_ascend_trace
 from reportgen.readers.chrome_trace import PHASE
-from reportgen.readers.csv_table import has_columns
 from reportgen.readers.discovery import Folder, Found
-from reportgen.readers.json_file import has_json_name, head
 from reportgen.readers.step_trace.finder import holds_only_step_traces
 
 FRAMEWORK_OUTPUT = "ASCEND_PROFILER_OUTPUT"

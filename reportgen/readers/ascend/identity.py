@@ -9,14 +9,14 @@ from typing import Any
 
 import msgspec
 
+from reportgen.files.database import open_database
+from reportgen.files.journal import Warn
+from reportgen.files.json_file import fault_of, read_members
+from reportgen.files.json_salvage import INVALID
+from reportgen.files.values import LATEST_NS, UNKNOWN, text, whole
 from reportgen.model.capture import Group, LayoutHints
 from reportgen.model.names import readable
 from reportgen.readers.ascend.names import NO_ID, group_hash
-from reportgen.readers.database import open_database
-from reportgen.readers.journal import Warn
-from reportgen.readers.json_file import fault_of, read_members
-from reportgen.readers.json_salvage import INVALID
-from reportgen.readers.values import LATEST_NS, UNKNOWN, text, whole
 
 FOLDER_STAMP = re.compile(r"(?:^|_)(\d{14})(\d{0,9})_(?:ascend_(?:pt|ms)|[A-Za-z0-9]+$)")
 FOLDER_HOST = re.compile(r"(.+)_\d+_\d{14,}_ascend_(?:pt|ms)")
@@ -161,8 +161,11 @@ def _rank_of(device: int | None, ranks: dict[int, int | None]) -> int | None:
 
 def _group(group_id: str, entry: dict[str, Any]) -> Group:
     listed = entry.get("global_ranks")
-    ranks = tuple(map(whole, listed)) if isinstance(listed, list) else ()
-    is_valid = ranks and all(UNKNOWN < rank < NO_ID for rank in ranks)
+    ranks = tuple(listed) if isinstance(listed, list) else ()
+    # Every rank lists the whole world, so a list of plain numbers must cost no Python call for each.
+    if set(map(type, ranks)) != {int}:
+        ranks = tuple(map(whole, ranks))
+    is_valid = ranks and min(ranks) > UNKNOWN and max(ranks) < NO_ID
     return Group(group_hash(group_id), text(entry.get("group_name")), ranks if is_valid else None)
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import pandas as pd
 from msgspec import Struct, structs
 
+from reportgen.files.columns import from_rows
 from reportgen.model.capture import COMM_OPS, LINKS, PACKETS, TRANSFERS, Group
 from reportgen.readers.ascend.names import comm_kind, group_digits
-from reportgen.readers.columns import from_rows
 
 UNNAMED = "unnamed"
 SAME_START_WITHIN_NS = 1_000_000

@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
+from reportgen.files.columns import integers
 from reportgen.intervals import Intervals
 from reportgen.model.capture import UNMARKED_STEP
-from reportgen.readers.columns import integers
 
 
 def summarise_overlap(lanes: pa.Table, step_marks: pa.Table | None) -> pa.Table:

@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reportgen.files.columns import integers, lookup, paired, stack, translate, with_columns
+from reportgen.files.database import Database, open_database
+from reportgen.files.journal import Warn
+from reportgen.files.values import LATEST_NS, text, whole
 from reportgen.readers.ascend import names
 from reportgen.readers.ascend.ops import UNNAMED, Op
 from reportgen.readers.ascend.string_ids import Strings
 from reportgen.readers.ascend.timeline import Timeline, find_peers
-from reportgen.readers.columns import integers, lookup, paired, stack, translate, with_columns
-from reportgen.readers.database import Database, open_database
-from reportgen.readers.journal import Warn
-from reportgen.readers.values import LATEST_NS, text, whole
 from reportgen.units import counted
 
 SPAN = {"start_ns": "startNs", "end_ns": "endNs"}

@@ -11,9 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import structs
 
+from reportgen.files.columns import integers, stack, to_frame, with_columns
+from reportgen.files.database import logs_of
+from reportgen.files.journal import Journal, Reader
 from reportgen.model import capture as model
 from reportgen.model.capture import Capture, Origin
-from reportgen.readers.ascend import analysis_db, comm_json, csv_files, profiler_db
+from reportgen.readers.ascend import RECORDS, analysis_db, comm_json, csv_files, profiler_db
 from reportgen.readers.ascend import ops as communication
 from reportgen.readers.ascend.files import Files
 from reportgen.readers.ascend.identity import Identity
@@ -21,9 +24,6 @@ from reportgen.readers.ascend.ops import Link, Op
 from reportgen.readers.ascend.overlap import summarise_overlap
 from reportgen.readers.ascend.timeline import Timeline
 from reportgen.readers.ascend.trace import read_trace, with_launches
-from reportgen.readers.columns import integers, stack, to_frame, with_columns
-from reportgen.readers.database import logs_of
-from reportgen.readers.journal import Journal, Reader
 
 T = TypeVar("T")
 
@@ -145,6 +145,7 @@ class _Sections:
         if memory and device is not None and len(memory["device"].unique()) > 1:
             memory = memory.filter(pc.equal(memory["device"].fill_null(device), device))
         return Capture(
+            records=RECORDS,
             origin=origin,
             groups=communication.with_lane_names(identity.groups, ops),
             hints=identity.hints,

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reportgen.files.columns import translate
+from reportgen.files.database import Database
+from reportgen.files.values import text, whole
 from reportgen.readers.ascend.names import STEP_MARK, group_hash
-from reportgen.readers.columns import translate
-from reportgen.readers.database import Database
-from reportgen.readers.values import text, whole
 
 
 class Strings:

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reportgen.files.columns import integers, lookup, paired, stack, translate, with_columns
+from reportgen.files.journal import Journal
+from reportgen.files.values import UNKNOWN, whole
 from reportgen.readers.ascend import names
 from reportgen.readers.ascend.ops import Op
 from reportgen.readers.ascend.timeline import Timeline, find_peers
 from reportgen.readers.ascend.trace_events import TRANSPORTS, Id, Lane, TraceEvents
-from reportgen.readers.columns import integers, lookup, paired, stack, translate, with_columns
-from reportgen.readers.journal import Journal
-from reportgen.readers.values import UNKNOWN, whole
 
 GROUP_LANE = re.compile(r"Group (.*?)(?: Aicpu)? Communication(?: Aicpu)?|Communication")
 PLANE_LANE = re.compile(r"Plane (\d{1,10})")

@@ -9,11 +9,11 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from reportgen.files.journal import Warn
+from reportgen.files.rows import Rows
+from reportgen.files.values import UNKNOWN, span_ns, text, whole
 from reportgen.readers.ascend.names import message_bytes, task_transport
 from reportgen.readers.chrome_trace import ChromeTrace
-from reportgen.readers.journal import Warn
-from reportgen.readers.rows import Rows
-from reportgen.readers.values import UNKNOWN, span_ns, text, whole
 from reportgen.units import counted
 
 COMPUTE_TASKS = frozenset({"AI_CORE", "AI_VECTOR_CORE", "AI_CPU", "MIX_AIC", "MIX_AIV", "DSA_SQE"})

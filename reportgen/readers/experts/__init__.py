@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from reportgen.files.journal import Journal
+from reportgen.files.json_file import read_json
 from reportgen.model.capture import Notice
 from reportgen.model.experts import Counter, Deployment, ExpertFiles, LogicalCount, ModelConfig
 from reportgen.model.source import JobOrigin
 from reportgen.readers.discovery import Folder, Found
 from reportgen.readers.experts.counter import read_counter
 from reportgen.readers.experts.json_files import read_deployment, read_logical_count
-from reportgen.readers.journal import Journal
-from reportgen.readers.json_file import read_json
 
 COUNTER = re.compile(r"(prefill|decode)_(\d{1,4})\.csv")
 PICKLE = re.compile(r"expert_distribution_recorder_.*\.pt")

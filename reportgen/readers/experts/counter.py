@@ -9,9 +9,9 @@ from statistics import mode
 import numpy as np
 
 from reportgen.errors import ReportgenError
+from reportgen.files.csv_rows import SEPARATORS, at, cells_of, decode, warn_of_cut
+from reportgen.files.journal import Warn
 from reportgen.model.experts import MOST_IDS, MOST_TOKENS, Counts
-from reportgen.readers.csv_rows import SEPARATORS, at, cells_of, decode, warn_of_cut
-from reportgen.readers.journal import Warn
 from reportgen.units import counted
 
 GROUPED = re.compile(r"[1-9]\d{0,2}(?:([.,' ])\d{3})(?:\1\d{3})*(?=$|(?!\1)[.,]0+$)")

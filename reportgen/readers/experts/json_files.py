@@ -8,9 +8,9 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from reportgen.errors import ReportgenError
+from reportgen.files.journal import Warn
+from reportgen.files.json_file import read_json
 from reportgen.model.experts import MOST_CELLS, MOST_IDS, MOST_TOKENS, NO_EXPERT, Counts, Ids
-from reportgen.readers.journal import Warn
-from reportgen.readers.json_file import read_json
 from reportgen.units import counted
 
 Index = Annotated[int, Meta(ge=0, lt=MOST_IDS)]

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from msgspec import Raw, Struct, field
 
+from reportgen.files.journal import Warn
+from reportgen.files.rows import Rows
+from reportgen.files.values import UNKNOWN, span_ns, whole
 from reportgen.readers.chrome_trace import ChromeTrace
-from reportgen.readers.journal import Warn
 from reportgen.readers.kineto.spans import COLUMNS, Integers, Spans
-from reportgen.readers.rows import Rows
-from reportgen.readers.values import UNKNOWN, span_ns, whole
 from reportgen.units import counted
 
 

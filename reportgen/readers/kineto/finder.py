@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
+from reportgen.files import json_file
+from reportgen.files.json_salvage import by_byte, value_end
 from reportgen.model.capture import Notice
-from reportgen.readers import json_file
 from reportgen.readers.ascend.trace_events import is_ascend_trace
 from reportgen.readers.chrome_trace import PHASE
 from reportgen.readers.discovery import Folder, Found
-from reportgen.readers.json_salvage import by_byte, value_end
 from reportgen.readers.kineto.source import TraceSource
 
 TRACE_NAME = re.compile(r"(?<!step_)trace\.json$|^rank[-_]?\d.*\.json$|\.json\.gz$", re.IGNORECASE)

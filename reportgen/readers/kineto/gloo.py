@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import latest_in_set
-from reportgen.readers.json_salvage import INVALID
+from reportgen.files.json_salvage import INVALID
+from reportgen.files.values import known, whole
 from reportgen.readers.kineto.events import CALLS_WITH_PEER
-from reportgen.readers.values import known, whole
 
 BLOCKED_NS = 1_000_000
 

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 import pandas as pd
 
+from reportgen.files.values import UNKNOWN, text, whole
 from reportgen.model.capture import Group
 from reportgen.readers.kineto.events import Args
-from reportgen.readers.values import UNKNOWN, text, whole
 
 MOST_MEMBERS = 1 << 22
 """Of all the groups of a trace together, as a few bytes can claim a group of any size."""

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from reportgen.readers.json_salvage import INVALID
-from reportgen.readers.values import UNKNOWN, keyword, text, whole
+from reportgen.files.json_salvage import INVALID
+from reportgen.files.values import UNKNOWN, keyword, text, whole
 
 COMMUNICATION_KERNEL = re.compile(
     r"^(void )?(nccl|rccl|msccl)\w*Kernel|^(void )?nccl(Dev|Sym)"

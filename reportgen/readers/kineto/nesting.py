@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from reportgen.files.values import UNKNOWN
 from reportgen.readers.kineto.spans import Integers, Spans
-from reportgen.readers.values import UNKNOWN
 
 
 def innermost(spans: Spans, threads: Integers, times_ns: Integers) -> Integers:

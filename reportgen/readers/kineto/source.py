@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from reportgen.errors import ReportgenError
-from reportgen.model.capture import EARLIEST_DATE_NS, STEP_MARKS, Capture, Notice, Origin
+from reportgen.files.values import UNKNOWN, known, text, whole
+from reportgen.model.capture import EARLIEST_DATE_NS, STEP_MARKS, Capture, Notice, Origin, Records
 from reportgen.model.names import readable
 from reportgen.readers.kineto import gloo, tables, work
 from reportgen.readers.kineto.events import Trace, read_trace
 from reportgen.readers.kineto.groups import process_groups, with_serving_roles
 from reportgen.readers.kineto.spans import Spans
-from reportgen.readers.values import UNKNOWN, known, text, whole
 from reportgen.units import counted
 
+ON_GPU = Records(lagging_device=True, overlapping_steps=True, dated_by_events=True)
+ON_CPU = Records(work_on_host=True, overlapping_steps=True, dated_by_events=True)
 VERSIONS = {
     "nccl_version": "NCCL",
     "cuda_runtime_version": "CUDA runtime",
@@ -85,6 +87,7 @@ class TraceSource:
         host_ops = tables.host_ops(trace, spans)
         return Capture(
             origin=origin,
+            records=ON_CPU if device is None else ON_GPU,
             groups=tuple(with_serving_roles(groups, ops, trace.names).values()),
             warnings=tuple(Notice(self.label, message) for message in losses),
             has_gaps=trace.has_gaps,

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from reportgen.files.columns import from_rows, to_frame
+from reportgen.files.journal import Warn
+from reportgen.files.values import UNKNOWN, text, whole
 from reportgen.model import capture as model
 from reportgen.model.capture import Group
-from reportgen.readers.columns import from_rows, to_frame
-from reportgen.readers.journal import Warn
 from reportgen.readers.kineto import gloo, names
 from reportgen.readers.kineto.events import Allocations, Args, Role, Trace
 from reportgen.readers.kineto.nesting import innermost
 from reportgen.readers.kineto.spans import Integers, Spans
 from reportgen.readers.kineto.work import Work, around_launches, first_match, named, pick
-from reportgen.readers.values import UNKNOWN, text, whole
 
 HOST_KINDS = {Role.OP: "op", Role.ANNOTATION: "annotation", Role.RUNTIME: "runtime"}
 NCCL_ANNOTATION = re.compile(r"^nccl:")

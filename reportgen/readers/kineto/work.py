@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from reportgen.readers.journal import Warn
+from reportgen.files.journal import Warn
+from reportgen.files.values import UNKNOWN
 from reportgen.readers.kineto.events import DEVICE_ROLES, Role
 from reportgen.readers.kineto.names import COMMUNICATION_KERNEL, COMMUNICATION_OP, STEP_MARK
 from reportgen.readers.kineto.nesting import innermost, is_outermost
 from reportgen.readers.kineto.spans import Integers, Spans
-from reportgen.readers.values import UNKNOWN
 from reportgen.units import counted
 
 GLOO_SPAN = re.compile(r"gloo:")

@@ -8,11 +8,11 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from reportgen.errors import ReportgenError
+from reportgen.files.csv_rows import decode
+from reportgen.files.journal import Journal
+from reportgen.files.json_file import read_json
 from reportgen.model.capture import EARLIEST_DATE_NS
 from reportgen.model.step_trace import Clock
-from reportgen.readers.csv_rows import decode
-from reportgen.readers.journal import Journal
-from reportgen.readers.json_file import read_json
 
 DESCRIPTIONS = ("info.json", "start_info", "dev_start.log", "host_start.log")
 MOST_DIGITS = 20

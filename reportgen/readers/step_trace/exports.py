@@ -9,10 +9,10 @@ from pathlib import Path
 
 import msgspec
 
+from reportgen.files.csv_table import Column, read_csv
+from reportgen.files.journal import Warn
+from reportgen.files.json_file import read_json
 from reportgen.model.step_trace import NO_MODEL
-from reportgen.readers.csv_table import Column, read_csv
-from reportgen.readers.journal import Warn
-from reportgen.readers.json_file import read_json
 from reportgen.readers.step_trace.rows import Iteration, Rows, Span
 from reportgen.units import counted
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reportgen.readers.database import open_database
-from reportgen.readers.journal import Journal, Warn
+from reportgen.files.database import open_database
+from reportgen.files.journal import Journal, Warn
 from reportgen.units import counted
 
 Records = NDArray[Any]

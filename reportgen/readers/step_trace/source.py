@@ -8,10 +8,10 @@ from pathlib import Path
 from msgspec import structs
 
 from reportgen.errors import ReportgenError
+from reportgen.files.journal import Journal
 from reportgen.model.capture import Notice
 from reportgen.model.source import JobOrigin
 from reportgen.model.step_trace import Clock, StepTrace
-from reportgen.readers.journal import Journal
 from reportgen.readers.step_trace import exports, markers, records
 from reportgen.readers.step_trace.device import Info, export_clock, read_info, tick_clock
 from reportgen.readers.step_trace.rows import Iteration, Rows

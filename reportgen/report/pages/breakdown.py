@@ -5,6 +5,7 @@ import pandas as pd
 
 from reportgen.model.run import Run
 from reportgen.model.step_parts import with_own_time
+from reportgen.model.tables import results
 from reportgen.report import charts, own_time
 from reportgen.report.indicators import STACK, rank_figures
 from reportgen.report.page import Absent, Page
@@ -17,7 +18,7 @@ RATIOS = {"computing_share": "var(--computing)", "communication_share": "var(--c
 
 
 def page(run: Run) -> Page | Absent:
-    if "breakdown" not in run.tables:
+    if results.BREAKDOWN not in run:
         return Absent("Breakdown", "kernels, or on Ascend a step summary (step_trace_time.csv)")
     steps = steps_within(run, len(run.info.ranks), ROW_BUDGET)
     charted = ranks_within(run, CHART_RANKS)
@@ -34,8 +35,8 @@ def page(run: Run) -> Page | Absent:
             "charted": len(charted),
             "stack": STACK,
             "chart_steps": CHART_STEPS,
-            "computing": run.tables["breakdown"].groupby("rank")["computing_us"].mean().dropna(),
-            "average": with_own_time(run.tables["breakdown"]).mean(),
+            "computing": run[results.BREAKDOWN].groupby("rank")["computing_us"].mean().dropna(),
+            "average": with_own_time(run[results.BREAKDOWN]).mean(),
             "evidence": set(evidence),
             "has_peers": "own" in evidence and evidence["own"]["excess_idle_us"].notna().any(),
         },
@@ -50,7 +51,7 @@ def page(run: Run) -> Page | Absent:
 
 
 def _across_steps(run: Run, ranks: list[int]) -> pd.DataFrame:
-    table = with_own_time(run.tables["breakdown"])
+    table = with_own_time(run[results.BREAKDOWN])
     slowest = table.groupby("step")["step_time_us"].max().nlargest(CHART_STEPS)
     table = table[table["step"].isin(slowest.index)].assign(
         pure_computing_us=table["computing_us"] - table["overlapped_us"],
@@ -60,6 +61,7 @@ def _across_steps(run: Run, ranks: list[int]) -> pd.DataFrame:
     return pd.concat([mean, table[table["rank"].isin(ranks)].astype({"rank": "str"})])
 
 
+@charts.spec
 def _rank_bars() -> alt.Chart:
     return (
         charts.stacked_parts(charts.chart().transform_filter("datum.charted"), STACK)
@@ -72,6 +74,7 @@ def _rank_bars() -> alt.Chart:
     )
 
 
+@charts.spec
 def _ratios() -> alt.Chart:
     return (
         charts.chart()
@@ -90,6 +93,7 @@ def _ratios() -> alt.Chart:
     )
 
 
+@charts.spec
 def _step_bars() -> alt.Chart:
     return (
         charts.stacked_parts(charts.chart(), STACK)

@@ -6,7 +6,9 @@ import pandas as pd
 
 from reportgen import layout as layouts
 from reportgen import units
-from reportgen.model.run import Run
+from reportgen.model import kinds
+from reportgen.model.run import Run, kind_of
+from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.grid import Grid, flat_grid, grid_of
 from reportgen.report.page import Absent, Page
@@ -32,12 +34,14 @@ def page(run: Run) -> Page | Absent:
     if operators is not None:
         data["operators"] = operators.head(MOST_OPERATORS)
     extra, first_metric = None, None
-    if (ranks := run.tables.get("comparison_ranks")) is not None:
+    if (ranks := run.get(results.COMPARISON_RANKS)) is not None:
         grid = _grid(run, ranks)
         data["elements"] = grid.elements
         largest_us = max(ranks[list(METRICS)].abs().max().max(), charts.SMALLEST_SCALE_SHARE * baseline_us)
         extra = {"about": grid.about, "metrics": METRICS, "largest_us": float(largest_us)}
-        is_host = any(finding.kind == "regression" and finding.cause == "host" for finding in run.findings)
+        is_host = any(
+            kind_of(finding) is kinds.REGRESSION and finding.cause == "host" for finding in run.findings
+        )
         first_metric = "change_idle_us" if is_host else "change_computing_us"
     context = {
         "comparison": run.comparison,
@@ -52,7 +56,7 @@ def page(run: Run) -> Page | Absent:
 
 def parts(run: Run) -> pd.DataFrame:
     """The waterfall's rows under the names that the report uses."""
-    table, hardware = run.tables["comparison_waterfall"], HARDWARE[run.info.platform]
+    table, hardware = run[results.COMPARISON_WATERFALL], HARDWARE[run.info.platform]
     items = table["item"].str.replace("Cube", hardware.cube).str.replace("Vector", hardware.vector)
     wholes = table["part"].replace({"Remainder": "Longest rank over average"})
     labels = (wholes.replace({"Exposed communication": "Communication"}) + ": " + items).where(
@@ -62,7 +66,7 @@ def parts(run: Run) -> pd.DataFrame:
 
 
 def changed_operators(run: Run) -> pd.DataFrame | None:
-    operators = run.tables.get("comparison_operators")
+    operators = run.get(results.COMPARISON_OPERATORS)
     return None if operators is None else operators[operators["status"] != "unchanged"]
 
 
@@ -79,6 +83,7 @@ def _bars(table: pd.DataFrame) -> pd.DataFrame:
     return bars.assign(text=texts)
 
 
+@charts.spec
 def _waterfall() -> alt.LayerChart:
     base = charts.chart().encode(
         y=alt.Y("label:N", sort=None, axis=alt.Axis(title=None, ticks=False, domain=False, labelLimit=170)),

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.model.run import Run
+from reportgen.model.tables import results
 from reportgen.report.page import Absent, Page
 
 MOST_REJECTED, MOST_PIECES, MOST_TERMS = 100, 512, 6
@@ -19,12 +20,12 @@ NEEDS = (
 
 
 def page(run: Run) -> Page | Absent:
-    splits, rejected = run.tables.get("splits"), run.tables.get("rejected_splits")
+    splits, rejected = run.get(results.SPLITS), run.get(results.REJECTED_SPLITS)
     if splits is None and rejected is None:
         return Absent("Fusion", NEEDS)
     data, shown = {}, []
-    if splits is not None and "split_graphs" in run.tables:
-        boxes = run.tables["split_graphs"]
+    if splits is not None and results.SPLIT_GRAPHS in run:
+        boxes = run[results.SPLIT_GRAPHS]
         drawn = splits[splits["split"].isin(boxes["split"])]
         shown = [_view(row, boxes[boxes["split"] == row["split"]]) for row in _records(drawn)]
         data["splits"] = drawn[["split", "name", "dtype", "dim", "preferred", "kernels", "total_us"]].assign(

@@ -8,17 +8,21 @@ import pandas as pd
 from reportgen.model.capture import Origin
 from reportgen.model.run import Run
 from reportgen.model.source import JobOrigin
+from reportgen.model.tables import results
 from reportgen.report.page import Absent, Page
 
 MOST_FILES = 12
-CONTENTS = {"breakdown": "steps", "operators": "kernels", "group_times": "communication", "memory": "memory"}
+CONTENTS = {
+    results.BREAKDOWN: "steps",
+    results.OPERATORS: "kernels",
+    results.GROUP_TIMES: "communication",
+    results.MEMORY: "memory",
+}
 """What a rank's rows in each table show it to have."""
 
 
 def page(run: Run, absent: Sequence[Absent]) -> Page:
-    holders = {
-        what: set(run.tables[name]["rank"].unique()) for name, what in CONTENTS.items() if name in run.tables
-    }
+    holders = {what: set(run[table]["rank"].unique()) for table, what in CONTENTS.items() if table in run}
     ranks = pd.DataFrame(
         {
             "rank": origin.rank,

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.model.run import Run
+from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.page import Absent, Page
 from reportgen.report.words import Swatch
@@ -47,11 +48,11 @@ LANES = {
 
 
 def page(run: Run) -> Page | Absent:
-    if "iterations" not in run.tables:
+    if results.ITERATIONS not in run:
         return Absent(
             "Iterations", "a step trace: profile a compiled graph on Ascend, and keep its PROF_* folder"
         )
-    everything = run.tables["iterations"]
+    everything = run[results.ITERATIONS]
     unit = "us" if everything["time_us"].count() else "ticks"
     rows = everything.dropna(subset=f"time_{unit}")
     summary = _summary(everything)
@@ -59,12 +60,12 @@ def page(run: Run) -> Page | Absent:
     groups = [own for _, own in rows[rows["series"].isin(charted)].groupby("series", sort=False)]
     budget = min(POINTS // len(groups), POINTS_PER_SERIES)
     points = pd.concat([_thinned(own, unit, budget) for own in groups])
-    bars = pd.concat([_windows(own, run.tables.get("iteration_spans"), unit) for own in groups])
+    bars = pd.concat([_windows(own, run.get(results.ITERATION_SPANS), unit) for own in groups])
     measures = [f"{name}_{unit}" for name in ("time", *PHASES)]
     columns = ["series", "iteration", *measures]
     outliers = rows[rows["outlier"]]
     main = rows[rows["series"] == rows.groupby("series", sort=False)[measures[0]].sum().idxmax()]
-    losses = run.tables.get("iteration_losses", pd.DataFrame(columns=["device", "cause", "count"]))
+    losses = run[results.ITERATION_LOSSES]
     phases = {name: about for name, about in PHASES.items() if rows[f"{name}_{unit}"].count()}
     return Page(
         "iterations",
@@ -200,6 +201,7 @@ def _by_iteration(unit: str) -> alt.Chart:
     )
 
 
+@charts.spec
 def _times(unit: str) -> alt.LayerChart:
     base = _by_iteration(unit).encode(y=alt.Y(f"time_{unit}:Q", axis=_axis(unit, "Iteration time")))
     colour = alt.ColorValue(alt.ExprRef("datum.dimmed ? 'var(--rule-strong)' : 'var(--kind-1)'"))
@@ -220,6 +222,7 @@ def _times(unit: str) -> alt.LayerChart:
     )
 
 
+@charts.spec
 def _phases(unit: str) -> alt.Chart:
     colours = {f"{name}_{unit}": about for name, about in PHASES.items()}
     return (
@@ -230,6 +233,7 @@ def _phases(unit: str) -> alt.Chart:
     )
 
 
+@charts.spec
 def _gantt(unit: str) -> alt.LayerChart:
     start, time = f"start_{unit}", f"time_{unit}"
     lanes = [about.label for about in LANES.values()]

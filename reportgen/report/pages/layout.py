@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from reportgen import layout as layouts
 from reportgen.layout import FULL_VIEW, REPLICA_VIEW, STAGE_VIEW, TENSOR_VIEW, Layout, View
-from reportgen.model.run import LOCATED_KINDS, Run
+from reportgen.model import kinds
+from reportgen.model.run import Finding, Run, kind_of
+from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.grid import flat_grid, grid_of
-from reportgen.report.indicators import COLUMNS, STACK, by_rank, imbalance_advice, rank_figures
+from reportgen.report.indicators import COLUMNS, STACK, by_step_and_rank, imbalance_advice, rank_figures
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import Steps, steps_within
 from reportgen.report.words import LEVELS, TERMS, step_parts
@@ -28,7 +30,6 @@ VIEW_NAMES = {
     REPLICA_VIEW: "Model replicas",
 }
 FOLDS = {"Max": "largest", "Min": "smallest", "Range": "range", "SumOfMax": "sum of the stages' largest"}
-ABOUT_RANKS = (*LOCATED_KINDS, "unexplained-wait")
 BARS = step_parts("computing_us", "exposed_communication_us", "idle_us")
 
 Arrays = Mapping[str, NDArray[np.float64]]
@@ -36,7 +37,7 @@ Arrays = Mapping[str, NDArray[np.float64]]
 
 def page(run: Run) -> Page | Absent:
     layout = run.layout.layout()
-    has_figures = "breakdown" in run.tables
+    has_figures = results.BREAKDOWN in run
     if layout is None and not has_figures:
         return Absent("Layout", "rank captures, or the sizes given with --tp, --pp and --dp")
     world = layout.world if layout else run.info.world_size
@@ -65,14 +66,16 @@ def page(run: Run) -> Page | Absent:
             "too_large": [VIEW_NAMES[view.name] for view in every_view if view.name not in views],
             "metrics": metrics,
             "stack": STACK,
-            "located": [
-                each for each in run.findings if each.kind in ABOUT_RANKS and each.severity != "note"
-            ],
+            "located": [each for each in run.findings if _is_about_ranks(each) and each.severity != "note"],
         },
         data=data,
         charts={"ranks": _member_bars(), "folded": _folded_bars(), "waits": _group_time_bars()},
         extra={name: grid.about for name, grid in grids.items()},
     )
+
+
+def _is_about_ranks(finding: Finding) -> bool:
+    return kind_of(finding).is_located or kind_of(finding) is kinds.UNEXPLAINED_WAIT
 
 
 def _figures(
@@ -81,50 +84,61 @@ def _figures(
     """For each offered step: the indicators of every element, and how far the ranks differ."""
     world = layout.world if layout else run.info.world_size
     role_times = _role_times(run, steps, world)
-    values: dict[str, list[pd.DataFrame]] = {name: [] for name in views or [FULL_VIEW]}
+    values: dict[str, dict[str, Arrays]] = {name: {} for name in views or [FULL_VIEW]}
     advice = []
-    for step, figures in rank_figures(run, steps).groupby("step", sort=False):
-        indicators, times = by_rank(figures, world), role_times.get(str(step), {})
+    savings = {name: _savings(run, views.get(name)) for name in values}
+    for step, figures in by_step_and_rank(rank_figures(run, steps), world).items():
+        indicators, times = (
+            {key: figures[column] for key, column in COLUMNS.items()},
+            role_times.get(step, {}),
+        )
         balanced = ["No part of the step differs between ranks by more than 5% of their device time."]
-        advice += [(step, text) for text in imbalance_advice(figures) or balanced]
-        for name, tables in values.items():
-            columns = {
+        advice += [(step, text) for text in imbalance_advice(indicators) or balanced]
+        for name, by_step in values.items():
+            by_step[step] = {
                 **_columns(layout, views.get(name), indicators, times),
-                **_own_time(figures, world, views.get(name)),
-                **_savings(run, views.get(name)),
+                **_own_time(figures, views.get(name)),
+                **savings[name],
             }
-            table = pd.DataFrame(columns).dropna(how="all", subset=[c for c in columns if c != "present"])
-            tables.append(
-                table.dropna(how="all", axis=1).rename_axis("element").reset_index().assign(step=step)
-            )
+    tables = {name: _elements_by_step(by_step) for name, by_step in values.items()}
     if layout is None and world > MOST_ELEMENTS:
         places = {rank: index for index, rank in enumerate(run.info.ranks)}
-        values[FULL_VIEW] = [
-            table.assign(element=table["element"].map(places)) for table in values[FULL_VIEW]
-        ]
+        tables[FULL_VIEW]["element"] = tables[FULL_VIEW]["element"].map(places)
     return {
-        **{f"values {name}": pd.concat(tables) for name, tables in values.items()},
+        **{f"values {name}": table for name, table in tables.items()},
         "advice": pd.DataFrame(advice, columns=["step", "text"]),
     }
 
 
+def _elements_by_step(by_step: Mapping[str, Arrays]) -> pd.DataFrame:
+    """One table of the elements and columns that have any value."""
+    names = dict.fromkeys(name for columns in by_step.values() for name in columns)
+    unknown = np.full(max(len(values) for columns in by_step.values() for values in columns.values()), np.nan)
+    table = pd.DataFrame(
+        {name: np.concatenate([columns.get(name, unknown) for columns in by_step.values()]) for name in names}
+    )
+    is_known = table.drop(columns="present", errors="ignore").notna().any(axis=1)
+    keys = {
+        "element": np.tile(np.arange(len(unknown)), len(by_step)),
+        "step": np.repeat(list(by_step), len(unknown)),
+    }
+    return table.dropna(how="all", axis=1).assign(**keys).loc[is_known]
+
+
 def _role_times(run: Run, steps: Steps, world: int) -> dict[str, Arrays]:
     """By step and role, each rank's time in its groups of that role."""
-    if "group_times" not in run.tables:
+    if results.GROUP_TIMES not in run:
         return {}
-    times = run.tables["group_times"]
+    times = run[results.GROUP_TIMES]
     if run.layout.cp == 1:
         times = times.replace({"role": {"dp_cp": "dp"}})  # the same members, and only dp is drawn
     times = times.groupby(["rank", "step", "role"], as_index=False)[["elapsed_us"]].sum()
     mean = times.groupby(["rank", "role"], as_index=False)[["elapsed_us"]].sum()
-    mean["elapsed_us"] /= mean["rank"].map(run.tables["breakdown"]["rank"].value_counts())
-    by_step = {}
-    for step, rows in steps.with_mean(times, mean).groupby("step"):
-        wide = rows.pivot(index="rank", columns="role", values="elapsed_us").reindex(range(world))
-        by_step[str(step)] = {
-            str(role): wide[role].to_numpy() for role in wide if role in layouts.GROUP_MEANINGS
-        }
-    return dict(by_step)
+    mean["elapsed_us"] /= mean["rank"].map(run[results.BREAKDOWN]["rank"].value_counts())
+    times = steps.with_mean(times, mean)
+    times = times[times["role"].isin(layouts.GROUP_MEANINGS)]
+    wide = times.pivot(index=["step", "rank"], columns="role", values="elapsed_us").reset_index()
+    return by_step_and_rank(wide, world)
 
 
 def _columns(layout: Layout | None, view: View | None, indicators: Arrays, times: Arrays) -> Arrays:
@@ -139,9 +153,8 @@ def _columns(layout: Layout | None, view: View | None, indicators: Arrays, times
     return columns | {f"in_{role}_us": values for role, values in times.items()}
 
 
-def _own_time(figures: pd.DataFrame, world: int, view: View | None) -> Arrays:
-    indexed = figures.set_index("rank").reindex(range(world))
-    times = {column: indexed[column].to_numpy(float) for column in ("own_us", "idle_us")}
+def _own_time(figures: Arrays, view: View | None) -> Arrays:
+    times = {column: figures[column] for column in ("own_us", "idle_us")}
     if view is None or view.name == FULL_VIEW:
         return times
     return {f"Max_{column}": np.fmax.reduce(values[view.ranks], axis=1) for column, values in times.items()}
@@ -149,10 +162,10 @@ def _own_time(figures: pd.DataFrame, world: int, view: View | None) -> Arrays:
 
 def _savings(run: Run, view: View | None) -> Arrays:
     """The largest saving among each element's ranks. It is a figure of the whole capture, not of one step."""
-    if "rank_savings" not in run.tables:
+    if results.RANK_SAVINGS not in run:
         return {}
     savings = (
-        run.tables["rank_savings"]
+        run[results.RANK_SAVINGS]
         .set_index("rank")["saving_us"]
         .reindex(range(run.info.world_size))
         .to_numpy()
@@ -182,16 +195,19 @@ def _members(bars: alt.Chart, title: str) -> alt.Chart:
     ).properties(height=220)
 
 
+@charts.spec
 def _member_bars() -> alt.Chart:
     return _members(charts.stacked_parts(charts.chart(), STACK), "Time per step")
 
 
+@charts.spec
 def _folded_bars() -> alt.Chart:
     largest = charts.chart().transform_calculate(**{part: f"datum.Max_{part}" for part in BARS})
     bars = _members(charts.stacked_parts(largest, BARS), "Largest among its ranks")
     return bars.encode(xOffset=alt.XOffset("place:O"))
 
 
+@charts.spec
 def _group_time_bars() -> alt.Chart:
     times = charts.chart().transform_calculate(communication_us="datum.group_us")
     return _members(charts.stacked_parts(times, step_parts("communication_us")), "Time in the group")

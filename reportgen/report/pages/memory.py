@@ -3,6 +3,7 @@
 import altair as alt
 
 from reportgen.model.run import Run
+from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import CHART_RANKS, ranks_within
@@ -24,9 +25,9 @@ SERIES = {
 
 
 def page(run: Run) -> Page | Absent:
-    if "memory" not in run.tables:
+    if results.MEMORY not in run:
         return Absent("Memory", "memory records: profile with profile_memory=True")
-    memory = run.tables["memory"]
+    memory = run[results.MEMORY]
     series = {column: about for column, about in SERIES.items() if memory[column].count()}
     peaks = memory.groupby("rank", as_index=False)[list(series)].max()
     measure = list(series)[-1]
@@ -49,11 +50,11 @@ def page(run: Run) -> Page | Absent:
             "peaks": peaks.assign(charted=peaks["rank"].isin(charted)),
             "curves": memory[memory["rank"].isin(charted)][["rank", "time_us", *series]],
         },
-        charts={"peaks": _peaks(list(series)), "curve": _curve(list(series))},
+        charts={"peaks": _peaks(tuple(series)), "curve": _curve(tuple(series))},
     )
 
 
-def _series(columns: list[str], title: str) -> alt.Chart:
+def _series(columns: tuple[str, ...], title: str) -> alt.Chart:
     return (
         charts.chart()
         .transform_fold([*columns], as_=["series", "bytes"])
@@ -66,7 +67,8 @@ def _series(columns: list[str], title: str) -> alt.Chart:
     )
 
 
-def _peaks(columns: list[str]) -> alt.Chart:
+@charts.spec
+def _peaks(columns: tuple[str, ...]) -> alt.Chart:
     return (
         _series(columns, "Peak")
         .transform_filter("datum.charted")
@@ -80,7 +82,8 @@ def _peaks(columns: list[str]) -> alt.Chart:
     )
 
 
-def _curve(columns: list[str]) -> alt.Chart:
+@charts.spec
+def _curve(columns: tuple[str, ...]) -> alt.Chart:
     return (
         _series(columns, "Memory")
         .mark_line(interpolate="step-after", point=alt.OverlayMarkDef(opacity=0, size=120))

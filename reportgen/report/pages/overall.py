@@ -6,7 +6,9 @@ import altair as alt
 import pandas as pd
 
 from reportgen.model.run import Run
+from reportgen.model.tables import results
 from reportgen.report import categories, charts
+from reportgen.report.charts import Spec
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import ALL, CHART_RANKS, Steps, ranks_within, steps_within
 
@@ -23,11 +25,11 @@ BRANCH_COLOURS = {
 
 
 def page(run: Run) -> Page | Absent:
-    if "overall" not in run.tables:
+    if results.OVERALL not in run:
         return Absent("Overall", "kernels: profile with the device's activity switched on")
     ranks = ranks_within(run, TREE_RANKS)
     rows = categories.rows(run)
-    operators = run.tables.get("operators")
+    operators = run.get(results.OPERATORS)
     kernels_per_step = 0 if operators is None else min(len(operators) // len(run.info.steps), KERNEL_KINDS)
     steps = steps_within(run, len(ranks) * rows["category"].nunique() + 4 * kernels_per_step, TREE_BUDGET)
     rows = _over_steps(run, rows, ["category"], steps)
@@ -68,7 +70,7 @@ def _headline(tree: pd.DataFrame) -> dict[str, Any]:
 def _over_steps(run: Run, table: pd.DataFrame, keys: list[str], steps: Steps) -> pd.DataFrame:
     """Adds each rank's mean per step. A step without some category counts as 0 for it."""
     mean = table.groupby(["rank", *keys], as_index=False, dropna=False).agg(categories.ROLL_UP)
-    captured = mean["rank"].map(run.tables["breakdown"]["rank"].value_counts())
+    captured = mean["rank"].map(run[results.BREAKDOWN]["rank"].value_counts())
     mean[["total_us", "count"]] = mean[["total_us", "count"]].div(captured, axis=0)
     return steps.with_mean(table[["step", *mean.columns]], mean)
 
@@ -110,6 +112,7 @@ def _kernels(run: Run, operators: pd.DataFrame, steps: Steps) -> tuple[pd.DataFr
     return table.drop(columns=["kind", "least_us", "most_us"]), named["kind"].nunique()
 
 
+@charts.spec
 def _icicle() -> alt.LayerChart:
     base = (
         charts.chart()
@@ -144,11 +147,15 @@ def _icicle() -> alt.LayerChart:
     return layered
 
 
-def _heat_map(cells: pd.DataFrame, step_us: float) -> alt.Chart:
+def _heat_map(cells: pd.DataFrame, step_us: float) -> Spec:
     """Colour is the excess over a row's least, as the time itself would only tell the rows apart."""
     times = cells.groupby(["step", "category"])["total_us"]
     largest_us = max([charts.SMALLEST_SCALE_SHARE * step_us, *(times.max() - times.min()).dropna()])
-    order = cells.sort_values("place")["category"].unique().tolist()
+    return _heat_map_of(tuple(cells.sort_values("place")["category"].unique()), largest_us)
+
+
+@charts.spec
+def _heat_map_of(categories: tuple[str, ...], largest_us: float) -> alt.Chart:
     leaf = "replace(replace(datum.label, 'Computing/', ''), 'Exposed communication/', 'Exposed: ')"
     return (
         charts.chart()
@@ -160,7 +167,7 @@ def _heat_map(cells: pd.DataFrame, step_us: float) -> alt.Chart:
             x=alt.X("rank_number:O", axis=charts.rank_axis()),
             y=alt.Y(
                 "category:N",
-                sort=order,
+                sort=list(categories),
                 axis=alt.Axis(title=None, labelExpr=leaf, labelLimit=130, ticks=False),
             ),
             color=charts.heat("excess_us", "Time over the row's least", domain=[0, largest_us]),

@@ -7,6 +7,8 @@ from reportgen.intervals import Intervals
 from reportgen.model.capture import P2P_KINDS
 from reportgen.model.names import name_steps
 from reportgen.model.run import Run
+from reportgen.model.tables import results
+from reportgen.model.tables.table import Tables
 from reportgen.report import own_time
 from reportgen.report.lanes import GROUP_TYPES, lanes_of
 from reportgen.report.page import Absent, Page
@@ -22,7 +24,7 @@ LISTED_PER_STEP = 50
 
 OP_COLUMNS = ["name", "kind", "role", "collective", "bytes", "waited_us"]
 PASS_COLUMNS = ["name", "direction", "microbatch", "chunk", "on_host"]
-DRAWN_TABLES = ("compute_spans", "comm_ops", "passes", "critical_path")
+DRAWN_TABLES = (results.COMPUTE_SPANS, results.COMM_OPS, results.PASSES, results.CRITICAL_PATH)
 
 UNKNOWN = Swatch("Unknown", "var(--raised)", "The rank has no kernel list: it may compute or be idle.")
 PASSES = Swatch(
@@ -36,7 +38,7 @@ Drawn = dict[str, pd.DataFrame]
 
 
 def page(run: Run) -> Page | Absent:
-    whole = {name: run.tables[name] for name in DRAWN_TABLES if name in run.tables}
+    whole = {table: run[table] for table in DRAWN_TABLES if table in run}
     if not whole:
         return Absent("Timeline", "timed kernels or communication: a trace, kernel_details.csv or a database")
     ranks = sorted({rank for table in whole.values() for rank in table["rank"].unique().tolist()})
@@ -45,15 +47,15 @@ def page(run: Run) -> Page | Absent:
     steps = _slowest_steps(run, held)
     held = _where(held, "step", steps)
 
-    data = {"lanes": lanes.merge(run.tables["clocks"][["rank", "clock"]]), "extents": _extents(run, held)}
-    if "compute_spans" in held:
-        data["spans"] = _spans(held["compute_spans"])
-    if "comm_ops" in held:
-        data |= _communication(held["comm_ops"], whole["comm_ops"])
-    if "passes" in held:
-        data["passes"] = _timed(_longest(held["passes"], MOST_PASSES), PASS_COLUMNS)
-    if "critical_path" in held:
-        path = whole["critical_path"]
+    data = {"lanes": lanes.merge(run[results.CLOCKS][["rank", "clock"]]), "extents": _extents(run, held)}
+    if results.COMPUTE_SPANS in held:
+        data["spans"] = _spans(held[results.COMPUTE_SPANS])
+    if results.COMM_OPS in held:
+        data |= _communication(held[results.COMM_OPS], whole[results.COMM_OPS])
+    if results.PASSES in held:
+        data["passes"] = _timed(_longest(held[results.PASSES], MOST_PASSES), PASS_COLUMNS)
+    if results.CRITICAL_PATH in held:
+        path = whole[results.CRITICAL_PATH]
         data["path"] = _timed(_longest(path[path["step"].isin(steps)], MOST_PASSES), [])
 
     data |= _own_time(run, steps, lanes["rank"].tolist())
@@ -70,8 +72,8 @@ def page(run: Run) -> Page | Absent:
         "sizes": sizes,
         "clocks": [sorted(each) for _, each in data["lanes"].groupby("clock")["rank"]],
         "drawn": set(data),
-        "folded_ops": len(held.get("comm_ops", ())) - len(data.get("ops", ())),
-        "omitted_passes": len(held.get("passes", ())) - len(data.get("passes", ())),
+        "folded_ops": len(held.get(results.COMM_OPS, ())) - len(data.get("ops", ())),
+        "omitted_passes": len(held.get(results.PASSES, ())) - len(data.get("passes", ())),
         "omitted_hops": "path" in data and len(data["path"]) == MOST_PASSES,
         "legend": _legend(data),
         "has_pairs": "ops" in data and data["ops"]["kind"].isin(P2P_KINDS).any(),
@@ -103,16 +105,16 @@ def _legend(data: Drawn) -> list[Swatch]:
     return [swatch for swatch in is_drawn if is_drawn[swatch]]
 
 
-def _where(tables: Drawn, column: str, values: list[int]) -> Drawn:
-    chosen = {name: table[table[column].isin(values)] for name, table in tables.items()}
-    return {name: table for name, table in chosen.items() if len(table)}
+def _where(tables: Tables, column: str, values: list[int]) -> Tables:
+    chosen = {table: rows[rows[column].isin(values)] for table, rows in tables.items()}
+    return {table: rows for table, rows in chosen.items() if len(rows)}
 
 
 def _step_times(run: Run) -> "pd.Series[float]":
-    return run.tables["breakdown"].groupby("step")["step_time_us"].max()
+    return run[results.BREAKDOWN].groupby("step")["step_time_us"].max()
 
 
-def _slowest_steps(run: Run, held: Drawn) -> list[int]:
+def _slowest_steps(run: Run, held: Tables) -> list[int]:
     """As many steps as fit, the slowest first."""
     rows = pd.concat([table["step"] for table in held.values()]).value_counts().sort_index()
     times = _step_times(run).reindex(rows.index)
@@ -131,17 +133,17 @@ def _timed(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     return table[["rank", "step", *columns]].assign(start_us=table["start_us"].round(1), length_us=length_us)
 
 
-def _extents(run: Run, held: Drawn) -> pd.DataFrame:
+def _extents(run: Run, held: Tables) -> pd.DataFrame:
     """Each rank's step, from the end of the one before, so that a stall between steps shows as idle."""
     work = pd.concat(
-        held[name][["rank", "step", "start_us", "end_us"]].assign(has_kernels=name == "compute_spans")
-        for name in ("compute_spans", "comm_ops")
-        if name in held
+        held[table][["rank", "step", "start_us", "end_us"]].assign(has_kernels=table is results.COMPUTE_SPANS)
+        for table in (results.COMPUTE_SPANS, results.COMM_OPS)
+        if table in held
     )
     extents = work.groupby(["rank", "step"], as_index=False).agg(
         start_us=("start_us", "min"), end_us=("end_us", "max"), has_kernels=("has_kernels", "any")
     )
-    times = extents.merge(run.tables["breakdown"], how="left", on=["rank", "step"])["step_time_us"]
+    times = extents.merge(run[results.BREAKDOWN], how="left", on=["rank", "step"])["step_time_us"]
     began = (extents["end_us"] - times).where(extents["has_kernels"])
     return _timed(extents.assign(start_us=np.fmin(extents["start_us"], began)), ["has_kernels"])
 

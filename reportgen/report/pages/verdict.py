@@ -9,8 +9,9 @@ import pandas as pd
 
 from reportgen import layout as layouts
 from reportgen import units
-from reportgen.model.run import LOCATED_KINDS, Run
+from reportgen.model.run import Run, kind_of
 from reportgen.model.step_parts import parts_of
+from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.fixes import fixes_of
 from reportgen.report.grid import Grid, flat_grid, grid_of
@@ -25,7 +26,7 @@ BAR_COLOURS = {"step": "var(--idle)", "estimate": "var(--good)", "bound": "var(-
 def page(run: Run) -> Page | Absent:
     if not run.inputs and not run.job_inputs:
         return Absent("Verdict", "any capture")
-    located = [each for each in run.findings if each.kind in LOCATED_KINDS and each.severity != "note"]
+    located = [each for each in run.findings if kind_of(each).is_located and each.severity != "note"]
     culprits = sorted({rank for finding in located for rank in finding.ranks})
     fixes, grid = _what_if(run), _grid(run, culprits) if culprits else None
     context = {"level": LEVELS[run.layout.level], "parts": _parts(run), "has_fixes": not fixes.empty}
@@ -42,7 +43,7 @@ def page(run: Run) -> Page | Absent:
 
 def _parts(run: Run) -> dict[Swatch, tuple[float, float]]:
     """The time and share of each part of the average rank's step."""
-    if not (step_us := run.info.step_time_us) or not (times := parts_of(run.tables["breakdown"])):
+    if not (step_us := run.info.step_time_us) or not (times := parts_of(run[results.BREAKDOWN])):
         return {}
     times["idle_us"] = times.pop("free_us") + times.pop("preparing_us")
     if (unaccounted_us := times.pop("unaccounted_us")) > SMALLEST_PART * step_us:
@@ -84,6 +85,7 @@ def _what_if(run: Run) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+@charts.spec
 def _what_if_bars() -> alt.LayerChart:
     base = charts.chart().encode(
         x=alt.X("from_us:Q", axis=charts.axis("_us", "Step time"), scale=alt.Scale(nice=False)),

@@ -1,6 +1,8 @@
 """What communication costs and why: roles and groups, the longest collectives, bandwidth, and links."""
 
-from reportgen.model.run import Run
+from reportgen.model import kinds
+from reportgen.model.run import Run, kind_of
+from reportgen.model.tables import results
 from reportgen.report.page import Absent, Page
 from reportgen.report.pages.communication import bandwidth, collectives, groups, matrix
 from reportgen.report.pages.communication.section import TRANSPORTS
@@ -10,11 +12,11 @@ from reportgen.report.words import COMMUNICATION_PARTS
 ROW_BUDGET = 12_000
 MOST_STEPS = 20
 FLAGGED_PER_KIND = 50
-ADVISOR_KINDS = ("small-packets", "byte-alignment", "bandwidth-contention", "retransmission")
+ADVISOR_KINDS = (kinds.SMALL_PACKETS, kinds.BYTE_ALIGNMENT, kinds.BANDWIDTH_CONTENTION, kinds.RETRANSMISSION)
 
 
 def page(run: Run) -> Page | Absent:
-    if not {"group_times", "links"} & run.tables.keys():
+    if results.GROUP_TIMES not in run and results.LINKS not in run:
         return Absent("Communication", "communication operators: profile a job of several ranks")
     steps = _steps(run)
     times = groups.section(run, steps)
@@ -28,14 +30,14 @@ def page(run: Run) -> Page | Absent:
         matrix.section(run, steps, held),
     ]
     data = {name: table for section in sections for name, table in section.data.items()}
-    if "flagged_ops" in run.tables:
-        data["flagged"] = run.tables["flagged_ops"].groupby("kind").head(FLAGGED_PER_KIND)
+    if results.FLAGGED_OPS in run:
+        data["flagged"] = run[results.FLAGGED_OPS].groupby("kind").head(FLAGGED_PER_KIND)
     context = {
         "steps": steps,
         "has": set(data),
         "parts": COMMUNICATION_PARTS,
         "transports": TRANSPORTS,
-        "checks": [check for check in run.checks if check.kind in ADVISOR_KINDS],
+        "checks": [check for check in run.checks if kind_of(check) in ADVISOR_KINDS],
         "flagged_per_kind": FLAGGED_PER_KIND,
     }
     return Page(
@@ -51,8 +53,8 @@ def page(run: Run) -> Page | Absent:
 
 def _steps(run: Run) -> Steps:
     if not run.info.steps:
-        table = run.tables["group_times" if "group_times" in run.tables else "links"]
+        table = run[results.GROUP_TIMES if results.GROUP_TIMES in run else results.LINKS]
         recorded = tuple(sorted(table["step"].unique().tolist()))
         return Steps(recorded, recorded[:MOST_STEPS])
-    rows = len(run.tables.get("group_times", ())) // len(run.info.steps)
+    rows = len(run[results.GROUP_TIMES]) // len(run.info.steps)
     return steps_within(run, max(rows, ROW_BUDGET // (MOST_STEPS + 1)), ROW_BUDGET)

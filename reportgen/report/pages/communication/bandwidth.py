@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.model.run import Run
+from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.pages.communication.section import TRANSPORTS, Section, gb_per_s, named, per_step
 from reportgen.report.scope import Steps
@@ -14,9 +15,9 @@ BUS_ROWS = 200
 
 
 def transports(run: Run, steps: Steps) -> Section:
-    if "bandwidth" not in run.tables:
+    if results.BANDWIDTH not in run:
         return Section()
-    table = _each_byte_once(named(run, run.tables["bandwidth"]))
+    table = _each_byte_once(named(run, run[results.BANDWIDTH]))
     keys = ["role", "transport"]
     ranks = per_step(steps, table, [*keys, "rank"], ["bytes", "transit_us"])
     ranks["slowest_gb_per_s"] = gb_per_s(ranks)
@@ -37,16 +38,16 @@ def transports(run: Run, steps: Steps) -> Section:
 
 
 def packets(run: Run, steps: Steps) -> Section:
-    if "packets" not in run.tables:
+    if results.PACKETS not in run:
         return Section()
-    table = named(run, run.tables["packets"])
+    table = named(run, run[results.PACKETS])
     table["ceiling_bytes"] = 4 ** np.ceil(np.log2(table["size_bytes"].clip(lower=1)) / 2)
     table["large"] = table["count"] * table["is_large"]
     totals = per_step(steps, table, ["role", "transport"], ["count", "large", "transit_us"])
     totals["large_share"] = totals.pop("large") / totals["count"]
     sizes = per_step(steps, table, ["role", "transport", "ceiling_bytes"], ["count", "transit_us"])
     # Empty bins stay on the axis, so that a gap between sizes shows as one.
-    bins = [4**power for power in range(max(round(np.log2(sizes["ceiling_bytes"].max()) / 2), 13) + 1)]
+    bins = tuple(4**power for power in range(max(round(np.log2(sizes["ceiling_bytes"].max()) / 2), 13) + 1))
     return Section(
         context={"packet_transports": set(sizes["transport"])},
         data={"packets": totals.sort_values("transit_us", ascending=False), "sizes": sizes},
@@ -58,9 +59,9 @@ def packets(run: Run, steps: Steps) -> Section:
 
 
 def bus(run: Run, steps: Steps) -> Section:
-    if "bus_bandwidth" not in run.tables:
+    if results.BUS_BANDWIDTH not in run:
         return Section()
-    table = named(run, run.tables["bus_bandwidth"])
+    table = named(run, run[results.BUS_BANDWIDTH])
     rates = ["algorithm_gb_per_s", "bus_gb_per_s"]
     table[rates] = table[rates].mul(table["transfer_us"], axis=0)
     rows = per_step(steps, table, ["role", "kind", "bytes", "complete"], ["count", "transfer_us", *rates])
@@ -81,6 +82,7 @@ def _each_byte_once(table: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([table[table["transport"] != "SDMA"], sdma.reset_index()], ignore_index=True)
 
 
+@charts.spec
 def _against_reference() -> alt.LayerChart:
     base = (
         charts.chart()
@@ -102,7 +104,8 @@ def _against_reference() -> alt.LayerChart:
     return alt.LayerChart(layer=[bars, ticks], height=alt.Step(24))
 
 
-def _histogram(measure: str, title: str, bins: list[int]) -> alt.Chart:
+@charts.spec
+def _histogram(measure: str, title: str, bins: tuple[int, ...]) -> alt.Chart:
     return (
         charts.chart()
         .transform_aggregate(
@@ -112,7 +115,7 @@ def _histogram(measure: str, title: str, bins: list[int]) -> alt.Chart:
         .encode(
             x=alt.X(
                 "ceiling_bytes:O",
-                scale=alt.Scale(domain=bins),
+                scale=alt.Scale(domain=list(bins)),
                 axis=charts.axis(
                     "bytes",
                     "Packet size, up to",
@@ -132,6 +135,7 @@ def _histogram(measure: str, title: str, bins: list[int]) -> alt.Chart:
     )
 
 
+@charts.spec
 def _rate_by_size() -> alt.Chart:
     return (
         charts.chart()

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.model.run import Run
+from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.pages.communication.section import Section, named
 from reportgen.report.scope import Steps
@@ -15,9 +16,9 @@ MOST_MEMBERS = 24
 
 
 def section(run: Run, steps: Steps) -> Section:
-    if "comm_ops" not in run.tables:
+    if results.COMM_OPS not in run:
         return Section()
-    ops = named(run, run.tables["comm_ops"])
+    ops = named(run, run[results.COMM_OPS])
     is_matched = ops["collective"].notna()
     context = {
         "operators": len(ops),
@@ -70,6 +71,7 @@ def _lined_up(members: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+@charts.spec
 def _lanes() -> alt.Chart:
     return (
         charts.chart()

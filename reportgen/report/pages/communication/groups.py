@@ -9,6 +9,7 @@ import pandas as pd
 from reportgen import units
 from reportgen.layout import GROUP_MEANINGS
 from reportgen.model.run import Run
+from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.pages.communication.section import Section, named, per_step
 from reportgen.report.scope import ALL, CHART_RANKS, Steps
@@ -23,9 +24,9 @@ TELLING_SHARE = 0.1
 
 
 def section(run: Run, steps: Steps) -> Section:
-    if "group_times" not in run.tables:
+    if results.GROUP_TIMES not in run:
         return Section()
-    times = named(run, run.tables["group_times"])
+    times = named(run, run[results.GROUP_TIMES])
     divided_us = times["transfer_us"].fillna(0) + times["waited_us"].fillna(0)
     undivided_us = (times["elapsed_us"] - divided_us).round(3)
     times["unmatched_us"] = undivided_us.where(undivided_us > 0)
@@ -54,7 +55,9 @@ def _members(run: Run, steps: Steps, times: pd.DataFrame) -> pd.DataFrame:
     """Each rank's sums by group. Its mean is over its own steps, which can be fewer than the job's."""
     sums = ["count", *TIMES, "last_count", "delay_us", *RECORDED]
     members = per_step(steps, times, ["role", "group", "rank"], sums)
-    own_steps = run.tables.get("breakdown", times).groupby("rank")["step"].nunique()
+    own_steps = (
+        (times if run[results.BREAKDOWN].empty else run[results.BREAKDOWN]).groupby("rank")["step"].nunique()
+    )
     scale = (len(steps.captured) / members["rank"].map(own_steps)).where(members["step"] == ALL).fillna(1)
     return members.assign(**members[sums].mul(scale, axis=0))
 
@@ -90,7 +93,7 @@ def _costliest_groups(groups: pd.DataFrame) -> list[str]:
 
 
 def _described(run: Run, groups: pd.DataFrame) -> pd.DataFrame:
-    known = run.tables.get("groups", pd.DataFrame(columns=["group", "ranks", "size", "complete"]))
+    known = run[results.GROUPS]
     known = known.set_index("group")
     ranks = (
         known["ranks"]
@@ -139,6 +142,7 @@ def _sentence(role: Mapping[Hashable, Any]) -> str:
     return text
 
 
+@charts.spec
 def _role_bars() -> alt.Chart:
     return (
         charts.stacked_parts(charts.chart(), COMMUNICATION_PARTS)
@@ -151,6 +155,7 @@ def _role_bars() -> alt.Chart:
     )
 
 
+@charts.spec
 def _member_bars() -> alt.Chart:
     return (
         charts.stacked_parts(charts.chart(), COMMUNICATION_PARTS)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from reportgen.model.links import SMALLEST_RATED_BYTES, usual_transit_us
 from reportgen.model.run import Run
+from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.pages.communication.section import TRANSPORTS, Section, gb_per_s, named, per_step
 from reportgen.report.scope import Steps
@@ -28,9 +29,9 @@ ENDS = ("src", "dst")
 
 
 def section(run: Run, steps: Steps, groups: set[str]) -> Section:
-    if "links" not in run.tables:
+    if results.LINKS not in run:
         return Section()
-    table = named(run, run.tables["links"])
+    table = named(run, run[results.LINKS])
     table = table[(table["transport"] != "LOCAL") & (table["bytes"] > 0)].fillna({"transport": "unknown"})
     if table.empty:
         return Section()
@@ -126,6 +127,7 @@ def _link_names(links: pd.DataFrame, world: int) -> "pd.Series[str]":
     return _end_names(links["src"], world) + "\u00a0→\u00a0" + _end_names(links["dst"], world)
 
 
+@charts.spec
 def _matrix(metric: str) -> alt.LayerChart:
     cells = charts.chart().encode(
         x=alt.X("dst:N", sort=alt.EncodingSortField("dst_at", "min"), axis=charts.rank_axis("Destination")),

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import altair as alt
 import pandas as pd
 
 from reportgen.model.run import Run
+from reportgen.model.tables import results
+from reportgen.report.charts import Spec
 from reportgen.report.scope import Steps
 from reportgen.report.words import Swatch
 
@@ -25,12 +26,12 @@ TRANSPORTS = {
 class Section:
     context: Mapping[str, Any] = field(default_factory=dict)
     data: Mapping[str, pd.DataFrame] = field(default_factory=dict)
-    charts: Mapping[str, alt.TopLevelMixin] = field(default_factory=dict)
+    charts: Mapping[str, Spec] = field(default_factory=dict)
 
 
 def named(run: Run, table: pd.DataFrame) -> pd.DataFrame:
     """The table with a `group` and its `role` on every row."""
-    groups = run.tables.get("groups", pd.DataFrame(columns=["group", "role"]))
+    groups = run[results.GROUPS]
     roles = table["group"].map(groups.set_index("group")["role"]).astype("str")
     return table.assign(group=table["group"].fillna(UNNAMED), role=roles.fillna(UNNAMED))
 

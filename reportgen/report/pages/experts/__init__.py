@@ -6,6 +6,7 @@ import altair as alt
 import pandas as pd
 
 from reportgen.model.run import Run
+from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.page import Absent, Page
 from reportgen.report.pages.experts.maps import maps_of
@@ -24,13 +25,13 @@ KINDS = {"slots": "", "experts": ", by expert", "placement": ", placement only",
 
 
 def page(run: Run) -> Page | Absent:
-    if "expert_loads" not in run.tables:
+    if results.EXPERT_LOADS not in run:
         return Absent("Experts", "a MindIE expert dump or deployment, or SGLang's expert load as JSON")
-    table = run.tables["expert_loads"]
+    table = run[results.EXPERT_LOADS]
     table = table.assign(label=[_label(*row) for row in table[["stage", "version", "kind"]].to_numpy()])
     loads = table.astype(object).where(table.notna(), None).to_dict("records")
-    layers = run.tables.get("expert_layers", pd.DataFrame(columns=["load", "over", "layer", "imbalance"]))
-    history = run.tables.get("expert_history", pd.DataFrame(columns=["load"]))
+    layers = run[results.EXPERT_LAYERS]
+    history = run[results.EXPERT_HISTORY]
     maps, lines = {}, []
     for load in loads:
         cells = _cells(run, load)
@@ -62,9 +63,9 @@ def _label(stage: object, version: str, kind: str) -> str:
 
 def _cells(run: Run, load: dict[Any, Any]) -> pd.DataFrame:
     if load["kind"] == "time":
-        time = run.tables["expert_time"].rename(columns={"time_us": "value"})
+        time = run[results.EXPERT_TIME].rename(columns={"time_us": "value"})
         return time[time["stage"] == load["stage"]].assign(shared=False, expert=float("nan"))
-    cells = run.tables["experts"].rename(columns={"tokens": "value"})
+    cells = run[results.EXPERTS].rename(columns={"tokens": "value"})
     return cells[cells["load"] == load["load"]]
 
 
@@ -100,6 +101,7 @@ def _imbalance() -> alt.Chart:
     )
 
 
+@charts.spec
 def _by_layer() -> alt.Chart:
     return _imbalance().encode(
         x=alt.X(
@@ -111,6 +113,7 @@ def _by_layer() -> alt.Chart:
     )
 
 
+@charts.spec
 def _over(unit: str) -> alt.Chart:
     return _imbalance().encode(
         x=alt.X("end:Q", scale=alt.Scale(nice=False), axis=alt.Axis(title=unit, tickMinStep=1, tickCount=6)),

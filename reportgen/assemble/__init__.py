@@ -1,0 +1,87 @@
+"""From digests in any order to one Job, in named steps."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from reportgen import layout
+from reportgen.assemble import groups, one_job, other_jobs
+from reportgen.assemble.chosen_steps import within_chosen_steps
+from reportgen.assemble.first_step import without_false_start
+from reportgen.assemble.fragments import without_fragments
+from reportgen.assemble.links import with_links_by_rank
+from reportgen.assemble.matching import with_matched_ops
+from reportgen.assemble.ranks import numbered_ranks
+from reportgen.assemble.stacking import stacked
+from reportgen.assemble.window import with_shared_step_numbers, within_shared_window
+from reportgen.errors import ReportgenError
+from reportgen.model.capture import Notice, Records
+from reportgen.model.digest import Digest
+from reportgen.model.job import Job
+from reportgen.model.settings import Settings
+from reportgen.model.source import JobData
+
+STEPS: tuple[Callable[[Job], Job], ...] = (
+    within_chosen_steps,
+    without_fragments,
+    with_matched_ops,
+    with_shared_step_numbers,
+    without_false_start,
+    within_shared_window,
+    with_links_by_rank,
+)
+"""What settles the steps and matches the operators, once the ranks and the layout are known."""
+
+
+def assemble(digests: Sequence[Digest], settings: Settings, job_data: Sequence[JobData] = ()) -> Job:
+    by_rank, notices = _one_digest_per_rank(digests) if digests else ({}, [])
+    job = _laid_out(by_rank, settings)
+    warnings = (
+        *(warning for digest in by_rank.values() for warning in digest.warnings),
+        *notices,
+        *job.warnings,
+        *(warning for each in job_data for warning in each.warnings),
+    )
+    job = replace(job, job_data=tuple(job_data), warnings=warnings)
+    for step in STEPS if digests else ():
+        job = step(job)
+    return job
+
+
+def _one_digest_per_rank(digests: Sequence[Digest]) -> tuple[dict[int, Digest], list[Notice]]:
+    """Chooses the recording, and numbers its ranks."""
+    digests, deviceless = one_job.without_bystanders(digests)
+    other_jobs.refuse_contradictions(digests)
+    digests, strays = one_job.without_strays(digests)
+    digests, numbering = numbered_ranks(digests)
+    by_rank, passed_over, rivals = one_job.one_per_rank(digests)
+    other_jobs.refuse_rivals(rivals)
+    apart = other_jobs.check_dates(by_rank, rivals) or other_jobs.check_steps(by_rank)
+    return by_rank, [*deviceless, *strays, *numbering, *passed_over, *apart]
+
+
+def _laid_out(digests: Mapping[int, Digest], settings: Settings) -> Job:
+    """Resolves the groups and the layout. With no ranks, every table is there and has no rows."""
+    tables = stacked(digests)
+    merged = groups.merge_groups(digests, tables)
+    world = _within_limit(groups.known_world(digests, merged), digests)
+    resolution = layout.resolve(settings.layout, groups.layout_evidence(digests, merged, tables))
+    return Job(
+        origins={rank: digest.origin for rank, digest in digests.items()},
+        world_size=resolution.layout.world if resolution.layout and digests else world,
+        groups=groups.with_layout_roles(merged, resolution.layout),
+        resolution=resolution,
+        records=next((digest.records for digest in digests.values()), Records()),
+        settings=settings,
+        tables=tables,
+        warnings=tuple(Notice(".", message) for message in resolution.warnings if digests),
+    )
+
+
+def _within_limit(world: int, digests: Mapping[int, Digest]) -> int:
+    if world > layout.MAX_WORLD:
+        largest = max(digests.values(), key=lambda d: max(d.origin.rank or 0, d.origin.world_size or 0))
+        raise ReportgenError(
+            f"{largest.origin.path}: is of a job of {world:,} ranks or more, which is past the limit of "
+            f"{layout.MAX_WORLD:,}. If the capture is damaged, leave it out"
+        )
+    return world

@@ -1,0 +1,58 @@
+"""Whether a capture's first step is a real one."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from reportgen import units
+from reportgen.model.capture import Notice
+from reportgen.model.job import Job
+from reportgen.model.tables import assembled, digested
+
+BACKLOG_SHARE = 0.05
+"""Of a usual step's events: more than this with no recorded launch were launched before the capture."""
+LATE_START_SHARE = 0.1
+
+
+def without_false_start(job: Job) -> Job:
+    """Sets the first step aside if the capture itself distorts it, unless the user chose the steps."""
+    steps = job.steps
+    if len(steps) < 2 or job.settings.steps:
+        return job
+    if not (reason := _backlog(job, steps[0]) or _late_profilers(job, steps[0])):
+        return job
+    message = (
+        f"step {steps[0]} {reason}, so the report leaves it out. The saved tables keep it, and "
+        f"--steps {steps[0]}-{steps[-1]} brings it back"
+    )
+    return replace(job, set_aside=(steps[0],), warnings=(*job.warnings, Notice(".", message)))
+
+
+def _backlog(job: Job, first: int) -> str:
+    """A device that lags its host starts the capture with work of earlier steps."""
+    events = job[digested.EVENTS]
+    events = events.assign(total=events["kernels"] + events["ops"]).set_index("rank")
+    usual = events[events["step"] > first].groupby("rank")[["total", "unlaunched"]].median()
+    usual = usual[usual["unlaunched"] < usual["total"]]
+    extra = events.loc[events["step"] == first, "unlaunched"].reindex(usual.index) - usual["unlaunched"]
+    if not (extra > BACKLOG_SHARE * usual["total"]).any():
+        return ""
+    return f"holds kernels that were launched before the capture (up to {int(extra.max()):,} on a rank)"
+
+
+def _late_profilers(job: Job, first: int) -> str:
+    """Profilers take different times to start, and the ranks that are ready first wait for the rest."""
+    rows = job[digested.BREAKDOWN].dropna(subset=["end_ns", "step_time_us"])
+    rows = rows.merge(job[assembled.CLOCKS], on="rank")
+    begin_us = (rows["end_ns"] - rows["offset_ns"]).astype(float) / 1e3 - rows["step_time_us"]
+    lag_us = begin_us - begin_us.groupby([rows["step"], rows["clock"]]).transform("min")
+    is_first = rows["step"] == first
+    # Pipeline stages begin every step at different times, so only an unusual lag counts.
+    usual_lag_us = rows["rank"].map(lag_us[~is_first].groupby(rows["rank"]).median())
+    unusual_us = (lag_us - usual_lag_us)[is_first]
+    apart_us = min(unusual_us.max() - unusual_us.min(), lag_us[is_first].max())
+    times_us: pd.Series[float] = rows.groupby("step")["step_time_us"].max()
+    usual_us = times_us[times_us.index != first].median()
+    if not min(apart_us, times_us.get(first, 0) - usual_us) > LATE_START_SHARE * usual_us:
+        return ""
+    return f"is lengthened by profilers that started {units.duration(apart_us)} apart"

@@ -1,0 +1,263 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import gc
+import signal
+import sys
+import traceback
+from enum import StrEnum, auto
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Literal, NoReturn
+
+import typer
+from typer import Argument, Option
+
+from reportgen.cli import terminal
+from reportgen.errors import MEMORY_ADVICE, ReportgenError
+
+GATE_FAILED, UNUSABLE = 1, 2
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+Out = Annotated[Path, Option("--out", "-o", help="The folder to write the report to.")]
+Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings. Flags win over the file.")]
+Algorithm = Annotated[str | None, Option(help="megatron, megatron-pp-dp, mindspeed, mindie or vllm.")]
+Tp = Annotated[int | None, Option(help="Tensor parallel size.")]
+Cp = Annotated[int | None, Option(help="Context parallel size.")]
+Dp = Annotated[int | None, Option(help="Data parallel size.")]
+Pp = Annotated[int | None, Option(help="Pipeline parallel size.")]
+Ep = Annotated[int | None, Option(help="Expert parallel size.")]
+MoeTp = Annotated[int | None, Option(help="Tensor parallel size of expert layers.")]
+Experts = Annotated[str | None, Option(metavar="STYLE", help="folded or classic.")]
+
+
+class Extra(StrEnum):
+    iterations = auto()
+    experts = auto()
+    fusion = auto()
+
+
+class Stopped(BaseException):
+    """Ctrl-C or `kill`, as an exception that runs every clean-up and that Typer does not swallow."""
+
+
+def main() -> None:
+    gc.set_threshold(100_000)  # most objects here live to the end, and the default keeps searching them
+    handlers = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        app()
+    except Stopped as stop:
+        _fail("interrupted. Any earlier report is as it was", 128 + stop.args[0])
+    except ReportgenError as error:
+        _fail(str(error))
+    except MemoryError:
+        _fail(f"out of memory. {MEMORY_ADVICE}")
+    except OSError as error:
+        _fail(": ".join(str(part) for part in (error.filename, error.strerror or error) if part))
+    except Exception as error:  # Python would exit with 1, which promises a report
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        _fail(
+            f"a fault in reportgen, at {Path(place.filename).name}:{place.lineno}: {error!r}. Please report it"
+        )
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _stop(number: int, _: object) -> NoReturn:
+    raise Stopped(number)
+
+
+def _fail(message: str, status: int = UNUSABLE) -> NoReturn:
+    terminal.error(message)
+    sys.exit(status)
+
+
+@app.callback(invoke_without_command=True)
+def _options(show_version: Annotated[bool, Option("--version", help="Show the version.")] = False) -> None:
+    """Turn the profile of a distributed AI job into one self-contained HTML report."""
+    if show_version:
+        terminal.say(f"reportgen {version('reportgen')}")
+        raise typer.Exit
+
+
+@app.command()
+def build(
+    paths: Annotated[
+        list[Path], Argument(metavar="PATH", help="Captures, or folders or archives that hold them.")
+    ],
+    out: Out = Path("report"),
+    name: Annotated[str | None, Option(help="The job's name. By default, that of the first path.")] = None,
+    tag: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A label. May be repeated.")] = None,
+    steps: Annotated[str | None, Option(metavar="LIST", help="Only these steps, such as 3-7,9.")] = None,
+    jobs: Annotated[int | None, Option(min=1, help="How many processes read at once.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Read on this Dask cluster.")] = None,
+    no_cache: Annotated[
+        bool, Option("--no-cache", help="Neither use nor keep digests of earlier builds.")
+    ] = False,
+    strict: Annotated[bool, Option("--strict", help="Exit with 1 if there are warnings.")] = False,
+    baseline: Annotated[
+        Path | None, Option(metavar="RUN", help="A saved run or captures to compare with.")
+    ] = None,
+    config: Config = None,
+    algorithm: Algorithm = None,
+    tp: Tp = None,
+    cp: Cp = None,
+    dp: Dp = None,
+    pp: Pp = None,
+    ep: Ep = None,
+    moe_tp: MoeTp = None,
+    experts: Experts = None,
+) -> None:
+    """Build the report of a job from its captures."""
+    from reportgen import pipeline
+    from reportgen.cli.config import load_settings, parse_tags
+    from reportgen.model.names import readable
+
+    sizes = {"tp": tp, "cp": cp, "dp": dp, "pp": pp, "ep": ep, "moe_tp": moe_tp}
+    settings = load_settings(
+        config,
+        name=name and readable(name),
+        tags=parse_tags(map(readable, tag or [])),
+        steps=steps,
+        jobs=jobs,
+        scheduler=scheduler,
+        cache=False if no_cache else None,
+        strict=strict or None,
+        layout={"algorithm": algorithm, "experts": experts, **sizes},
+    )
+    run = pipeline.build(paths, out, settings, terminal.progress, baseline)
+    terminal.show_run(run, out)
+    if settings.strict and run.warnings:
+        raise typer.Exit(GATE_FAILED)
+
+
+@app.command()
+def publish(
+    portal: Annotated[Path, Option(metavar="DIR", help="The portal's folder. It is created if need be.")],
+    runs: Annotated[list[Path] | None, Argument(metavar="RUN", help="Saved runs to add.")] = None,
+    remove: Annotated[list[str] | None, Option(metavar="ID", help="A run to drop. May be repeated.")] = None,
+) -> None:
+    """Add saved runs to a team's portal, and build its static site."""
+    from reportgen.portal import publish
+
+    done = publish(runs or [], portal, remove or [])
+    for outcome, ids in (("Removed", done.removed), ("Added", done.added), ("Already there", done.present)):
+        for id_ in ids:
+            terminal.say(f"{outcome}: {id_}")
+    terminal.say(f"Portal: {done.home}")
+
+
+@app.command()
+def compare(
+    base: Annotated[Path, Argument(metavar="BASE", help="The baseline: a saved run, or captures.")],
+    run: Annotated[Path, Argument(metavar="RUN", help="The run to judge: a saved run, or captures.")],
+    out: Out = Path("report"),
+    fail_above: Annotated[
+        float | None, Option(metavar="PERCENT", min=0, help="Exit with 1 if the step is slower by more.")
+    ] = None,
+) -> None:
+    """Build the report of a run, with what changed since a baseline."""
+    from reportgen import pipeline
+    from reportgen.model.settings import Settings
+
+    compared = pipeline.build([run], out, Settings(), terminal.progress, base)
+    terminal.show_run(compared, out)
+    if fail_above is not None and compared.comparison and compared.comparison.is_slower_by(fail_above):
+        terminal.say(f"The gate failed: the step is more than {fail_above:g}% slower.", "red", stderr=True)
+        raise typer.Exit(GATE_FAILED)
+
+
+@app.command()
+def demo(out: Out = Path("report")) -> None:
+    """Simulate a 64-rank job with one slow rank, and build its report."""
+    from reportgen import pipeline
+
+    terminal.show_run(pipeline.demo(out, terminal.progress), out)
+
+
+@app.command()
+def simulate(
+    out: Annotated[Path, Option("--out", "-o", help="A new or empty folder for the captures.")],
+    tp: Annotated[int, Option(help="Tensor parallel size.")] = 2,
+    dp: Annotated[int, Option(help="Data parallel size.")] = 2,
+    pp: Annotated[int, Option(help="Pipeline parallel size.")] = 2,
+    steps: Annotated[int, Option(help="How many steps to capture.")] = 2,
+    microbatches: Annotated[int, Option(help="Micro-batches in a step.")] = 4,
+    layers: Annotated[int, Option(help="Layers on each stage.")] = 2,
+    seed: Annotated[int, Option(help="Picks the noise.")] = 0,
+    noise: Annotated[float, Option(help="The relative deviation of each duration.")] = 0.01,
+    fault: Annotated[
+        list[str] | None, Option(help="Such as slow-compute:rank=3,factor=1.3. May be repeated.")
+    ] = None,
+    clock_skew: Annotated[float, Option(metavar="SECONDS", help="How far hosts' clocks differ.")] = 0,
+    overlap: Annotated[bool, Option("--overlap", help="Reduce gradients beside the backward pass.")] = False,
+    prefetch: Annotated[
+        bool, Option("--prefetch", help="Gather parameters beside the forward pass.")
+    ] = False,
+    ragged: Annotated[bool, Option("--ragged", help="Start and stop each profiler at its own time.")] = False,
+    hidden_barrier: Annotated[bool, Option("--hidden-barrier", help="Add an unrecorded barrier.")] = False,
+    missing_rank: Annotated[list[int] | None, Option(help="A rank to leave out. May be repeated.")] = None,
+    form: Annotated[Literal["text", "db"], Option(help="The profiler's export type.")] = "text",
+    detail: Annotated[Literal["summary", "kernels", "trace"], Option(help="What to record.")] = "kernels",
+    extra: Annotated[
+        list[Extra] | None, Option("--with", help="Another input to write. May be repeated.")
+    ] = None,
+) -> None:
+    """Write the Ascend captures of a simulated training job."""
+    from reportgen.simulate import Job, parse_fault, write_captures, write_extras
+
+    job = Job(
+        tp=tp,
+        dp=dp,
+        pp=pp,
+        steps=steps,
+        microbatches=microbatches,
+        layers=layers,
+        seed=seed,
+        noise=noise,
+        faults=tuple(map(parse_fault, fault or [])),
+        clock_skew_s=clock_skew,
+        overlap=overlap,
+        prefetch=prefetch,
+        ragged=ragged,
+        hidden_barrier=hidden_barrier,
+        missing_ranks=tuple(missing_rank or []),
+        form=form,
+        detail=detail,
+    )
+    write_captures(job, out)
+    write_extras(extra or [], out, seed)
+    terminal.say(f"Simulated captures: {out}")
+
+
+@app.command()
+def layout(
+    out: Annotated[Path | None, Option("--out", "-o", help="The folder to write the page to.")] = None,
+    json: Annotated[bool, Option("--json", help="Print the groups as JSON.")] = False,
+    config: Config = None,
+    algorithm: Algorithm = None,
+    tp: Tp = None,
+    cp: Cp = None,
+    dp: Dp = None,
+    pp: Pp = None,
+    ep: Ep = None,
+    moe_tp: MoeTp = None,
+    experts: Experts = None,
+) -> None:
+    """Show a parallel layout, with no capture."""
+    from reportgen import pipeline
+    from reportgen.cli.config import load_settings
+    from reportgen.layout import Layout
+
+    sizes = {"tp": tp, "cp": cp, "dp": dp, "pp": pp, "ep": ep, "moe_tp": moe_tp}
+    settings = load_settings(config, layout={"algorithm": algorithm, "experts": experts, **sizes})
+    chosen = Layout.of(**settings.layout)
+    if json:
+        typer.echo(pipeline.layout_json(chosen))
+    if out or not json:
+        pipeline.draw_layout(chosen, out or Path("report"))
+    if not json:
+        terminal.show_report(out or Path("report"))

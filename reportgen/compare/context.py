@@ -1,0 +1,80 @@
+"""What differs around the times: settings, findings, and what each capture recorded."""
+
+from reportgen.compare.pair import Pair, Side
+from reportgen.model import kinds
+from reportgen.model.names import name_ranks
+from reportgen.model.run import ChangedSetting, Finding, Run, kind_of
+from reportgen.model.tables import results
+
+
+def changed_settings(pair: Pair) -> tuple[ChangedSetting, ...]:
+    old, new = _settings(pair.old.run), _settings(pair.new.run)
+    return tuple(
+        ChangedSetting(name, old.get(name), new.get(name))
+        for name in old | new
+        if old.get(name) != new.get(name)
+    )
+
+
+def findings_only_in(run: Run, other: Run, *, by_rank: bool) -> tuple[Finding, ...]:
+    """The findings that matter in one run, and that the other was checked for and is free of."""
+
+    def identity(finding: Finding) -> tuple[object, ...]:
+        is_located = by_rank and kind_of(finding).is_located and kind_of(finding) is not kinds.UNEVEN_WORK
+        return finding.kind, finding.cause, finding.ranks if is_located else ()
+
+    known = {identity(finding) for finding in other.findings if finding.severity != "note"}
+    blind = {check.kind for check in other.checks if check.outcome == "not-checkable"}
+    return tuple(
+        finding
+        for finding in run.findings
+        if finding.severity != "note" and finding.kind not in blind and identity(finding) not in known
+    )
+
+
+def caveats(pair: Pair) -> tuple[str, ...]:
+    old, new = pair.old.run.info, pair.new.run.info
+    said = []
+    if not pair.operators_match:
+        what = "platforms" if old.platform != new.platform else "world sizes"
+        said.append(f"The {what} differ, so the runs are compared by category and role only.")
+    elif not pair.ranks_match:
+        said.append("The layouts or the captured ranks differ, so the runs are not compared rank by rank.")
+    elif lone := set(old.ranks) ^ set(new.ranks):
+        said.append(f"Only one run holds {name_ranks(list(lone))}. The parts cover the ranks that both hold.")
+    if old.simulated != new.simulated:
+        said.append(f"Only {'the baseline' if old.simulated else 'this run'} is simulated.")
+    sides = {"the baseline": pair.old, "this run": pair.new}
+    by_host_op = {}
+    for name, side in sides.items():
+        operators = side.rows(results.OPERATORS)
+        if len(operators):
+            by_host_op[name] = bool(operators["by_host_op"].any())
+        if unlisted := set(side.breakdown["rank"].unique()) - set(operators["rank"].unique()):
+            said.append(f"In {name}, there is no kernel list for {name_ranks(list(unlisted))}. {_loss(side)}")
+    if len(set(by_host_op.values())) > 1:
+        said.append(
+            f"Only {max(by_host_op, key=by_host_op.__getitem__)} has host operators to classify kernels by, "
+            "so time can move between compute categories with no real change."
+        )
+    return tuple(said)
+
+
+def _loss(side: Side) -> str:
+    if side.rows(results.OPERATORS).empty:
+        return "Computing is compared as a whole."
+    return "Their computing counts as Other, and their operators are not compared."
+
+
+def _settings(run: Run) -> dict[str, str]:
+    info, layout = run.info, run.layout.layout()
+    facts = {
+        "Platform": info.platform,
+        "World size": str(info.world_size),
+        "Layout": layout.describe() if layout else None,
+        "Rank order": run.layout.algorithm,
+        "Devices": ", ".join(info.devices),
+        "Profiler level": ", ".join(sorted({origin.level for origin in run.inputs if origin.level})),
+    }
+    versions = {f"{name} version": version for name, version in info.versions.items()}
+    return {name: value for name, value in facts.items() if value} | versions | info.tuning

@@ -1,0 +1,55 @@
+"""What a rank's host does in each step."""
+
+import numpy as np
+import pandas as pd
+
+from reportgen.arrays import enclosing
+from reportgen.intervals import Intervals
+from reportgen.model.capture import UNMARKED_STEP, Capture, spans_of, steps_of
+from reportgen.model.tables import digested
+
+MOST_HOST_OPS = 200
+WAITING_CALLS = "(?i)sync|memcpy"
+BLOCKED_CALL_NS = 1_000_000
+
+
+def host_times(capture: Capture) -> pd.DataFrame:
+    """The costliest host ops of each step, each with the op that its longest call lies `within`."""
+    ops = capture.host_ops
+    if ops.empty:
+        return digested.HOST_TIMES.empty()
+    marks = capture.step_marks.sort_values("start_ns")
+    (starts, ends), names = spans_of(ops), pd.Categorical(ops["name"])
+    numbers = steps_of(marks) if len(marks) else np.array([UNMARKED_STEP])
+    places = np.searchsorted(spans_of(marks)[0], starts, side="right").clip(min=1) - 1
+    named = names.codes >= 0
+    totals = np.zeros((len(numbers), len(names.categories)))
+    np.add.at(totals, (places[named], names.codes[named]), (ends - starts)[named] / 1e3)
+    costliest = np.argsort(-totals.sum(axis=0), kind="stable")[:MOST_HOST_OPS]
+    rows, columns = np.nonzero(totals[:, costliest])
+    codes = costliest[columns]
+    longest = pd.Series(ends - starts).groupby(names.codes).idxmax().reindex(codes).to_numpy()
+    around = np.append(names.codes, -1)[enclosing(ops["thread"], starts, ends)[longest]]
+    return digested.HOST_TIMES.table(
+        {
+            "step": numbers[rows],
+            "name": names.categories[codes],
+            "within": names.categories.take(around, fill_value=np.nan),
+            "total_us": totals[rows, codes],
+        }
+    )
+
+
+def host_busy(capture: Capture) -> pd.DataFrame:
+    """Each step's host time outside the calls that wait for the device, where such calls are recorded."""
+    ops = capture.host_ops
+    if ops.empty or capture.step_marks.empty:
+        return digested.HOST_BUSY.empty()
+    (starts, ends), names = spans_of(ops), pd.Categorical(ops["name"])
+    waits = np.append(np.asarray(names.categories.str.contains(WAITING_CALLS)), False)[names.codes]
+    # A launch that takes this long has found the device's queue full.
+    waits = (waits | (ends - starts > BLOCKED_CALL_NS)) & (ops["kind"] == "runtime").to_numpy()
+    step_starts, step_ends = spans_of(capture.step_marks)
+    waiting = Intervals.union_of(starts[waits], ends[waits]).length_within(step_starts, step_ends)
+    busy_us = np.where(waiting > 0, (step_ends - step_starts - waiting) / 1e3, np.nan)
+    return digested.HOST_BUSY.table({"step": steps_of(capture.step_marks), "busy_us": busy_us})

@@ -1,0 +1,132 @@
+"""Puts every compute kernel in exactly one leaf of the tree."""
+
+import re
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from reportgen.arrays import rows_by
+from reportgen.intervals import Intervals, Times
+from reportgen.model.capture import Capture, spans_of, steps_of
+from reportgen.model.tables import digested
+
+IDENTITY = ("name", "type", "core", "input_shapes", "input_dtypes", "output_shapes")
+
+ATTENTION, MATMUL, CONV = FAMILIES = ("Flash Attention", "Matmul", "Conv")
+NO_FAMILY = -1
+HOST_OP_PATTERNS = (
+    "flash_attention|fusion_attention|flashattn|xformers_flash|efficient_attention|flash2attn",
+    "aten::(addmm|bmm|mm|matmul)",
+    "^aten::(cudnn_|miopen_)?conv",
+)
+TYPE_PATTERNS = ("flashattention|fusedinferattention", "matmul", "^conv(?!ert)")
+TYPE_PRECEDENCE = (ATTENTION, CONV, MATMUL)
+BACKWARD = "bwd|backward|backprop|grad"
+
+
+def operators(capture: Capture) -> pd.DataFrame:
+    """The kernels of each step, added up by leaf, name and shapes."""
+    kernels = capture.kernels
+    if kernels.empty:
+        return digested.OPERATORS.empty()
+    families, backward = _owners(capture)
+    labels = {column: pd.Categorical(kernels[column]) for column in IDENTITY}
+    keys = np.stack([steps_of(kernels), families, backward, *(each.codes for each in labels.values())])
+    order = np.lexsort(keys[::-1])
+    firsts = np.flatnonzero(np.append(True, np.diff(keys[:, order]).any(axis=0)))
+    starts, ends = spans_of(kernels)
+    durations, rows = (ends - starts)[order], order[firsts]
+    texts = {column: _texts(each, rows) for column, each in labels.items()}
+    kinds = zip(texts["name"], texts["type"], texts["core"], families[rows], backward[rows], strict=True)
+    return digested.OPERATORS.table(
+        texts
+        | {
+            "name": labels["name"][rows],
+            "step": keys[0, rows],
+            "path": ["Computing Time/" + leaf(*kind, by_type=capture.records.kernel_types) for kind in kinds],
+            "by_host_op": families[rows] != NO_FAMILY,
+            "count": np.diff(firsts, append=len(order)),
+            "total_us": np.add.reduceat(durations, firsts) / 1e3,
+            "min_us": np.minimum.reduceat(durations, firsts) / 1e3,
+            "max_us": np.maximum.reduceat(durations, firsts) / 1e3,
+            "first_ns": np.minimum.reduceat(starts[order], firsts),
+        }
+    )
+
+
+@lru_cache(maxsize=4096)
+def leaf(
+    name: str | None, type_: str | None, core: str | None, family: int, backward: bool, *, by_type: bool
+) -> str:
+    """A kernel's path below Computing Time. `family` and `backward` describe the host op that owns it."""
+    name = (name or "").lower()
+    type_ = (type_ or name).lower() if by_type else ""
+    if "pagedattention" in type_:
+        return "Paged Attention"
+    if name.startswith("aclnninplacecopy") and "tensormove" in name:
+        return "SDMA/Tensor Move"
+    if family != NO_FAMILY:
+        return _family_path(FAMILIES[family], backward, core)
+    for each in TYPE_PRECEDENCE:
+        if re.search(TYPE_PATTERNS[FAMILIES.index(each)], type_):
+            return _family_path(each, bool(re.search(BACKWARD, type_)), core)
+    if core == "cube":
+        return "Other Cube"
+    branch = "Other Vector" if core else "Other Kernels"
+    return f"{branch}/Trans" if re.search("cast|transdata|transpose", type_) else f"{branch}/No Trans"
+
+
+def _family_path(family: str, backward: bool, core: str | None) -> str:
+    direction = None if family == MATMUL else "Backward" if backward else "Forward"
+    return "/".join(part for part in (family, direction, core and core.title()) if part)
+
+
+def _texts(labels: pd.Categorical, rows: NDArray[np.intp]) -> NDArray[np.object_]:
+    return np.array([*labels.categories.tolist(), None], dtype=object).take(labels.codes[rows])
+
+
+def _within_wrapped_ops(kernels: pd.DataFrame, starts: Times, ends: Times, otherwise: Times) -> Times:
+    """On a CPU a kernel wraps its host ops: an instant within those that fill most of it, if they do."""
+    first, last = spans_of(kernels)
+    covered = Intervals.union_of(starts, ends)
+    if not covered:
+        return otherwise
+    following = np.minimum(np.searchsorted(covered.ends, first, side="right"), len(covered) - 1)
+    filled = 2 * covered.length_within(first, last) > last - first
+    return np.where(filled, np.maximum(covered.starts[following], first), otherwise)
+
+
+def _owners(capture: Capture) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """For each kernel, the family of the outermost host op around its launch, and if that is backward."""
+    kernels, ops = capture.kernels, capture.host_ops
+    families, backward = np.full(len(kernels), NO_FAMILY), np.zeros(len(kernels), bool)
+    if ops.empty:
+        return families, backward
+    names = pd.Categorical(ops["name"])
+    lowered = names.categories.str.lower()
+    matches = [np.asarray(lowered.str.match(f".*({pattern})")) for pattern in HOST_OP_PATTERNS]
+    op_families = np.append(np.select(matches, range(len(FAMILIES)), NO_FAMILY), NO_FAMILY)[names.codes]
+    named_backward = np.append(np.asarray(lowered.str.match(f".*({BACKWARD})")), False)[names.codes]
+    links = capture.autograd_links
+    backward_threads = set(links["backward_thread"][links["backward_thread"] != links["forward_thread"]])
+
+    starts, ends = spans_of(ops)
+    candidates = np.flatnonzero(op_families != NO_FAMILY)
+    candidates = candidates[np.lexsort((-ends[candidates], starts[candidates]))]
+    launches = kernels["launch_ns"].to_numpy(np.int64, na_value=-1)
+    if capture.records.work_on_host:
+        launches = _within_wrapped_ops(kernels, starts[candidates], ends[candidates], launches)
+    launched_by = rows_by(kernels["launch_thread"].to_numpy(np.int64, na_value=-1))
+    for thread, among in rows_by(ops["thread"].to_numpy()[candidates]).items():
+        if (rows := launched_by.get(thread)) is None:
+            continue
+        # The outermost op around an instant is the earliest-starting one that reaches it.
+        on_thread = candidates[among]
+        earliest = np.searchsorted(np.maximum.accumulate(ends[on_thread]), launches[rows])
+        owners = on_thread[np.minimum(earliest, len(on_thread) - 1)]
+        owned = (starts[owners] <= launches[rows]) & (launches[rows] <= ends[owners])
+        families[rows[owned]] = op_families[owners[owned]]
+        backward[rows[owned]] = named_backward[owners[owned]] | (thread in backward_threads)
+    return families, backward

@@ -1,0 +1,60 @@
+"""From a rank's raw events to its digest."""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from reportgen.digest import (
+    breakdown,
+    communication,
+    contents,
+    expert_time,
+    exposed,
+    host,
+    memory,
+    operators,
+    passes,
+    progress,
+    spans,
+)
+from reportgen.digest.steps import SteppedCapture, assign_steps
+from reportgen.model.capture import Capture
+from reportgen.model.digest import Digest, DigestGroup, pack
+from reportgen.model.tables import digested
+from reportgen.model.tables.table import Table
+
+REDUCTIONS: dict[Table, Callable[[SteppedCapture], pd.DataFrame]] = {
+    digested.EVENTS: contents.events,
+    digested.CONTENTS: contents.contents,
+    digested.BREAKDOWN: breakdown.breakdown,
+    digested.OPERATORS: operators.operators,
+    digested.MEMORY: memory.curve,
+    digested.OPS: communication.ops,
+    digested.LINKS: communication.links,
+    digested.TRANSFERS: communication.transfers,
+    digested.PACKETS: communication.packets,
+    digested.COPIES: communication.copies,
+    digested.BESIDE_MATMUL: communication.beside_matmul,
+    digested.EXPOSED: exposed.exposed_by_group,
+    digested.UNGROUPED: exposed.ungrouped_ops,
+    digested.PROGRESS: progress.progress,
+    digested.PAUSES: progress.pauses,
+    digested.HOST_TIMES: host.host_times,
+    digested.HOST_BUSY: host.host_busy,
+    digested.COMPUTE_SPANS: spans.compute_spans,
+    digested.PASSES: passes.passes_of,
+    digested.EXPERT_TIME: expert_time.expert_time,
+}
+
+
+def reduce(capture: Capture) -> Digest:
+    stepped = assign_steps(capture)
+    tables = {table: reduction(stepped) for table, reduction in REDUCTIONS.items()}
+    return Digest(
+        origin=capture.origin,
+        groups=tuple(map(DigestGroup.of, capture.groups)),
+        hints=capture.hints,
+        warnings=(*capture.warnings, *stepped.remarks),
+        records=capture.records,
+        packed=pack(tables),
+    )

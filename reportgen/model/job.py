@@ -1,0 +1,118 @@
+"""The digests of one recording, assembled. No analysis runs before it is whole, and none changes it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Self, TypeVar
+
+import pandas as pd
+
+from reportgen.arrays import gathered
+from reportgen.layout import Resolution
+from reportgen.model.capture import Notice, Origin, Platform, Records
+from reportgen.model.settings import Settings
+from reportgen.model.source import JobData
+from reportgen.model.tables import digested
+from reportgen.model.tables.table import Table, Tables
+
+Data = TypeVar("Data", bound=JobData)
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobGroup:
+    """A communication group, from all that the ranks say of it."""
+
+    id: str
+    role: str | None  # a layout's group type where it is one, else as recorded
+    ranks: tuple[int, ...]  # all members if `complete`, else those seen
+    size: int  # at least
+    complete: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    origins: Mapping[int, Origin]  # by rank, ascending; empty if there is only job data
+    world_size: int
+    groups: Mapping[str, JobGroup]
+    resolution: Resolution
+    records: Records
+    settings: Settings
+    tables: Tables  # the digests', stacked under a `rank` column, and those that assembly adds
+    warnings: tuple[Notice, ...]
+    job_data: tuple[JobData, ...] = ()
+    set_aside: tuple[int, ...] = ()  # steps that the capture distorts; the tables keep them
+
+    def __getitem__(self, table: Table) -> pd.DataFrame:
+        return self.tables[table]
+
+    def data(self, kind: type[Data]) -> list[Data]:
+        return [each for each in self.job_data if isinstance(each, kind)]
+
+    def within(self, steps: Collection[int]) -> Self:
+        """The job with only these steps' rows."""
+        return replace(self, tables=self._rows_with("step", steps))
+
+    def judged(self) -> Self:
+        """The job within the steps that the headline uses."""
+        if not self.set_aside:
+            return self
+        return replace(self.within(set(self.steps) - set(self.set_aside)), set_aside=())
+
+    def comparable(self) -> Self:
+        """The real steps that the most ranks hold together. The other ranks count as missing."""
+        job = self.judged()
+        found = cohorts(job[digested.BREAKDOWN])
+        if not found or (len(found) == 1 and len(found[0][0]) == len(job.origins)):
+            return job
+        ranks, steps = found[0]
+        return job.within(steps).among(ranks)
+
+    def holders_of(self, content: str) -> set[int]:
+        contents = self[digested.CONTENTS]
+        return set(contents["rank"][contents["content"] == content].tolist())
+
+    def among(self, ranks: Collection[int]) -> Self:
+        """The job as if only these ranks had been captured."""
+        origins = {rank: self.origins[rank] for rank in sorted(ranks)}
+        return replace(self, origins=origins, tables=self._rows_with("rank", ranks))
+
+    def _rows_with(self, column: str, values: Collection[int]) -> Tables:
+        return {
+            table: rows[rows[column].isin(values)].reset_index(drop=True) if column in rows else rows
+            for table, rows in self.tables.items()
+        }
+
+    @property
+    def roles(self) -> dict[str, str | None]:
+        """By group id."""
+        return {group.id: group.role for group in self.groups.values()}
+
+    @property
+    def platform(self) -> Platform:
+        return next((origin.platform for origin in self.origins.values()), "ascend")
+
+    @property
+    def step_times_us(self) -> tuple[float, ...]:
+        """The longest rank's time in each step, where that is known."""
+        return tuple(self[digested.BREAKDOWN].groupby("step")["step_time_us"].max().dropna().tolist())
+
+    @property
+    def step_time_us(self) -> float | None:
+        return fmean(times) if (times := self.step_times_us) else None
+
+    @property
+    def steps(self) -> tuple[int, ...]:
+        return tuple(sorted(self[digested.BREAKDOWN]["step"].unique().tolist()))
+
+    @property
+    def missing_ranks(self) -> tuple[int, ...]:
+        covered = {rank + more for rank, origin in self.origins.items() for more in range(origin.stands_for)}
+        return tuple(rank for rank in range(self.world_size) if rank not in covered)
+
+
+def cohorts(rows: pd.DataFrame) -> list[tuple[tuple[int, ...], list[int]]]:
+    """Each set of ranks that the rows show in some steps, with those steps. The most ranks come first."""
+    found: dict[tuple[int, ...], list[int]] = {}
+    for step, ranks in gathered(rows, "rank", by="step").items():
+        found.setdefault(ranks, []).append(step)
+    return sorted(found.items(), key=lambda cohort: (-len(cohort[0]), -len(cohort[1])))

@@ -1,0 +1,67 @@
+"""Every kind of finding, declared once. The order of findings, their worth in words and the pages follow from it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    subject: str = ""
+    """What a check for it is called: "Checked and clean: slow ranks"."""
+    nature: Literal["specific", "bound", "doubt"] = "specific"
+    """Something to mend leads. A cost that every job pays, whose gain is only a bound, follows, as does a doubt."""
+    fix: str = ""
+    """Its fix in a few words, which may name the finding's `{ranks}`."""
+    is_located: bool = False
+    """It says which ranks, stage or link the others wait for, or that it is none in particular."""
+    wins: str = "wins"
+    """The verb before its saving."""
+
+
+_DECLARED: dict[str, Kind] = {}
+
+
+def _declare(kind: Kind) -> Kind:
+    if _DECLARED.setdefault(kind.name, kind) is not kind:
+        raise ValueError(f"the kind {kind.name} is declared twice")
+    return kind
+
+
+def _bound(name: str, subject: str, fix: str) -> Kind:
+    return _declare(Kind(name, subject, "bound", fix, wins="wins at most"))
+
+
+def named(name: str) -> Kind:
+    """A run that a later release saved may hold kinds that this one does not know."""
+    return _DECLARED.get(name) or Kind(name)
+
+
+SLOW_RANK = _declare(Kind("slow-rank", "slow ranks", fix="{ranks} mended", is_located=True))
+SLOW_STEP = _declare(Kind("slow-step", "slow steps", fix="no slow step"))
+# Its remedy, moving layers, wins only a part of what a heavy stage costs.
+STAGE_IMBALANCE = _declare(
+    Kind("stage-imbalance", "stage balance", fix="heavy stage's excess gone", is_located=True, wins="costs")
+)
+UNEVEN_WORK = _declare(Kind("uneven-work", "uneven work", fix="work spread evenly", is_located=True))
+SLOW_LINK = _declare(Kind("slow-link", "links", fix="link mended ({ranks})", is_located=True))
+UNEXPLAINED_WAIT = _declare(Kind("unexplained-wait", "unexplained waiting"))
+
+HOST_BOUND = _bound("host-bound", "shared idle time", "no shared idle time")
+EXPOSED_COMMUNICATION = _bound("exposed-communication", "exposed transfers", "transfers hidden")
+PIPELINE_BUBBLE = _bound("pipeline-bubble", "the pipeline bubble", "no pipeline bubble")
+
+MISSING_RANKS = _declare(Kind("missing-ranks", nature="doubt"))
+NO_REPLAY = _declare(Kind("no-replay", nature="doubt"))
+STAGGERED_START = _declare(Kind("staggered-start", nature="doubt"))
+LAYOUT = _declare(Kind("layout", "the layout", "doubt"))
+
+SMALL_PACKETS = _declare(Kind("small-packets", "small packets"))
+BYTE_ALIGNMENT = _declare(Kind("byte-alignment", "byte alignment"))
+BANDWIDTH_CONTENTION = _declare(Kind("bandwidth-contention", "bandwidth contention"))
+RETRANSMISSION = _declare(Kind("retransmission", "retransmission"))
+
+MEMORY_IMBALANCE = _declare(Kind("memory-imbalance"))
+DATA_WAIT = _declare(Kind("data-wait", "waiting for data"))
+EXPERT_IMBALANCE = _declare(Kind("expert-imbalance", "expert load"))
+REGRESSION = _declare(Kind("regression"))

@@ -1,0 +1,29 @@
+"""The tables that assembly adds to the digests', from all ranks together."""
+
+from reportgen.model.tables import digested, results
+from reportgen.model.tables.table import RANK, Catalogue, flag, integer, optional_integer
+
+ALL = Catalogue()
+
+OPS = ALL.declare(
+    "matched_ops",
+    "communication op, by rank and start",
+    rank=RANK,
+    **digested.OPS.columns,
+    collective=results.COMM_OPS.columns["collective"],
+    aligned_start_ns=integer("Its start on the job's clock."),
+    aligned_end_ns=integer("Its end on that clock."),
+    complete=flag("Every member was captured and matched."),
+    transfer_ns=optional_integer("The shortest member's time."),
+    waited_ns=optional_integer("The rest of this member's."),
+    is_last=flag("This member arrived last."),
+)
+CLOCKS = ALL.declare(
+    "clocks",
+    "rank",
+    rank=RANK,
+    clock=results.CLOCKS.columns["clock"],
+    offset_ns=integer("Take this from the rank's instants to put them on the job's clock."),
+    error_ns=integer("How far off that may be."),
+)
+LINKS = ALL.declare("links_by_rank", results.LINKS.row, **results.LINKS.columns)

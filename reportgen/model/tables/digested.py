@@ -1,0 +1,132 @@
+"""The tables of a digest. Instants are on the rank's own clock. In a Job each has a `rank` column too."""
+
+from reportgen.model import capture
+from reportgen.model.schema import Schema
+from reportgen.model.tables import shared
+from reportgen.model.tables.table import (
+    GROUP,
+    STEP,
+    Catalogue,
+    Column,
+    flag,
+    integer,
+    number,
+    optional_integer,
+    text,
+)
+
+ALL = Catalogue()
+OP = integer("The row of the rank's ops.")
+
+DAMAGE = "damage"
+"""Among a rank's contents if its capture has gaps."""
+BACKWARD = "backward"
+"""Among a rank's contents if it shows a backward pass."""
+
+
+def _as_captured(schema: Schema) -> dict[str, Column]:
+    return {name: Column(dtype, "As in the capture.") for name, dtype in schema.dtypes.items()}
+
+
+EVENTS = ALL.declare(
+    "events",
+    "step",
+    step=STEP,
+    kernels=integer("How many were recorded."),
+    ops=integer("How many communication ops were recorded."),
+    unlaunched=integer("How many of both have no recorded launch."),
+    summarised=flag("The profiler summarised the step."),
+)
+CONTENTS = ALL.declare(
+    "contents", "kind of record that the rank holds", content=text("Such as kernels or memory.")
+)
+BREAKDOWN = ALL.declare(
+    "breakdown",
+    "step",
+    **shared.BREAKDOWN,
+    start_ns=optional_integer("Its first work on the device."),
+    end_ns=optional_integer("The end of its last."),
+)
+OPERATORS = ALL.declare(
+    "operators",
+    "step and distinct kernel",
+    **shared.OPERATORS,
+    first_ns=integer("The start of its first call."),
+)
+MEMORY = ALL.declare("memory", "slice of time", **shared.MEMORY)
+EXPERT_TIME = ALL.declare("expert_time", "step, stage and layer", **shared.EXPERT_TIME)
+
+OPS = ALL.declare("ops", "communication op", **_as_captured(capture.COMM_OPS), op=OP)
+LINKS = ALL.declare("links", "step, group, kind and pair of devices", **_as_captured(capture.LINKS))
+TRANSFERS = ALL.declare("transfers", "op and transport", **_as_captured(capture.TRANSFERS), step=STEP)
+PACKETS = ALL.declare("packets", "op, transport and packet size", **_as_captured(capture.PACKETS), step=STEP)
+EXPOSED = ALL.declare(
+    "exposed",
+    "step and recorded group",
+    step=STEP,
+    group=GROUP,
+    label=text("Its name in the tree."),
+    **shared.EXPOSED,
+)
+UNGROUPED = ALL.declare(
+    "ungrouped",
+    "op whose group only matching can tell",
+    step=STEP,
+    op=OP,
+    from_ns=integer("Its start, on a clock that runs only while communication is exposed."),
+    to_ns=integer("Its end on that clock."),
+)
+COPIES = ALL.declare(
+    "copies",
+    "op and class of SDMA copy, such that any block size can be tested",
+    step=STEP,
+    op=integer("The row of the rank's ops; -1 outside any."),
+    divisor_bytes=integer("The largest power of two that divides each copy's size."),
+    ceiling_bytes=integer("The smallest power of two that holds it."),
+    example_bytes=integer("The size of one."),
+    count=integer("Tasks."),
+    bytes=integer("What they move. Tasks other than copies move 0."),
+    transit_ns=integer("Their time."),
+)
+BESIDE_MATMUL = ALL.declare(
+    "beside_matmul", "op", step=STEP, op=OP, overlapped=flag("It overlaps or touches a matmul.")
+)
+
+PROGRESS = ALL.declare(
+    "progress",
+    "instant at which an op or a step starts or ends",
+    time_ns=integer("The instant."),
+    computing_ns=integer("All computing before it."),
+    exposed_ns=integer("All exposed communication before it."),
+)
+PAUSES = ALL.declare(
+    "pauses",
+    "step",
+    step=STEP,
+    paused_us=number("Exposed communication that the rank ended by itself, while its ops ran on."),
+)
+HOST_TIMES = ALL.declare(
+    "host_times",
+    "step and costly host op",
+    step=STEP,
+    name=text("The op's name."),
+    within=text("The op around its longest call."),
+    total_us=number("The time of all calls."),
+)
+HOST_BUSY = ALL.declare(
+    "host_busy", "step", step=STEP, busy_us=number("Host time outside the calls that wait for the device.")
+)
+
+COMPUTE_SPANS = ALL.declare(
+    "compute_spans",
+    "stretch of kernels, merged across the smallest gaps",
+    step=STEP,
+    start_ns=integer("Its start."),
+    end_ns=integer("Its end."),
+    computing_ns=integer("How much of it computes."),
+    communication_ns=integer("How much of it communicates."),
+    overlapped_ns=integer("How much of it does both."),
+)
+PASSES = ALL.declare(
+    "passes", "pipeline pass", **shared.PASSES, start_ns=integer("Its start."), end_ns=integer("Its end.")
+)

@@ -1,0 +1,79 @@
+"""Writes the portal's Markdown from the runs' entries.
+
+Every page is the index.md of its folder, so a relative address holds with or without `use_directory_urls`.
+"""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from reportgen.portal import trends
+from reportgen.portal.history import Point, history
+from reportgen.portal.store import Portal
+from reportgen.report.templates import environment, templates_folder
+
+LOOKALIKES = str.maketrans('<>&"\\{}', "\uff1c\uff1e\uff06\uff02\uff3c\uff5b\uff5d")  # their full-width forms
+
+
+def write(portal: Portal) -> None:
+    if not portal.config.exists():
+        portal.write(portal.config, (templates_folder() / "portal" / "mkdocs.yml").read_bytes())
+    for name, content in _assets():
+        portal.write(portal.docs / "assets" / name, content)
+    entries = portal.entries()
+    points = history(entries)
+    jobs = defaultdict(list)
+    for point in points:
+        jobs[point.job].append(point)
+        page = _render("run.md", point=point, previous=entries.get(point.previous_id or ""))
+        portal.write(portal.runs / point.id / "index.md", page)
+    for job, runs in jobs.items():
+        portal.write(portal.docs / "jobs" / job / "index.md", _job_page(runs))
+    portal.write(portal.docs / "index.md", _index(points, jobs))
+    for page_file in list(portal.docs.glob("jobs/*/index.md")):
+        if page_file.parent.name not in jobs:
+            shutil.rmtree(page_file.parent)
+
+
+def _assets() -> Iterator[tuple[str, bytes]]:
+    for file in (templates_folder() / "portal" / "assets").iterdir():
+        yield file.name, file.read_bytes()
+    # The function keeps Vega's names to itself, as a module would; but no module loads from file://.
+    vega = (templates_folder() / "report" / "vega.js").read_bytes()
+    yield "vega.js", b'(() => {"use strict";\n%b\n})();\n' % vega
+
+
+def _index(points: Sequence[Point], jobs: Mapping[str, Sequence[Point]]) -> bytes:
+    by_name = sorted(jobs.values(), key=lambda runs: runs[0].entry.name.casefold())
+    return _render("index.md", points=points, jobs=by_name)
+
+
+def _job_page(points: Sequence[Point]) -> bytes:
+    rows = trends.rows(points)
+    specs = {
+        name: msgspec.json.encode(spec | {"datasets": {"rows": rows}}).decode()
+        for name, spec in trends.specs().items()
+    }
+    return _render("job.md", points=points, specs=specs)
+
+
+def _view(link: str) -> str:
+    """The address, from a run's page, of one view of its report."""
+    return "report/index.html#" + quote(link.removeprefix("#"), safe="?=&%,")
+
+
+def _inert(title: str) -> str:
+    """A title with no character that HTML or quoted YAML acts on.
+
+    Escaping will not do: themes differ in whether they escape a title, and Material unescapes a heading's.
+    """
+    return "".join(each if each.isprintable() else " " for each in title).translate(LOOKALIKES)
+
+
+def _render(template: str, **context: Any) -> bytes:
+    shared = {"describe": trends.describe, "view": _view, "inert": _inert, "parts": trends.PARTS}
+    return environment().get_template(f"portal/{template}").render(shared, **context).encode() + b"\n"

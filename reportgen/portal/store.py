@@ -1,0 +1,121 @@
+"""The portal's folder. One publisher at a time changes it, and every change is one rename."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import msgspec
+from filelock import FileLock
+
+from reportgen.errors import ReportgenError
+from reportgen.portal.entry import Entry
+from reportgen.portal.intake import Arrival
+
+T = TypeVar("T")
+FORMAT = 1
+MARKER, LOCK, SCRATCH, ENTRY = "portal.json", ".reportgen-lock", ".reportgen-scratch", "entry.json"
+
+
+class Marker(msgspec.Struct):
+    generator: Literal["reportgen"]
+    format: int
+
+
+class Portal:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.config = folder / "mkdocs.yml"
+        self.docs = folder / "docs"
+        self.runs = folder / "docs" / "runs"
+        self.site = folder / "site"
+        self.scratch = folder / SCRATCH
+
+    def ids(self) -> list[str]:
+        return sorted(run.name for run in self.runs.glob("*") if run.is_dir())
+
+    def entries(self) -> dict[str, Entry]:
+        return {
+            id_: _read(self.runs / id_ / ENTRY, Entry, f"Restore it, or drop the run with --remove {id_}")
+            for id_ in self.ids()
+        }
+
+    def add(self, arrival: Arrival) -> bool:
+        """Takes the run in, and says whether it was new."""
+        if (self.runs / arrival.id).exists():
+            return False
+        staged = self.scratch / "arrival"
+        (staged / "report" / "tables").mkdir(parents=True)
+        for name in arrival.files:
+            shutil.copyfile(arrival.folder / name, staged / "report" / name)
+        (staged / ENTRY).write_bytes(_encoded(arrival.entry))
+        self.runs.mkdir(parents=True, exist_ok=True)
+        staged.rename(self.runs / arrival.id)
+        return True
+
+    def remove(self, ids: Sequence[str]) -> None:
+        if unknown := sorted({*ids} - {*self.ids()}):
+            raise ReportgenError(f"{self.folder}: has no run {unknown[0]}. A run's page gives its id")
+        for id_ in ids:
+            (self.runs / id_).rename(self.scratch / f"removed-{id_}")
+
+    def write(self, path: Path, content: bytes) -> None:
+        """Replaces a file as a whole, unless it has this content already."""
+        if path.is_file() and path.read_bytes() == content:
+            return
+        staged = self.scratch / "file"
+        staged.write_bytes(content)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        staged.replace(path)
+
+
+@contextmanager
+def opened(folder: Path, *, create: bool) -> Iterator[Portal]:
+    """Waits for other publishers, and clears away what a killed one left."""
+    portal = Portal(folder)
+    try:
+        _check(folder, create)
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / LOCK):
+            shutil.rmtree(portal.scratch, ignore_errors=True)
+            portal.scratch.mkdir()
+            try:
+                if not (folder / MARKER).exists():
+                    portal.write(folder / MARKER, _encoded(Marker("reportgen", FORMAT)))
+                yield portal
+            finally:
+                shutil.rmtree(portal.scratch, ignore_errors=True)
+    except OSError as error:
+        raise ReportgenError(
+            f"{error.filename or folder}: cannot publish: {error.strerror or error}"
+        ) from error
+
+
+def _check(folder: Path, create: bool) -> None:
+    advice = "Name a portal, or a new or empty folder, with --portal"
+    if folder.is_file():
+        raise ReportgenError(f"{folder}: is a file. {advice}")
+    # Listed before the marker is looked for, as another publisher may be creating the portal just now.
+    foreign = sorted({path.name for path in folder.glob("*")} - {LOCK, SCRATCH, ".git"})
+    if (folder / MARKER).exists():
+        if (found := _read(folder / MARKER, Marker, advice).format) > FORMAT:
+            raise ReportgenError(
+                f"{folder}: is a portal of format {found}, and this reportgen writes format {FORMAT}. "
+                "Upgrade reportgen to publish to it"
+            )
+    elif foreign:
+        raise ReportgenError(f"{folder}: holds {foreign[0]}, and is not a portal. {advice}")
+    elif not create:
+        raise ReportgenError(f"{folder}: is not a portal yet. Publish a run to it first")
+
+
+def _read(path: Path, type_: type[T], advice: str) -> T:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=type_)
+    except (FileNotFoundError, msgspec.MsgspecError, UnicodeDecodeError) as error:
+        raise ReportgenError(f"{path}: is not as reportgen writes it: {error}. {advice}") from error
+
+
+def _encoded(value: msgspec.Struct) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"

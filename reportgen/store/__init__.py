@@ -1,0 +1,1 @@
+"""A run on disk, and the folder that it is written to."""
