@@ -3,7 +3,7 @@
 import pytest
 
 from reportgen.analysis import advisors
-from reportgen.assemble import assemble, matching
+from reportgen.assemble import assemble
 from reportgen.digest.reduction import reduce
 from reportgen.model.settings import Settings, Thresholds
 from tests.readers.captures import KERNEL_HEADER, OUTPUT, STEPS, lane, process, read, record, span, write
@@ -33,8 +33,8 @@ def advise(tmp_path):
             write(folder, {f"profiler_info_{rank}.json": {"rank_id": rank}})
             write(folder / OUTPUT, {"step_trace_time.csv": STEPS} | contents)
         digests = [reduce(capture) for capture in read(tmp_path)]
-        cluster = assemble(digests, Settings(thresholds=Thresholds(**thresholds)))
-        return outcome(advisors.analyse(matching.match(cluster)), kind)
+        job = assemble(digests, Settings(thresholds=Thresholds(**thresholds)))
+        return outcome(advisors.analyse(job), kind)
 
     return run
 
