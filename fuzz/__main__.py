@@ -11,7 +11,7 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["reportgen.readers", "reportgen.cli.config"]):
+with atheris.instrument_imports(include=["reportgen.files", "reportgen.readers", "reportgen.cli.config"]):
     from fuzz import archives, tables, traces
 
 TARGETS = traces.TARGETS | tables.TARGETS | archives.TARGETS

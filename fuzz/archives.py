@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from fuzz.traces import STEPS, Target
 from reportgen.errors import ReportgenError
-from reportgen.files import unpacking
+from reportgen.files.unpacking import unpacking
 from reportgen.readers import discover
 
 

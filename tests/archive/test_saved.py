@@ -67,9 +67,8 @@ def test_a_run_of_format_1_opens_whole(cli):
 
 
 def test_the_manual_describes_every_table():
-    pages = (Path(__file__).parents[2] / "site/docs").glob("*.md")
-    manual = "".join(page.read_text(encoding="utf-8") for page in pages)
-    assert [name for name in reportgen.load(FORMAT_1).tables if f"`{name}`" not in manual] == []
+    reference = (Path(__file__).parents[2] / "site/docs/tables.md").read_text(encoding="utf-8")
+    assert [name for name in reportgen.load(FORMAT_1).tables if f"## {name}\n" not in reference] == []
 
 
 def test_a_saved_run_can_be_renamed_in_place_but_not_cut(cli):

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reportgen.errors import ReportgenError
-from reportgen.files import unpacking
+from reportgen.files.unpacking import unpacking
 from tests.promises.outcome import Outcome
 
 pytestmark = pytest.mark.usefixtures("few_pages")

@@ -7,6 +7,8 @@ from reportgen.analysis.experts import kernel_time
 from reportgen.analysis.experts.plan import Plan
 from reportgen.analysis.experts.tables import tables_of
 from reportgen.model.run import Run, RunInfo
+from reportgen.model.tables import results
+from reportgen.model.tables.table import by_name
 from reportgen.report.pages import experts
 from reportgen.report.pages.experts.maps import MOST_COLUMNS, maps_of
 from reportgen.simulate.experts import write_experts
@@ -48,7 +50,8 @@ def test_a_hot_cell_survives_folding():
 def test_kernel_time_is_mapped_by_rank():
     time = pd.DataFrame({"rank": [0, 1], "stage": "decode", "layer": 1, "time_us": [3.0, 1.0]})
     [load] = kernel_time.loads(time, 3)
-    page = experts.page(Run(info=RunInfo(name=""), tables={**tables_of(load, Plan("")), "expert_time": time}))
+    tables = by_name(tables_of(load, Plan("")), {results.EXPERT_TIME: time})
+    page = experts.page(Run(info=RunInfo(name=""), tables=tables))
     drawn = page.extra["maps"]["decode-profiling"]["rank"]
     assert (drawn["values"][1], drawn["missing"], page.context["loads"][0]["over_ranks"]) == (
         [3, 1],
