@@ -7,7 +7,7 @@ import pandas as pd
 
 from reportgen import units
 from reportgen.analysis.diagnosis import evidence
-from reportgen.analysis.diagnosis.case import NO_PEERS, NO_REPLAY, ONE_STAGE, Answer, Case, State
+from reportgen.analysis.diagnosis.case import NO_ESTIMATE, NO_PEERS, NO_REPLAY, ONE_STAGE, Answer, Case, State
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.analysis.diagnosis.slow_ranks import host_limits
 from reportgen.analysis.diagnosis.waiting import staggered_entry_us, steady_leader
@@ -127,7 +127,7 @@ def ask_stages(case: Case, state: State) -> Answer:
         detail += f", which costs {units.duration(worth_us)} of {units.duration(case.step_us)}. Moving layers {moving}."
         remedy += " The rest of the cost goes only with the excess itself: make its kernels cheaper."
     else:
-        detail += f". {case.outcome('', worth_us)}"
+        detail += f". {NO_ESTIMATE}"
     finding = case.finding(
         worth_us,
         kind=kinds.STAGE_IMBALANCE.name,

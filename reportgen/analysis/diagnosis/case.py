@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -17,6 +18,7 @@ from reportgen.model.tables.table import Table
 NO_REPLAY = "needs a replay of the whole job"
 NO_PEERS = "no two captured ranks run the same pipeline stage"
 ONE_STAGE = "only one pipeline stage was captured"
+NO_ESTIMATE = "What a fix would win cannot be estimated from this capture."
 SMALLEST_SHARE = 0.015
 """A gain below this share of the step is not worth a finding."""
 
@@ -35,7 +37,7 @@ class Case:
     def program(self) -> Program:
         return self.replay.program
 
-    @property
+    @cached_property
     def step_count(self) -> int:
         return self.own_time["step"].nunique()
 
@@ -56,9 +58,7 @@ class Case:
         return worth_us >= min(SMALLEST_SHARE, self.job.settings.thresholds.medium_share) * self.step_us
 
     def outcome(self, change: str, worth_us: float) -> str:
-        if not self.trusted:
-            return "What a fix would win cannot be estimated from this capture."
-        return self.estimate(change, worth_us)
+        return self.estimate(change, worth_us) if self.trusted else NO_ESTIMATE
 
     def estimate(self, change: str, worth_us: float) -> str:
         before, after = units.duration(self.step_us), units.duration(max(self.step_us - worth_us, 0))

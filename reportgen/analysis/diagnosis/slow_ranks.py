@@ -78,9 +78,11 @@ def ask(case: Case, state: State) -> Answer:
     findings, explained_steps = [], set()
     for culprit, worth_us in weighed:
         worth_us = min(worth_us if first_order_us is None else first_order_us, limits[_ranks(culprit)].max())
+        if not case.matters(worth_us):
+            continue
         finding = _finding(case, culprit, worth_us, is_first_order=first_order_us is not None)
         # One step cannot tell a small difference from chance.
-        if case.matters(worth_us) and (case.step_count > 1 or finding.severity != "note"):
+        if case.step_count > 1 or finding.severity != "note":
             findings.append(finding)
             explained_steps |= {
                 step for each in culprit if len(each.steps) < case.step_count for step in each.steps
