@@ -7,13 +7,11 @@ import json
 import os
 import sys
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from benchmarks.measure import build_cost, cost_of
+from benchmarks.measure import alternating, build_command
 
-RUNS = 3
 STEP_US, LAYERS = 1000, 4
 
 
@@ -69,15 +67,9 @@ def main() -> None:
         if samples := os.environ.get("REPORTGEN_SAMPLES"):
             inputs["four-rank"] = Path(samples, "data/ascend/four-rank")
         for name, captures in inputs.items():
-            ratios = [
-                build_cost(captures, Path(scratch, "report")).seconds
-                / cost_of(sys.executable, "-c", "import pandas, pyarrow, jinja2").seconds
-                for _ in range(RUNS)
-            ]
-            print(
-                f"{name}: {median(ratios):.1f} times the import ({min(ratios):.1f} to {max(ratios):.1f})",
-                flush=True,
-            )
+            importing = [sys.executable, "-c", "import pandas, pyarrow, jinja2"]
+            ours, _, ratio = alternating(build_command(captures, Path(scratch, "report")), importing)
+            print(f"{name}: {ours}; over the import {ratio}", flush=True)
 
 
 if __name__ == "__main__":

@@ -4,15 +4,17 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 """Keeps Chromium off the network."""
+RUNS = 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Cost:
     seconds: float
     megabytes: float
@@ -34,9 +36,21 @@ def cost_of(*command: object) -> Cost:
     return Cost(seconds, usage.ru_maxrss * 1024 / 1e6)
 
 
+def build_command(captures: Path, out: Path) -> list[object]:
+    """A whole build, with the cache of digests off."""
+    return [sys.executable, "-m", "reportgen", "build", captures, "-o", out, "--no-cache"]
+
+
 def build_cost(captures: Path, out: Path) -> Cost:
-    """A whole build, with the cache off."""
-    return cost_of(sys.executable, "-m", "reportgen", "build", captures, "-o", out, "--no-cache")
+    return cost_of(*build_command(captures, out))
+
+
+def alternating(first: Sequence[object], second: Sequence[object]) -> tuple[Cost, Cost, str]:
+    """Runs two commands in turn. Gives the median cost of each, and the ratio of their times with its spread."""
+    pairs = [(cost_of(*first), cost_of(*second)) for _ in range(RUNS)]
+    low, middle, high = sorted(one.seconds / other.seconds for one, other in pairs)
+    ours, theirs = (sorted(costs)[RUNS // 2] for costs in zip(*pairs, strict=True))
+    return ours, theirs, f"{middle:.1f} ({low:.1f} to {high:.1f})"
 
 
 def megabytes_in(path: Path) -> float:

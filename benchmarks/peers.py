@@ -9,17 +9,17 @@ import os
 import re
 import subprocess
 import venv
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.measure import Cost, build_cost, cost_of, megabytes_in
+from benchmarks.measure import alternating, build_command, megabytes_in
 from reportgen.simulate import Job, write_captures
 
 ENVIRONMENTS = Path(__file__).parent.parent / ".cache" / "peers"
 ASCEND = Job(tp=8, dp=8, pp=4, steps=2, microbatches=8, layers=4, detail="summary")
 ASCEND_FORMS = {
-    "text": ASCEND,
     "text with kernel lists": replace(ASCEND, detail="kernels"),
     "database": replace(ASCEND, form="db", detail="kernels"),
 }
@@ -45,9 +45,10 @@ def installed(package: str, *others: str) -> tuple[Path, str]:
     return python.parent, f"{package} {subprocess.check_output([python, '-c', query], text=True).strip()}"
 
 
-def show(work: str, captures: Path, ours: Cost, peer: str, theirs: Cost) -> None:
+def race(work: str, captures: Path, peer: str, command: Sequence[object]) -> None:
+    theirs, ours, ratio = alternating(command, build_command(captures, captures.with_name("report")))
     print(f"{work}, {megabytes_in(captures):,.0f} MB: reportgen {ours}; {peer} {theirs}", end="; ")
-    print(f"{theirs.seconds / ours.seconds:.1f} times faster", flush=True)
+    print(f"faster by {ratio}", flush=True)
 
 
 def ascend(form: str, job: Job, scratch: Path) -> None:
@@ -55,14 +56,11 @@ def ascend(form: str, job: Job, scratch: Path) -> None:
     captures, results = scratch / "captures", scratch / "peer"
     write_captures(job, captures)
     results.mkdir()
-    ours = build_cost(captures, scratch / "report")
-    theirs = cost_of(
-        tools / "msprof-analyze", "cluster", "-m", "all", "-d", captures, "-o", results, "--force"
-    )
+    command = [tools / "msprof-analyze", "cluster", "-m", "all", "-d", captures, "-o", results, "--force"]
+    race(f"{job.world_size} simulated Ascend ranks, {form}", captures, peer, command)
     # It exits with 0 after a failure too.
     if megabytes_in(results) < 5:
         raise SystemExit(f"{peer} wrote no results for the {form} form")
-    show(f"{job.world_size} simulated Ascend ranks, {form}", captures, ours, peer, theirs)
 
 
 def kineto(samples: Path, scratch: Path) -> None:
@@ -75,9 +73,12 @@ def kineto(samples: Path, scratch: Path) -> None:
         (captures / f"rank{rank}.json").write_bytes(
             re.sub(rb'"rank": \d+, "world_size": \d+', identity, trace)
         )
-    ours = build_cost(captures, scratch / "report")
-    theirs = cost_of(tools / "python", "-c", HTA_WORK, captures, KINETO_RANKS)
-    show(f"{KINETO_RANKS} Kineto ranks", captures, ours, peer, theirs)
+    race(
+        f"{KINETO_RANKS} Kineto ranks",
+        captures,
+        peer,
+        [tools / "python", "-c", HTA_WORK, captures, KINETO_RANKS],
+    )
 
 
 def main() -> None:

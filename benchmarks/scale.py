@@ -16,6 +16,7 @@ from reportgen.digest import workers
 from reportgen.simulate import Job, SlowCompute, write_captures
 
 SLOW_RANK = 77
+LARGEST_DP = 1024
 JOB = Job(tp=8, pp=4, dp=4, layers=1, steps=2, faults=(SlowCompute(SLOW_RANK, 1.4),))
 
 
@@ -62,12 +63,14 @@ def main() -> None:
         small = measured(JOB, out)
         show_growth("ranks", small, measured(replace(JOB, dp=10 * JOB.dp), out))
         show_growth("events", small, measured(replace(JOB, microbatches=10 * JOB.microbatches), out))
-        measured(replace(JOB, dp=32), out)
+        middle = measured(replace(JOB, dp=32), out)
         pipeline.demo(demo, lambda outcomes, _: outcomes)
         usual = drawing_seconds(demo)
         ratios = [f"{link} {seconds / usual[link]:.1f}" for link, seconds in drawing_seconds(out).items()]
         print("Time to draw at 1,024 ranks, over the demo's:", ", ".join(ratios), flush=True)
-        measured(replace(JOB, dp=256), out)
+        largest = replace(JOB, dp=LARGEST_DP)
+        ratio = measured(largest, out).seconds / largest.world_size / (middle.seconds / 1024)
+        print(f"Time a rank at {largest.world_size:,} ranks, over that at 1,024: {ratio:.2f}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """paths → Sources → Captures → Digests → Job → Run → index.html, summary.json and tables."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,6 +17,7 @@ from reportgen.errors import ReportgenError
 from reportgen.layout import Layout, Resolution, groups
 from reportgen.model.capture import Notice
 from reportgen.model.digest import Digest
+from reportgen.model.job import Job
 from reportgen.model.names import readable
 from reportgen.model.run import LayoutInfo, Run, RunInfo
 from reportgen.model.settings import Settings
@@ -73,19 +75,27 @@ def _run_of(paths: Sequence[Path], settings: Settings, progress: workers.Progres
 def _of_captures(
     paths: Sequence[Path], settings: Settings, progress: workers.Progress, unpacker: Unpacker
 ) -> Run:
+    job, skipped = _assembled(paths, settings, progress, unpacker)
+    run = analysis.analyse(job, settings.name or readable(paths[0].resolve().name))
+    return msgspec.structs.replace(run, skipped=skipped)
+
+
+def _assembled(
+    paths: Sequence[Path], settings: Settings, progress: workers.Progress, unpacker: Unpacker
+) -> tuple[Job, tuple[Notice, ...]]:
+    """The job, and the files that were passed over. The digests end here, which frees their memory."""
     if settings.steps is not None:
         parse_steps(settings.steps)  # a typing error should not cost the time it takes to read
     found = readers.discover(paths, unpacker)
-    cache = Cache.for_build(paths, settings, is_passing=unpacker.holds)
+    cache = Cache.for_build(paths, settings, is_temporary=unpacker.holds)
     outcomes = workers.digest_all(found.sources, settings, cache, progress)
     digests = [each for each in outcomes if isinstance(each, Digest)]
     losses = (*unpacker.warnings, *found.warnings, *(each for each in outcomes if isinstance(each, Notice)))
     job_data = [each for each in outcomes if isinstance(each, JobData)]
     if not digests and not job_data:
         raise _nothing_readable(paths, losses, found.skipped)
-    name = settings.name or readable(paths[0].resolve().name)
-    run = analysis.analyse(assemble(digests, settings, job_data), name)
-    return msgspec.structs.replace(run, warnings=(*losses, *run.warnings), skipped=found.skipped)
+    job = assemble(digests, settings, job_data)
+    return replace(job, warnings=(*losses, *job.warnings)), found.skipped
 
 
 def demo(out: Path, progress: workers.Progress) -> Run:

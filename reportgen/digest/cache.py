@@ -5,8 +5,6 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Self
@@ -17,16 +15,10 @@ from platformdirs import user_cache_path
 from reportgen.model.digest import Digest
 from reportgen.model.settings import Settings
 from reportgen.model.source import Source
+from reportgen.version import code_version
 
 CHECKSUM_BYTES = 32
 SUFFIX = ".digest"
-
-
-@cache
-def code_version() -> str:
-    """Changes with any line of the package, as installs from git all have one version number."""
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(version("reportgen").encode() + b"".join(map(Path.read_bytes, files))).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -38,10 +30,12 @@ class Cache:
     takes: Callable[[Path], bool]  # whether digests of this file are kept
 
     @classmethod
-    def for_build(cls, paths: Sequence[Path], settings: Settings, is_passing: Callable[[Path], bool]) -> Self:
+    def for_build(
+        cls, paths: Sequence[Path], settings: Settings, is_temporary: Callable[[Path], bool]
+    ) -> Self:
         folder = user_cache_path("reportgen").resolve()
         is_on = settings.cache and not any(folder.is_relative_to(path.resolve()) for path in paths)
-        return cls(folder, settings.cache_limit_mb << 20, lambda file: is_on and not is_passing(file))
+        return cls(folder, settings.cache_limit_mb << 20, lambda file: is_on and not is_temporary(file))
 
     def entry_of(self, source: Source) -> Path | None:
         """Where the source's digests are kept while its files stay as they are. No setting changes a digest."""

@@ -16,10 +16,10 @@ from typing import Any
 
 import psutil
 
-from reportgen.digest.cache import code_version
 from reportgen.errors import MEMORY_ADVICE, ReportgenError
 from reportgen.model.settings import Settings
 from reportgen.model.source import Source
+from reportgen.version import code_version
 
 Mapper = Callable[[Callable[[Source], Any], Sequence[Source]], Iterator[Any]]
 """Like the built-in `map`."""

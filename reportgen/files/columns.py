@@ -1,6 +1,7 @@
 """Readers work on Arrow columns, which are cheap to filter and join, and build each DataFrame once."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -87,5 +88,11 @@ def _categorical(values: pa.Array) -> Any:
     encoded = values.dictionary_encode()
     categories = encoded.dictionary.take(encoded.indices.unique()).unique().drop_null().sort()
     codes = pc.index_in(encoded.dictionary, value_set=categories).take(encoded.indices).fill_null(-1)
-    dtype = pd.CategoricalDtype(pd.Index(pd.array(categories, dtype=_TEXT)))
+    dtype = _category_type(tuple(categories.to_pylist()))
     return pd.Categorical.from_codes(np.asarray(codes), dtype=dtype, validate=False)
+
+
+@lru_cache(maxsize=32)
+def _category_type(categories: tuple[str, ...]) -> pd.CategoricalDtype:
+    """Ranks mostly have the same names, and pandas is slow to check and index them."""
+    return pd.CategoricalDtype(pd.Index(categories, dtype=_TEXT))

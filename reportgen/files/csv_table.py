@@ -14,6 +14,7 @@ from reportgen.files import csv_rows
 from reportgen.files.csv_numbers import EXCEL_KEEPS_NS, NO_TEXT, Numbers, plain_numbers, rounded_to_ns
 from reportgen.files.csv_rows import Header, plain
 from reportgen.files.journal import Warn
+from reportgen.files.values import exact_ns
 from reportgen.units import counted
 
 MISSING = pa.array(["", "N/A", "NA", "n/a", "#N/A", "None", "nan", "NaN", "null", "NULL"])
@@ -189,12 +190,10 @@ def _tidy(cells: pa.Array) -> pa.Array:
 
 def _convert(digits: pa.Array, column: Column) -> pa.Array:
     """The cells as the column's kind, with null for each that is not one."""
+    if column.kind == "instant":
+        return exact_ns(digits)
     numbers = digits.cast(pa.float64())
     sane = pc.less(pc.abs(numbers), LARGEST_NUMBER if column.kind == "number" else LARGEST_US)
-    if column.kind == "instant":
-        # A double resolves epoch microseconds to only 0.25 µs, so the digits go through a decimal.
-        exact = pc.if_else(sane, digits, NO_TEXT).cast(pa.decimal128(38, 3), safe=False)
-        return exact.view(pa.decimal128(38, 0)).cast(pa.int64())
     if column.kind == "id":
         sane = pc.and_(sane, pc.equal(pc.floor(numbers), numbers))
     numbers = pc.if_else(sane, numbers, NO_NUMBER)

@@ -13,6 +13,10 @@ from reportgen.model.capture import Group, LayoutHints, Notice, Origin, Records
 from reportgen.model.schema import NULLABLE
 from reportgen.model.tables.table import Table, Tables
 
+CODEC = pa.Codec("zstd", 1)
+SIZE_BYTES = 8
+"""Each compressed table begins with its plain size, which the codec needs."""
+
 
 class DigestGroup(Struct, frozen=True):
     """A Group. Every rank lists the whole world, so evenly spaced members are held as three numbers."""
@@ -44,7 +48,7 @@ class Digest(Struct, frozen=True, kw_only=True):
     hints: LayoutHints
     warnings: tuple[Notice, ...]
     records: Records
-    packed: dict[str, bytes]  # the tables that have rows, by name, as Arrow streams
+    packed: dict[str, bytes]  # the tables that have rows, by name, as compressed Arrow streams
 
     def __contains__(self, table: Table) -> bool:
         return table.name in self.packed
@@ -73,7 +77,8 @@ def unpack(digests: Iterable[Digest], table: Table) -> tuple[pd.DataFrame, list[
 
 
 def _read(stream: bytes) -> pa.Table:
-    return pa.ipc.open_stream(stream).read_all()
+    size, packed = int.from_bytes(stream[:SIZE_BYTES]), stream[SIZE_BYTES:]
+    return pa.ipc.open_stream(CODEC.decompress(packed, size)).read_all()
 
 
 def _typed(values: pa.ChunkedArray, dtype: str) -> "pd.Series[Any]":
@@ -94,4 +99,5 @@ def _stream(table: pd.DataFrame) -> bytes:
     arrow, sink = pa.table(columns), pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, arrow.schema) as writer:
         writer.write_table(arrow)
-    return bytes(sink.getvalue())
+    stream = sink.getvalue()
+    return len(stream).to_bytes(SIZE_BYTES) + bytes(CODEC.compress(stream))

@@ -34,7 +34,7 @@ FILLER = re.compile(rb"(?:[\s,]++|\{\s*+\})*+")
 class ChromeTrace(Generic[Event]):
     """Iterate for lists of events; afterwards `properties` holds the keys around `traceEvents`.
 
-    Declare `ts` as a Decimal in the event's struct: it takes strings and numbers, and keeps every digit.
+    Declare `ts` as Raw in the event's struct, for `spans_ns`: that takes strings and numbers, and keeps every digit.
     """
 
     def __init__(self, path: Path, event: type[Event], warn: Warn, piece_bytes: int = PIECE_BYTES) -> None:

@@ -1,13 +1,29 @@
 """What charts share."""
 
+from __future__ import annotations
+
+import importlib
 from collections.abc import Callable, Mapping
-from functools import lru_cache
-from typing import Any, ParamSpec, cast
+from functools import cache
+from typing import TYPE_CHECKING, Any, ParamSpec, cast
 
-import altair as alt
-from altair.utils.schemapi import debug_mode
-
+from reportgen.report.precompiled import kept_json
 from reportgen.report.words import Swatch
+
+
+class _Altair:
+    """Altair takes a third of a small build to import, and is needed only for specs that are not compiled yet."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(importlib.import_module("altair"), name)
+
+
+if TYPE_CHECKING:
+    import altair
+
+    alt = altair
+else:
+    alt = _Altair()
 
 Spec = dict[str, Any]
 Arguments = ParamSpec("Arguments")
@@ -20,15 +36,31 @@ FORMATS = {"_us": "duration", "bytes": "size", "_share": "percent", "_gb_per_s":
 
 
 def spec(make: Callable[Arguments, alt.TopLevelMixin]) -> Callable[Arguments, Spec]:
-    """Turns a function that makes a chart into one that gives its Vega-Lite spec, and remembers it."""
+    """Turns a function that makes a chart into one that gives its Vega-Lite spec, which is compiled once.
 
-    @lru_cache(maxsize=16)
-    def spec_of(*arguments: Any, **options: Any) -> Spec:
+    Its arguments may choose among a few fixed forms. What depends on the run goes in with `with_domains`.
+    """
+
+    def compiled(*arguments: Any, **options: Any) -> Spec:
         # Altair checks each object against Vega-Lite's schema, which takes seconds. The tests check them once.
-        with debug_mode(False):
+        with alt.utils.schemapi.debug_mode(False):
             return make(*arguments, **options).to_dict(validate=False)
 
+    @cache
+    def spec_of(*arguments: Any, **options: Any) -> Spec:
+        name = repr((make.__module__, make.__name__, arguments, options))
+        return kept_json(name, lambda: compiled(*arguments, **options))
+
     return cast(Callable[Arguments, Spec], spec_of)
+
+
+def with_domains(spec: Spec, **domains: object) -> Spec:
+    """The spec with these domains on the scales of the named channels."""
+    encoding = dict(spec["encoding"])
+    for channel, domain in domains.items():
+        scale = encoding[channel].get("scale", {}) | {"domain": domain}
+        encoding[channel] = encoding[channel] | {"scale": scale}
+    return spec | {"encoding": encoding}
 
 
 def chart() -> alt.Chart:

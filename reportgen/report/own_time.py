@@ -1,11 +1,13 @@
 """The diagnosis's evidence, for the pages that its findings link to."""
 
-import altair as alt
+from __future__ import annotations
+
 import pandas as pd
 
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
+from reportgen.report.charts import alt
 from reportgen.report.fixes import fixes_of
 from reportgen.report.scope import Steps
 from reportgen.report.words import step_parts
@@ -30,15 +32,18 @@ def tables(run: Run, page: str, steps: Steps, ranks: list[int] | None = None) ->
     return {name: table for name, table in data.items() if len(table)}
 
 
-@charts.spec
-def excess_bars(step_us: float) -> alt.Chart:
+def excess_bars(step_us: float) -> charts.Spec:
     """The axis reaches at least a tenth of the step, so that noise does not look like a fault."""
-    scale = alt.Scale(domain={"unionWith": [0, step_us / 10]})
+    return charts.with_domains(_excess_bars(), y={"unionWith": [0, step_us / 10]})
+
+
+@charts.spec
+def _excess_bars() -> alt.Chart:
     return (
         charts.stacked_parts(charts.chart().transform_filter("datum.charted"), EXCESS)
         .encode(
             x=alt.X("rank:O", axis=charts.rank_axis()),
-            y=alt.Y("time_us:Q", axis=charts.axis("time_us", "More than its peers"), scale=scale),
+            y=alt.Y("time_us:Q", axis=charts.axis("time_us", "More than its peers")),
             tooltip=charts.tooltips(
                 rank="Rank", part="Part", time_us="More than its peers", own_us="Own time"
             ),

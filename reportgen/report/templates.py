@@ -1,17 +1,15 @@
 """Finds the templates, and gives them their filters."""
 
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import jinja2
-from jinja2.bccache import Bucket
 from markupsafe import Markup
 
 from reportgen import units
 from reportgen.model.names import name_ranks, name_steps
 from reportgen.model.run import Finding
-from reportgen.report import markdown
+from reportgen.report import markdown, precompiled
 
 
 def templates_folder() -> Path:
@@ -20,20 +18,11 @@ def templates_folder() -> Path:
     return package / "templates" if (package / "templates").is_dir() else package.parent / "templates"
 
 
-class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
-    """Kept with Python's own bytecode. Where they cannot be written, that only costs time."""
-
-    def dump_bytecode(self, bucket: Bucket) -> None:
-        with suppress(OSError):
-            Path(self.directory).mkdir(exist_ok=True)
-            super().dump_bytecode(bucket)
-
-
 @cache
 def environment() -> jinja2.Environment:
     jinja = jinja2.Environment(
         loader=jinja2.FileSystemLoader(templates_folder()),
-        bytecode_cache=_CompiledTemplates(str(Path(__file__).with_name("__pycache__"))),
+        bytecode_cache=precompiled.Templates(),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

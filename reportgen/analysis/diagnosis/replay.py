@@ -131,13 +131,12 @@ class Replay:
         return results.CRITICAL_PATH.table(joined)
 
     def _inputs(self, batch: list[Scenario]) -> tuple[Floats, Floats]:
-        edges, lags = self._edges, []
-        for scenario in batch:
+        edges = self._edges
+        lags = np.empty((len(batch), len(edges.op)))
+        for own, scenario in zip(lags, batch, strict=True):
             elapsed = self.program.elapsed(scenario.own)
-            lags.append(
-                elapsed[edges.until] - elapsed[edges.since] + np.append(scenario.transfer, 0)[edges.op]
-            )
-        return np.repeat(self._start_times[:, None], len(batch), axis=1), np.stack(lags, axis=1)
+            own[:] = elapsed[edges.until] - elapsed[edges.since] + np.append(scenario.transfer, 0)[edges.op]
+        return np.repeat(self._start_times[:, None], len(batch), axis=1), lags.T
 
 
 def _with_dependencies(program: Program) -> pd.DataFrame:

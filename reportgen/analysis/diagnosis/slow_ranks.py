@@ -126,8 +126,12 @@ def _usual(case: Case, base: Scenario, suspects: Culprit) -> Scenario:
 
 def _mended(case: Case, base: Scenario, usual: Scenario, suspects: Culprit) -> Scenario:
     """The suspects with the usual points, in the steps in which they are slow."""
-    slow = [(suspect.rank, step) for suspect in suspects for step in suspect.steps]
-    is_slow = case.at_points(pd.Series(pd.MultiIndex.from_frame(case.own_time[["rank", "step"]]).isin(slow)))
+    ranks, steps = (case.own_time[column].to_numpy() for column in ("rank", "step"))
+    is_slow = np.zeros(len(ranks), bool)
+    for suspect in suspects:
+        rows = np.flatnonzero(ranks == suspect.rank)
+        is_slow[rows] = np.isin(steps[rows], suspect.steps)
+    is_slow = is_slow[case.program.points["of_step"].to_numpy()]
     return replace(
         base, work=np.where(is_slow, usual.work, base.work), idle=np.where(is_slow, usual.idle, base.idle)
     )

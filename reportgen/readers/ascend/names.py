@@ -79,6 +79,7 @@ def message_bytes(count: int | None, data_type: str | None) -> int | None:
     return count * int(bits[1]) // 8 if bits and count is not None and 0 <= count < 2**56 else None
 
 
+@lru_cache(maxsize=1024)
 def step_number(step: object) -> int:
     """50 for `step50`, `50` or `50.0`. The bare `step` of a run without marks has no number."""
     digits = re.search(r"(?<![-\d])\d{1,18}", str(step))

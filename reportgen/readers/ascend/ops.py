@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 from msgspec import Struct, structs
+from msgspec.structs import astuple
 
 from reportgen.files.columns import from_rows
 from reportgen.model.capture import COMM_OPS, LINKS, PACKETS, TRANSFERS, Group
@@ -102,9 +103,9 @@ def _pair(ops: list[Op], others: list[Op]) -> Iterable[tuple[Op | None, Op]]:
 
 def _complete(op: Op, other: Op) -> None:
     op.group = other.group or op.group
-    for field in Op.__struct_fields__:
-        if getattr(op, field) is None:
-            setattr(op, field, getattr(other, field))
+    for field, mine, theirs in zip(Op.__struct_fields__, astuple(op), astuple(other), strict=True):
+        if mine is None and theirs is not None:
+            setattr(op, field, theirs)
 
 
 def name_groups(ops: Sequence[Op], hashes: Iterable[str]) -> None:

@@ -2,16 +2,16 @@
 
 import re
 from collections import defaultdict
-from decimal import Decimal
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
+from numpy.typing import ArrayLike
 
 from reportgen.files.journal import Warn
 from reportgen.files.rows import Rows
-from reportgen.files.values import UNKNOWN, span_ns, text, whole
+from reportgen.files.values import UNKNOWN, spans_ns, text, whole, wholes
 from reportgen.readers.ascend.names import message_bytes, task_transport
 from reportgen.readers.chrome_trace import ChromeTrace
 from reportgen.units import counted
@@ -47,7 +47,7 @@ class _Event(Struct, gc=False):
     cat: str | None = None
     pid: Id = 0
     tid: Id = 0
-    ts: Decimal | None = None
+    ts: Raw = Raw()
     dur: float = -1.0
     id: Id | None = None
     args: _Args | None = None
@@ -65,6 +65,7 @@ class TraceEvents:
         self.lanes: dict[Lane, int] = defaultdict(count().__next__)
         self.process_names: dict[Id, str] = {}
         self.lane_names: dict[Lane, str] = {}
+        self._invalid = 0  # in the file that is being read
         self.lane_order: dict[Lane, int] = {}
         span = ("lane", "name", "start_ns", "end_ns")
         self.framework_ops = Rows(*span)
@@ -74,43 +75,48 @@ class TraceEvents:
         self.flows = {(cat, end): Rows("id", "lane", "time_ns") for cat in FLOW_CATEGORIES for end in "sf"}
 
     def read(self, path: Path, warn: Warn) -> None:
-        invalid, spans = 0, (self.framework_ops, self.kernels, self.communication, self.others)
+        self._invalid = 0
         for events in ChromeTrace(path, _Event, warn):
-            for event in events:
-                try:
-                    if event.ph == "X":
-                        if event.cat not in IGNORED_CATEGORIES:
-                            self._add_span(event)
-                    elif event.cat in FLOW_CATEGORIES:
-                        self._add_flow(event, event.cat)
-                    elif event.ph == "M" and event.args:
-                        self._add_metadata(event, event.args)
-                except (ValueError, ArithmeticError):
-                    invalid += 1
-            for rows in (*spans, *self.flows.values()):
-                rows.settle()
-        if invalid:
-            warn(f"lost {counted(invalid, 'event')} with no valid time")
+            self._add_spans(
+                [each for each in events if each.ph == "X" and each.cat not in IGNORED_CATEGORIES]
+            )
+            rest = [each for each in events if each.ph != "X"]
+            for (category, end), rows in self.flows.items():
+                flows = [each for each in rest if each.cat == category and each.ph == end]
+                # Ids are strings or integers too wide for a cell, and are only ever compared.
+                self._add(rows, flows, 0, id=[hash(str(each.id)) for each in flows])
+            for each in rest:
+                if each.ph == "M" and each.args:
+                    self._add_metadata(each, each.args)
+        if self._invalid:
+            warn(f"lost {counted(self._invalid, 'event')} with no valid time")
 
-    def _add_span(self, event: _Event) -> None:
+    def _add_spans(self, events: list[_Event]) -> None:
+        by_table = defaultdict(list)
+        for each in events:
+            if rows := self._table_for(each):
+                by_table[rows].append(each)
+        for rows, own in by_table.items():
+            details = _details(own) if rows is self.communication else {}
+            self._add(
+                rows, own, [each.dur for each in own], name=[self.names[each.name] for each in own], **details
+            )
+
+    def _table_for(self, event: _Event) -> Rows | None:
         args = event.args
-        if args and args.task_type and args.task_type not in COMPUTE_TASKS:
-            return
-        start_ns, end_ns = span_ns(event.ts, event.dur)
-        row = [self.lanes[event.pid, event.tid], self.names[event.name], start_ns, end_ns]
+        if args and args.task_type:
+            return self.kernels if args.task_type in COMPUTE_TASKS else None
         if event.cat == "cpu_op":
-            self.framework_ops.add(row)
-        elif args and args.task_type:
-            self.kernels.add(row)
-        elif args and (args.transport or args.data_type):
-            self.communication.add(row + _details(args))
-        else:
-            self.others.add(row)
+            return self.framework_ops
+        return self.communication if args and (args.transport or args.data_type) else self.others
 
-    def _add_flow(self, event: _Event, category: str) -> None:
-        if rows := self.flows.get((category, event.ph)):
-            # Ids are strings or integers too wide for a cell, and are only ever compared.
-            rows.add([hash(str(event.id)), self.lanes[event.pid, event.tid], span_ns(event.ts)[0]])
+    def _add(self, rows: Rows, events: list[_Event], durations_us: ArrayLike, **columns: ArrayLike) -> None:
+        if not events:
+            return
+        starts, ends, valid = spans_ns([each.ts for each in events], durations_us)
+        lanes = [self.lanes[each.pid, each.tid] for each in events]
+        rows.extend({**columns, "lane": lanes, "start_ns": starts, "end_ns": ends, "time_ns": starts}, valid)
+        self._invalid += len(events) - int(valid.sum())
 
     def _add_metadata(self, event: _Event, args: _Args) -> None:
         if event.name == "process_name":
@@ -121,12 +127,16 @@ class TraceEvents:
             self.lane_order[event.pid, event.tid] = whole(args.sort_index)
 
 
-def _details(args: _Args) -> list[int]:
-    size = args.size if args.transport else message_bytes(whole(args.count), text(args.data_type))
-    transport = task_transport(args.transport, args.link)
-    return [
-        whole(size),
-        TRANSPORTS.index(transport) if transport else UNKNOWN,
-        whole(args.src),
-        whole(args.dst),
+def _details(events: list[_Event]) -> dict[str, ArrayLike]:
+    args = [each.args for each in events if each.args]
+    sizes = [
+        each.size if each.transport else message_bytes(whole(each.count), text(each.data_type))
+        for each in args
     ]
+    transports = (task_transport(each.transport, each.link) for each in args)
+    return {
+        "bytes": wholes(sizes),
+        "transport": [TRANSPORTS.index(each) if each else UNKNOWN for each in transports],
+        "src": wholes([each.src for each in args]),
+        "dst": wholes([each.dst for each in args]),
+    }

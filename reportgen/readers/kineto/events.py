@@ -1,17 +1,19 @@
 """One pass over a trace that keeps the events of interest as rows of integers."""
 
 from collections import defaultdict
-from decimal import Decimal
+from collections.abc import Mapping
 from enum import IntEnum
-from itertools import count
+from itertools import compress, count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from msgspec import Raw, Struct, field
+import numpy as np
+from msgspec import Meta, Raw, Struct, field, structs
+from numpy.typing import ArrayLike
 
 from reportgen.files.journal import Warn
 from reportgen.files.rows import Rows
-from reportgen.files.values import UNKNOWN, span_ns, whole
+from reportgen.files.values import LATEST_NS, UNKNOWN, spans_ns, whole, wholes
 from reportgen.readers.chrome_trace import ChromeTrace
 from reportgen.readers.kineto.spans import COLUMNS, Integers, Spans
 from reportgen.units import counted
@@ -28,7 +30,7 @@ class Role(IntEnum):
     BACKWARD_FLOW = 7
 
 
-SPAN_ROLES = {
+SPAN_ROLES: dict[str | None, Role] = {
     **dict.fromkeys(("cpu_op", "Operator", "operator"), Role.OP),
     "user_annotation": Role.ANNOTATION,
     **dict.fromkeys(("cuda_runtime", "cuda_driver", "Runtime", "runtime"), Role.RUNTIME),
@@ -37,17 +39,20 @@ SPAN_ROLES = {
 }
 DEVICE_ROLES = frozenset((Role.KERNEL, Role.COPY))
 CALLS_WITH_PEER = frozenset(("c10d::send", "c10d::recv_"))
-FLOW_ROLES = {
+FLOW_ROLES: dict[str, dict[Any, Role]] = {
     "s": dict.fromkeys(("ac2g", "async_cpu_to_gpu", "async_gpu", "async"), Role.LAUNCH_FLOW)
     | dict.fromkeys(("fwdbwd", "forward_backward"), Role.FORWARD_FLOW),
     "f": dict.fromkeys(("fwdbwd", "forward_backward"), Role.BACKWARD_FLOW),
 }
 
 
+Scalar = int | float | str | None
+
+
 class Args(Struct, gc=False):
-    rank: Any = None
+    rank: Scalar = None
     correlation: int | None = None
-    device: Any = None
+    device: Scalar = None
     dims: Raw = field(name="Input Dims", default=Raw())
     types: Raw = field(name="Input type", default=Raw())
     values: Raw = field(name="Concrete Inputs", default=Raw())
@@ -64,11 +69,14 @@ class Args(Struct, gc=False):
     src: Any = field(name="Src Rank", default=None)
     dst: Any = field(name="Dst Rank", default=None)
     sequence: Any = field(name="Seq", default=None)
-    memory_type: Any = field(name="Device Type", default=None)
-    memory_device: Any = field(name="Device Id", default=None)
-    change: int | None = field(name="Bytes", default=None)
+    memory_type: Scalar = field(name="Device Type", default=None)
+    memory_device: Scalar = field(name="Device Id", default=None)
+    change: Annotated[int, Meta(gt=-LATEST_NS, lt=LATEST_NS)] | None = field(name="Bytes", default=None)
     allocated: int | None = field(name="Total Allocated", default=None)
     reserved: int | None = field(name="Total Reserved", default=None)
+
+
+NO_ARGS = Args()
 
 
 class _Event(Struct, gc=False):
@@ -76,7 +84,7 @@ class _Event(Struct, gc=False):
     name: str = ""
     cat: str | None = None
     tid: int | str = 0
-    ts: Decimal | None = None
+    ts: Raw = Raw()
     dur: float = -1.0
     id: int | str | None = None
     args: Args | None = None
@@ -102,23 +110,11 @@ class Trace(NamedTuple):
 
 
 def read_trace(path: Path, warn: Warn) -> Trace:
-    trace, collector, invalid = ChromeTrace(path, _Event, warn), _Collector(), 0
+    trace, collector = ChromeTrace(path, _Event, warn), _Collector()
     for events in trace:
-        for event in events:
-            try:
-                if event.ph == "X":
-                    if (role := SPAN_ROLES.get(event.cat or "")) is not None:
-                        collector.add_span(event, role)
-                elif event.ph in FLOW_ROLES:
-                    if role := FLOW_ROLES[event.ph].get(event.cat or ""):
-                        collector.add_flow(event, role)
-                elif event.name == "[memory]":
-                    collector.add_allocation(event)
-            except (ValueError, ArithmeticError):
-                invalid += 1
-        collector.spans.settle()
-    if invalid:
-        warn(f"lost {counted(invalid, 'event')} with no valid time")
+        collector.add(events)
+    if collector.invalid:
+        warn(f"lost {counted(collector.invalid, 'event')} with no valid time")
     # Damage can move an entry into this block or out of it, so they are all looked up as one.
     distributed = trace.properties.get("distributedInfo")
     properties = trace.properties | (distributed if isinstance(distributed, dict) else {})
@@ -135,51 +131,84 @@ class _Threads(dict[int | str, int]):
 
 
 class _Collector:
+    """Takes a piece's events a column at a time, which is three times as quick as an event at a time."""
+
     def __init__(self) -> None:
-        self.spans, self._allocations = Rows(*COLUMNS), Rows(*Allocations._fields)
+        self.invalid = 0
+        self._spans, self._allocations = Rows(*COLUMNS), Rows(*Allocations._fields)
         self._names: dict[str, int] = defaultdict(count().__next__)
         self._inputs: dict[tuple[bytes, bytes], int] = defaultdict(count().__next__)
         self._collectives: list[Args] = []
         self._threads = _Threads()
-        self._no_args = Args()
 
-    def add_span(self, event: _Event, role: Role) -> None:
-        start_ns, end_ns = span_ns(event.ts, event.dur)
-        args = event.args or self._no_args
-        inputs = self._inputs[bytes(args.dims), bytes(args.types)] if args.dims else UNKNOWN
-        collective = UNKNOWN
-        names_peer = event.name in CALLS_WITH_PEER
-        if names_peer or (args.collective is not None and args.collective != "wait"):
-            collective = len(self._collectives)
-            args.dims = args.types = Raw()  # these would keep the whole piece of the file alive
-            args.values = args.values.copy() if names_peer else Raw()
-            self._collectives.append(args)
-        self.spans.add(
-            [
-                UNKNOWN if args.rank is None else whole(args.rank),
-                role,
-                self._names[event.name],
-                whole(args.device) if role in DEVICE_ROLES else self._threads[event.tid],
-                start_ns,
-                end_ns,
-                args.correlation or UNKNOWN,
-                inputs,
-                collective,
-            ]
+    def add(self, events: list[_Event]) -> None:
+        self._add_spans([each for each in events if each.ph == "X" and each.cat in SPAN_ROLES])
+        self._add_flows([each for each in events if each.cat in FLOW_ROLES.get(each.ph, ())])
+        self._add_allocations([each for each in events if each.name == "[memory]"])
+
+    def _add_spans(self, events: list[_Event]) -> None:
+        args = [each.args or NO_ARGS for each in events]
+        roles = _coded(SPAN_ROLES, [each.cat for each in events])
+        on_device = np.isin(roles, list(DEVICE_ROLES))
+        places = _coded(self._threads, [each.tid for each in events])
+        places[on_device] = wholes([each.device for each in compress(args, on_device.tolist())])
+        columns: dict[str, ArrayLike] = {
+            "role": roles,
+            "name": _coded(self._names, [each.name for each in events]),
+            "place": places,
+            "link": wholes([each.correlation or None for each in args]),
+            "inputs": [
+                self._inputs[bytes(each.dims), bytes(each.types)] if each.dims else UNKNOWN for each in args
+            ],
+            "collective": [
+                UNKNOWN
+                if own.collective in (None, "wait") and each.name not in CALLS_WITH_PEER
+                else self._keep(own)
+                for each, own in zip(events, args, strict=True)
+            ],
+        }
+        self._add(self._spans, events, [each.dur for each in events], columns)
+
+    def _keep(self, collective: Args) -> int:
+        # A Raw would keep the whole piece of the file alive.
+        self._collectives.append(
+            structs.replace(collective, dims=Raw(), types=Raw(), values=collective.values.copy())
         )
+        return len(self._collectives) - 1
 
-    def add_flow(self, event: _Event, role: Role) -> None:
-        rank, thread = whole((event.args or self._no_args).rank), self._threads[event.tid]
-        self.spans.add([rank, role, 0, thread, *span_ns(event.ts), whole(event.id), UNKNOWN, UNKNOWN])
+    def _add_flows(self, events: list[_Event]) -> None:
+        columns: dict[str, ArrayLike] = {
+            "role": [FLOW_ROLES[each.ph][each.cat] for each in events],
+            "name": 0,
+            "place": _coded(self._threads, [each.tid for each in events]),
+            "link": wholes([each.id for each in events]),
+        }
+        self._add(self._spans, events, 0, columns)
 
-    def add_allocation(self, event: _Event) -> None:
-        args = event.args or self._no_args
-        device = whole(args.memory_device) if whole(args.memory_type) > 0 else UNKNOWN
-        totals = [UNKNOWN if total is None else total for total in (args.allocated, args.reserved)]
-        self._allocations.add([whole(args.rank), device, span_ns(event.ts)[0], args.change or 0, *totals])
+    def _add_allocations(self, events: list[_Event]) -> None:
+        args = [each.args or NO_ARGS for each in events]
+        on_device = wholes([each.memory_type for each in args]) > 0
+        columns: dict[str, ArrayLike] = {
+            "device": np.where(on_device, wholes([each.memory_device for each in args]), UNKNOWN),
+            "change": [each.change or 0 for each in args],
+            "allocated": wholes([each.allocated for each in args]),
+            "reserved": wholes([each.reserved for each in args]),
+        }
+        self._add(self._allocations, events, 0, columns)
+
+    def _add(
+        self, rows: Rows, events: list[_Event], durations_us: ArrayLike, columns: Mapping[str, ArrayLike]
+    ) -> None:
+        """Adds the events that have a valid time, with their ranks and times beside the given columns."""
+        if not events:
+            return
+        starts, ends, valid = spans_ns([each.ts for each in events], durations_us)
+        ranks = wholes([each.args and each.args.rank for each in events])
+        rows.extend({**columns, "rank": ranks, "start_ns": starts, "end_ns": ends, "time_ns": starts}, valid)
+        self.invalid += len(events) - int(valid.sum())
 
     def finish(self, properties: dict[str, Any]) -> Trace:
-        spans, allocations = Spans(self.spans.columns()), Allocations(**self._allocations.columns())
+        spans, allocations = Spans(self._spans.columns()), Allocations(**self._allocations.columns())
         base_ns = whole(properties.get("baseTimeNanoseconds"))
         # Some tools write epoch times into a trace and leave its base in place.
         if spans.size and base_ns > 0 and (spans.start_ns < base_ns // 2).mean() > 0.5:
@@ -187,3 +216,7 @@ class _Collector:
                 times += base_ns
         names = list(self._names) or [""]
         return Trace(properties, spans, allocations, names, list(self._inputs), self._collectives)
+
+
+def _coded(codes: Mapping[Any, int], keys: list[Any]) -> Integers:
+    return np.fromiter(map(codes.__getitem__, keys), np.int64, len(keys))

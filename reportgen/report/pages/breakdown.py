@@ -1,12 +1,14 @@
 """Each rank's step as a stacked bar."""
 
-import altair as alt
+from __future__ import annotations
+
 import pandas as pd
 
 from reportgen.model.run import Run
 from reportgen.model.step_parts import with_own_time
 from reportgen.model.tables import results
 from reportgen.report import charts, own_time
+from reportgen.report.charts import alt
 from reportgen.report.indicators import STACK, rank_figures
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import ALL, CHART_RANKS, ranks_within, steps_within

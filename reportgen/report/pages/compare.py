@@ -1,6 +1,7 @@
 """What changed since the baseline."""
 
-import altair as alt
+from __future__ import annotations
+
 import numpy as np
 import pandas as pd
 
@@ -10,6 +11,7 @@ from reportgen.model import kinds
 from reportgen.model.run import Run, kind_of
 from reportgen.model.tables import results
 from reportgen.report import charts
+from reportgen.report.charts import alt
 from reportgen.report.grid import Grid, flat_grid, grid_of
 from reportgen.report.page import Absent, Page
 from reportgen.report.words import HARDWARE

@@ -1,12 +1,14 @@
 """Iteration time by device and model, its phases, and a Gantt chart."""
 
-import altair as alt
+from __future__ import annotations
+
 import numpy as np
 import pandas as pd
 
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
+from reportgen.report.charts import alt
 from reportgen.report.page import Absent, Page
 from reportgen.report.words import Swatch
 

@@ -1,9 +1,10 @@
 """How ranks are arranged and connected, coloured by any indicator."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Mapping
 
-import altair as alt
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from reportgen.model import kinds
 from reportgen.model.run import Finding, Run, kind_of
 from reportgen.model.tables import results
 from reportgen.report import charts
+from reportgen.report.charts import alt
 from reportgen.report.grid import flat_grid, grid_of
 from reportgen.report.indicators import COLUMNS, STACK, by_step_and_rank, imbalance_advice, rank_figures
 from reportgen.report.page import Absent, Page

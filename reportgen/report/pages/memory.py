@@ -1,10 +1,11 @@
 """Peak memory per rank, and its course over time."""
 
-import altair as alt
+from __future__ import annotations
 
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
+from reportgen.report.charts import alt
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import CHART_RANKS, ranks_within
 from reportgen.report.words import Swatch

@@ -1,14 +1,15 @@
 """The tree of device time, the kernels behind it, and categories across ranks."""
 
+from __future__ import annotations
+
 from typing import Any
 
-import altair as alt
 import pandas as pd
 
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import categories, charts
-from reportgen.report.charts import Spec
+from reportgen.report.charts import Spec, alt
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import ALL, CHART_RANKS, Steps, ranks_within, steps_within
 
@@ -151,11 +152,12 @@ def _heat_map(cells: pd.DataFrame, step_us: float) -> Spec:
     """Colour is the excess over a row's least, as the time itself would only tell the rows apart."""
     times = cells.groupby(["step", "category"])["total_us"]
     largest_us = max([charts.SMALLEST_SCALE_SHARE * step_us, *(times.max() - times.min()).dropna()])
-    return _heat_map_of(tuple(cells.sort_values("place")["category"].unique()), largest_us)
+    categories = cells.sort_values("place")["category"].unique().tolist()
+    return charts.with_domains(_excess_cells(), y=categories, color=[0, largest_us])
 
 
 @charts.spec
-def _heat_map_of(categories: tuple[str, ...], largest_us: float) -> alt.Chart:
+def _excess_cells() -> alt.Chart:
     leaf = "replace(replace(datum.label, 'Computing/', ''), 'Exposed communication/', 'Exposed: ')"
     return (
         charts.chart()
@@ -167,10 +169,9 @@ def _heat_map_of(categories: tuple[str, ...], largest_us: float) -> alt.Chart:
             x=alt.X("rank_number:O", axis=charts.rank_axis()),
             y=alt.Y(
                 "category:N",
-                sort=list(categories),
                 axis=alt.Axis(title=None, labelExpr=leaf, labelLimit=130, ticks=False),
             ),
-            color=charts.heat("excess_us", "Time over the row's least", domain=[0, largest_us]),
+            color=charts.heat("excess_us", "Time over the row's least"),
             tooltip=charts.tooltips(
                 rank="Rank", category="Category", total_us="Time", excess_us="Over the least"
             ),

@@ -1,10 +1,11 @@
 """The first screen. All but its two pictures is plain HTML, so that it reads without scripts."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
 from statistics import median_low
 from typing import Any
 
-import altair as alt
 import pandas as pd
 
 from reportgen import layout as layouts
@@ -13,6 +14,7 @@ from reportgen.model.run import Run, kind_of
 from reportgen.model.step_parts import parts_of
 from reportgen.model.tables import results
 from reportgen.report import charts
+from reportgen.report.charts import alt
 from reportgen.report.fixes import fixes_of
 from reportgen.report.grid import Grid, flat_grid, grid_of
 from reportgen.report.page import Absent, Page

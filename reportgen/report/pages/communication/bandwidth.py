@@ -1,12 +1,14 @@
 """Bandwidth by transport against its reference, packet sizes, and bus bandwidth."""
 
-import altair as alt
+from __future__ import annotations
+
 import numpy as np
 import pandas as pd
 
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
+from reportgen.report.charts import alt
 from reportgen.report.pages.communication.section import TRANSPORTS, Section, gb_per_s, named, per_step
 from reportgen.report.scope import Steps
 
@@ -52,8 +54,8 @@ def packets(run: Run, steps: Steps) -> Section:
         context={"packet_transports": set(sizes["transport"])},
         data={"packets": totals.sort_values("transit_us", ascending=False), "sizes": sizes},
         charts={
-            "counts": _histogram("count", "Packets", bins),
-            "times": _histogram("transit_us", "Transit", bins),
+            "counts": charts.with_domains(_histogram("count", "Packets"), x=bins),
+            "times": charts.with_domains(_histogram("transit_us", "Transit"), x=bins),
         },
     )
 
@@ -105,7 +107,7 @@ def _against_reference() -> alt.LayerChart:
 
 
 @charts.spec
-def _histogram(measure: str, title: str, bins: tuple[int, ...]) -> alt.Chart:
+def _histogram(measure: str, title: str) -> alt.Chart:
     return (
         charts.chart()
         .transform_aggregate(
@@ -115,7 +117,6 @@ def _histogram(measure: str, title: str, bins: tuple[int, ...]) -> alt.Chart:
         .encode(
             x=alt.X(
                 "ceiling_bytes:O",
-                scale=alt.Scale(domain=list(bins)),
                 axis=charts.axis(
                     "bytes",
                     "Packet size, up to",

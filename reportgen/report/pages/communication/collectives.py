@@ -1,12 +1,14 @@
 """The longest collectives, each with its members lined up on one clock."""
 
-import altair as alt
+from __future__ import annotations
+
 import numpy as np
 import pandas as pd
 
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
+from reportgen.report.charts import alt
 from reportgen.report.pages.communication.section import Section, named
 from reportgen.report.scope import Steps
 from reportgen.report.words import COMMUNICATION_PARTS

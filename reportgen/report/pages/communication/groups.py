@@ -1,9 +1,10 @@
 """Time by role, by group and by member: wait against transfer, and who arrives last."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-import altair as alt
 import pandas as pd
 
 from reportgen import units
@@ -11,6 +12,7 @@ from reportgen.layout import GROUP_MEANINGS
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
+from reportgen.report.charts import alt
 from reportgen.report.pages.communication.section import Section, named, per_step
 from reportgen.report.scope import ALL, CHART_RANKS, Steps
 from reportgen.report.words import COMMUNICATION_PARTS

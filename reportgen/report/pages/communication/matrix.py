@@ -1,9 +1,10 @@
 """The source × destination matrix, for the job and for each group. A folded cell shows its slowest link."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
-import altair as alt
 import numpy as np
 import pandas as pd
 
@@ -11,6 +12,7 @@ from reportgen.model.links import SMALLEST_RATED_BYTES, usual_transit_us
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
+from reportgen.report.charts import alt
 from reportgen.report.pages.communication.section import TRANSPORTS, Section, gb_per_s, named, per_step
 from reportgen.report.scope import Steps
 
@@ -119,11 +121,11 @@ def _within_budget(cells: pd.DataFrame) -> pd.DataFrame:
     return cells[cells["scope"].isin(groups.index[fits])]
 
 
-def _end_names(ends: "pd.Series[int]", world: int) -> "pd.Series[str]":
+def _end_names(ends: pd.Series[int], world: int) -> pd.Series[str]:
     return ends.astype("str").where(ends < world, "#" + (ends - world).astype("str"))
 
 
-def _link_names(links: pd.DataFrame, world: int) -> "pd.Series[str]":
+def _link_names(links: pd.DataFrame, world: int) -> pd.Series[str]:
     return _end_names(links["src"], world) + "\u00a0→\u00a0" + _end_names(links["dst"], world)
 
 

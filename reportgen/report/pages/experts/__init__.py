@@ -1,13 +1,15 @@
 """Expert load by layer, its imbalance, and the placement that would lessen it."""
 
+from __future__ import annotations
+
 from typing import Any
 
-import altair as alt
 import pandas as pd
 
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
+from reportgen.report.charts import alt
 from reportgen.report.page import Absent, Page
 from reportgen.report.pages.experts.maps import maps_of
 from reportgen.report.placements import placement_files
