@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from reportgen import analysis, readers, report, simulate
-from reportgen.assemble import assemble
+from reportgen.assemble import assemble, recordings
 from reportgen.assemble.chosen_steps import parse_steps
 from reportgen.compare import compare
 from reportgen.digest import workers
@@ -63,8 +63,10 @@ def _run_of(paths: Sequence[Path], settings: Settings, progress: workers.Progres
         return _of_captures(paths, settings, progress, unpacker)
     if len(paths) > 1:
         raise ReportgenError(f"{stored[0]}: is a saved run, which cannot be built together with other paths")
-    if settings.steps or settings.layout:
-        raise ReportgenError(f"{stored[0]}: is a saved run. Other steps or another layout need its captures")
+    if settings.steps or settings.layout or settings.recordings:
+        raise ReportgenError(
+            f"{stored[0]}: is a saved run. Other steps, or another layout or recording, need its captures"
+        )
     run = saved.load(stored[0])
     info = msgspec.structs.replace(
         run.info, name=settings.name or run.info.name, tags=run.info.tags | settings.tags
@@ -75,17 +77,25 @@ def _run_of(paths: Sequence[Path], settings: Settings, progress: workers.Progres
 def _of_captures(
     paths: Sequence[Path], settings: Settings, progress: workers.Progress, unpacker: Unpacker
 ) -> Run:
-    job, skipped = _assembled(paths, settings, progress, unpacker)
-    run = analysis.analyse(job, settings.name or readable(paths[0].resolve().name))
-    return msgspec.structs.replace(run, skipped=skipped)
+    job = _assembled(paths, settings, progress, unpacker)
+    return analysis.analyse(job, settings.name or readable(paths[0].resolve().name))
 
 
 def _assembled(
     paths: Sequence[Path], settings: Settings, progress: workers.Progress, unpacker: Unpacker
-) -> tuple[Job, tuple[Notice, ...]]:
-    """The job, and the files that were passed over. The digests end here, which frees their memory."""
+) -> Job:
+    """The digests end here, which frees their memory."""
     if settings.steps is not None:
         parse_steps(settings.steps)  # a typing error should not cost the time it takes to read
+    digests, job_data, losses, skipped = _read(paths, settings, progress, unpacker)
+    job = assemble(digests, settings, job_data)
+    return replace(job, warnings=(*losses, *job.warnings), skipped=(*job.skipped, *skipped))
+
+
+def _read(
+    paths: Sequence[Path], settings: Settings, progress: workers.Progress, unpacker: Unpacker
+) -> tuple[list[Digest], list[JobData], tuple[Notice, ...], tuple[Notice, ...]]:
+    """What the files gave, then what was lost, and what was passed over."""
     found = readers.discover(paths, unpacker)
     cache = Cache.for_build(paths, settings, is_temporary=unpacker.holds)
     outcomes = workers.digest_all(found.sources, settings, cache, progress)
@@ -94,8 +104,16 @@ def _assembled(
     job_data = [each for each in outcomes if isinstance(each, JobData)]
     if not digests and not job_data:
         raise _nothing_readable(paths, losses, found.skipped)
-    job = assemble(digests, settings, job_data)
-    return replace(job, warnings=(*losses, *job.warnings)), found.skipped
+    return digests, job_data, losses, (*found.skipped, *found.unrelated)
+
+
+def list_recordings(
+    paths: Sequence[Path], settings: Settings, progress: workers.Progress
+) -> tuple[list[recordings.Listed], tuple[Notice, ...]]:
+    """The recordings, newest first, and what could not be read."""
+    with readers.unpacking() as unpacker:
+        digests, _, losses, _ = _read([unpacker.opened(path) for path in paths], settings, progress, unpacker)
+    return recordings.listed(digests) if digests else [], losses
 
 
 def demo(out: Path, progress: workers.Progress) -> Run:
@@ -124,7 +142,7 @@ def _baseline_of(path: Path, settings: Settings, progress: workers.Progress) -> 
     with readers.unpacking() as unpacker:
         opened = unpacker.opened(path)
         steps = None if saved.saved_run_at(opened) else settings.steps
-        shared = msgspec.structs.replace(settings, steps=steps, name=None, tags={}, layout={})
+        shared = msgspec.structs.replace(settings, steps=steps, recording=None, name=None, tags={}, layout={})
         return _timed(_run_of([opened], shared, progress, unpacker), path)
 
 

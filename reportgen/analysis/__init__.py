@@ -19,6 +19,7 @@ from reportgen.analysis import (
 )
 from reportgen.analysis.communication import ops
 from reportgen.analysis.describe import describe
+from reportgen.analysis.warnings import each_once
 from reportgen.model.job import Job
 from reportgen.model.run import LayoutInfo, Result, Run
 from reportgen.model.tables.table import by_name
@@ -53,7 +54,8 @@ def analyse(job: Job, name: str) -> Run:
         verdict=verdict.conclude(findings, checks, compared),
         findings=findings,
         checks=checks,
-        warnings=(*job.warnings, *(warning for answer in answers for warning in answer.warnings)),
+        warnings=each_once([*job.warnings, *(warning for answer in answers for warning in answer.warnings)]),
+        skipped=job.skipped,
         inputs=tuple(job.origins.values()),
         job_inputs=tuple(each.origin for each in job.job_data),
         tables=by_name(*(answer.tables for answer in answers)),

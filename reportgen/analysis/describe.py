@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from importlib.metadata import version
 
+from reportgen.analysis.breakdown import as_measured
 from reportgen.model.capture import EARLIEST_DATE_NS
 from reportgen.model.job import Job
 from reportgen.model.run import RunInfo
 from reportgen.model.step_parts import parts_of
-from reportgen.model.tables import digested
 
 
 def describe(job: Job, name: str) -> RunInfo:
-    origins, breakdown = job.origins.values(), job[digested.BREAKDOWN]
+    origins, breakdown = job.origins.values(), as_measured(job)
     stamps_ns = [stamp for origin in origins if (stamp := origin.captured_at_ns or 0) > EARLIEST_DATE_NS]
     return RunInfo(
         name=name,

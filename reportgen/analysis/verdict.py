@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from reportgen import units
+from reportgen.analysis.breakdown import as_measured
 from reportgen.model import kinds
 from reportgen.model.job import Job
 from reportgen.model.run import Check, Finding, Verdict, kind_of
@@ -137,7 +138,7 @@ def _scope(job: Job) -> tuple[str, str]:
 
 
 def _makeup(job: Job, step_us: float) -> str:
-    means = job[digested.BREAKDOWN][["computing_us", "overlapped_us", "communication_us"]].mean()
+    means = as_measured(job)[["computing_us", "overlapped_us", "communication_us"]].mean()
     sentence = f"The device computes for {units.percent(means['computing_us'] / step_us)} of the step"
     if means["communication_us"] > 0:
         hidden = units.percent(means["overlapped_us"] / means["communication_us"])

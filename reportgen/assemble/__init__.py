@@ -4,13 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from reportgen import layout
-from reportgen.assemble import groups, one_job, other_jobs
+from reportgen.assemble import groups, recordings
 from reportgen.assemble.chosen_steps import within_chosen_steps
 from reportgen.assemble.first_step import without_false_start
 from reportgen.assemble.fragments import without_fragments
 from reportgen.assemble.links import with_links_by_rank
 from reportgen.assemble.matching import with_matched_ops
-from reportgen.assemble.ranks import numbered_ranks
 from reportgen.assemble.stacking import stacked
 from reportgen.assemble.window import with_shared_step_numbers, within_shared_window
 from reportgen.errors import ReportgenError
@@ -33,7 +32,7 @@ STEPS: tuple[Callable[[Job], Job], ...] = (
 
 
 def assemble(digests: Sequence[Digest], settings: Settings, job_data: Sequence[JobData] = ()) -> Job:
-    by_rank, notices = _one_digest_per_rank(digests) if digests else ({}, [])
+    by_rank, notices, skipped = recordings.choose(digests, settings.recordings) if digests else ({}, [], [])
     job = _laid_out(by_rank, settings)
     warnings = (
         *(warning for digest in by_rank.values() for warning in digest.warnings),
@@ -41,22 +40,10 @@ def assemble(digests: Sequence[Digest], settings: Settings, job_data: Sequence[J
         *job.warnings,
         *(warning for each in job_data for warning in each.warnings),
     )
-    job = replace(job, job_data=tuple(job_data), warnings=warnings)
+    job = replace(job, job_data=tuple(job_data), warnings=warnings, skipped=tuple(skipped))
     for step in STEPS if digests else ():
         job = step(job)
     return job
-
-
-def _one_digest_per_rank(digests: Sequence[Digest]) -> tuple[dict[int, Digest], list[Notice]]:
-    """Chooses the recording, and numbers its ranks."""
-    digests, deviceless = one_job.without_bystanders(digests)
-    other_jobs.refuse_contradictions(digests)
-    digests, strays = one_job.without_strays(digests)
-    digests, numbering = numbered_ranks(digests)
-    by_rank, passed_over, rivals = one_job.one_per_rank(digests)
-    other_jobs.refuse_rivals(rivals)
-    apart = other_jobs.check_dates(by_rank, rivals) or other_jobs.check_steps(by_rank)
-    return by_rank, [*deviceless, *strays, *numbering, *passed_over, *apart]
 
 
 def _laid_out(digests: Mapping[int, Digest], settings: Settings) -> Job:

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from reportgen import layout as layouts
 from reportgen.layout import Evidence, Layout
+from reportgen.layout.names import is_part_of_a_group
 from reportgen.model.capture import P2P_KINDS
 from reportgen.model.digest import Digest, DigestGroup
 from reportgen.model.job import JobGroup
@@ -16,7 +17,8 @@ from reportgen.model.tables import digested
 from reportgen.model.tables.table import Tables
 
 GUESSABLE_ROLES = ("tp", "cp", "dp", "pp", "exp", "dp_cp")
-MOSTLY_SENDS = 0.75
+MOSTLY = 0.75
+FEWEST_LAYERS = 4
 
 
 def own_group_ids(digests: Mapping[int, Digest]) -> dict[tuple[int, str], str]:
@@ -110,16 +112,17 @@ def layout_evidence(
     by_sight = unlisted if all(group.size == len(group.ranks) for group in unlisted) else []
     by_sight = [group for group in by_sight if group.complete]
     named = tuple((group.role or "", group.ranks) for group in described.values())
-    # Ranks that do little but send to one another are stages, though no group says so.
-    only_sends = len(ops) > 0 and ops["kind"].isin(("send", "recv")).mean() >= MOSTLY_SENDS
-    if only_sends and len(members := {ranks for _, ranks in named if len(ranks) > 1}) == 1:
-        named = (("pp", members.pop()),) if not any(layouts.group_type(role) for role, _ in named) else named
+    if members := _lone_group(named):
+        role = _role_by_use(tables, named)
+        named = ((role, members),) if role else ()
+    stages = {stage for each in hints for stage in each.stages}
+    named += tuple(("tp_dp_cp", stage) for stage in stages if len(stages) > 1)
     return Evidence(
         ranks=tuple(digests),
         world=stated_world(digests) or None,
         sizes=next((each.sizes for each in hints if each.sizes), {}),
         indices={rank: digest.hints.indices for rank, digest in digests.items() if digest.hints.indices},
-        named=() if _hides_its_axis(named) else named,
+        named=named,
         unnamed=(
             *(group.ranks for group in by_sight if group.id not in pairwise),
             *(ranks for each in hints for ranks in each.collectives),
@@ -132,16 +135,31 @@ def layout_evidence(
     )
 
 
-def _hides_its_axis(named: Sequence[tuple[str, tuple[int, ...]]]) -> bool:
-    """Whether a framework made nameless groups of everyone and of one, as it would for any single axis."""
-    sizes = {len(ranks) for _, ranks in named}
-    nameless = {len(ranks) for role, ranks in named if not role}
-    return (
-        len(sizes) == 2
-        and 1 in sizes
-        and nameless == sizes
-        and not any(layouts.group_type(r) for r, _ in named)
-    )
+Named = Sequence[tuple[str, tuple[int, ...]]]
+
+
+def _lone_group(named: Named) -> tuple[int, ...]:
+    """The members, if all groups of several ranks have the same ones and no name tells their role."""
+    members = {ranks for _, ranks in named if len(ranks) > 1}
+    is_told = any(layouts.group_type(role) or is_part_of_a_group(role) for role, _ in named)
+    return members.pop() if len(members) == 1 and not is_told else ()
+
+
+def _role_by_use(tables: Tables, named: Named) -> str | None:
+    """What a job's lone group is for, or None if nothing tells."""
+    ops, contents = tables[digested.OPS], tables[digested.CONTENTS]
+    if len(ops) and ops["kind"].isin(("send", "recv")).mean() >= MOSTLY:
+        return "pp"
+    if not (contents["content"] == digested.BACKWARD).any():
+        reductions = ops[ops["kind"] == "all_reduce"].groupby(["rank", "step"]).size()
+        does_little_else = ops["kind"].isin(("all_reduce", "all_gather")).mean() >= MOSTLY
+        computes_between = tables[digested.EVENTS]["kernels"].sum() >= len(ops)
+        return (
+            "tp" if does_little_else and computes_between and reductions.median() >= FEWEST_LAYERS else None
+        )
+    # A framework that makes nameless groups of one, beside one of everyone, does so for any single axis.
+    nameless = {len(ranks) > 1 for role, ranks in named if not role}
+    return None if nameless == {False, True} else "dp"
 
 
 def with_layout_roles(groups: Mapping[str, JobGroup], layout: Layout | None) -> dict[str, JobGroup]:

@@ -21,6 +21,9 @@ app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 
+Paths = Annotated[
+    list[Path], Argument(metavar="PATH", help="Captures, or folders or archives that hold them.")
+]
 Out = Annotated[Path, Option("--out", "-o", help="The folder to write the report to.")]
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings. Flags win over the file.")]
 Algorithm = Annotated[str | None, Option(help="megatron, megatron-pp-dp, mindspeed, mindie or vllm.")]
@@ -85,13 +88,14 @@ def _options(show_version: Annotated[bool, Option("--version", help="Show the ve
 
 @app.command()
 def build(
-    paths: Annotated[
-        list[Path], Argument(metavar="PATH", help="Captures, or folders or archives that hold them.")
-    ],
+    paths: Paths,
     out: Out = Path("report"),
     name: Annotated[str | None, Option(help="The job's name. By default, that of the first path.")] = None,
     tag: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A label. May be repeated.")] = None,
     steps: Annotated[str | None, Option(metavar="LIST", help="Only these steps, such as 3-7,9.")] = None,
+    recording: Annotated[
+        str | None, Option(metavar="N", help="Which recording of `list` to build. 1,2 joins two.")
+    ] = None,
     jobs: Annotated[int | None, Option(min=1, help="How many processes read at once.")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Read on this Dask cluster.")] = None,
     no_cache: Annotated[
@@ -122,6 +126,7 @@ def build(
         name=name and readable(name),
         tags=parse_tags(map(readable, tag or [])),
         steps=steps,
+        recording=recording,
         jobs=jobs,
         scheduler=scheduler,
         cache=False if no_cache else None,
@@ -132,6 +137,26 @@ def build(
     terminal.show_run(run, out)
     if settings.strict and run.warnings:
         raise typer.Exit(GATE_FAILED)
+
+
+@app.command("list")
+def list_recordings(
+    paths: Paths,
+    json: Annotated[bool, Option("--json", help="Print the list as JSON.")] = False,
+    config: Config = None,
+) -> None:
+    """List the recordings among the captures, newest first."""
+    import msgspec
+
+    from reportgen import pipeline
+    from reportgen.cli.config import load_settings
+
+    recordings, losses = pipeline.list_recordings(paths, load_settings(config), terminal.progress)
+    terminal.show_warnings(losses)
+    if json:
+        typer.echo(msgspec.json.encode(recordings))
+    else:
+        terminal.say("\n".join(map(str, recordings)) or "The input holds no rank's capture.")
 
 
 @app.command()

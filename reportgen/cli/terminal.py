@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -14,6 +14,7 @@ from rich.text import Text
 from reportgen import units
 
 if TYPE_CHECKING:
+    from reportgen.model.capture import Notice
     from reportgen.model.run import Run
 
 T = TypeVar("T")
@@ -38,13 +39,17 @@ def error(message: str) -> None:
     say(f"error: {message}", "red", stderr=True)
 
 
-def show_run(run: Run, out: Path) -> None:
-    for warning in run.warnings[:MOST_WARNINGS]:
+def show_warnings(warnings: Sequence[Notice]) -> None:
+    for warning in warnings[:MOST_WARNINGS]:
         where = "" if warning.path == "." else f"{warning.path}: "
         say(f"warning: {where}{warning.message}", "yellow", stderr=True)
-    if len(run.warnings) > MOST_WARNINGS:
-        rest = units.counted(len(run.warnings) - MOST_WARNINGS, "more warning")
+    if len(warnings) > MOST_WARNINGS:
+        rest = units.counted(len(warnings) - MOST_WARNINGS, "more warning")
         say(f"The report's Inputs page lists {rest}.", "yellow", stderr=True)
+
+
+def show_run(run: Run, out: Path) -> None:
+    show_warnings(run.warnings)
     info, layout = run.info, run.layout.layout()
     ranks = units.counted(len(info.ranks), "rank")
     facts = [

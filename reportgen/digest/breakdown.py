@@ -7,7 +7,8 @@ import pandas as pd
 
 from reportgen import units
 from reportgen.arrays import rows_by
-from reportgen.digest.steps import Busy, SteppedCapture
+from reportgen.digest.steps import Busy, SteppedCapture, unions_by_step
+from reportgen.intervals import Intervals
 from reportgen.model.capture import UNMARKED_STEP, Capture, spans_of, steps_of
 from reportgen.model.tables import digested
 
@@ -22,16 +23,18 @@ Row = dict[Any, Any]
 def breakdown(capture: SteppedCapture) -> pd.DataFrame:
     """The profiler's own summary where there is one, else the same figures from the raw events."""
     rows = {row["step"]: row for row in capture.step_summary.to_dict("records")}
-    summarised, listed_us, has_kernels = set(rows), 0.0, len(capture.kernels) > 0
+    summarised, listed_us, has_kernels = set(rows), 0.0, len(capture.kernels) > 0 or capture.only_copies
     starts_ns: dict[int, int] = {}
     ends_ns: dict[int, int] = {}
     bubbles_ns, host_starts_ns = _bubbles_ns(capture), _host_starts_ns(capture)
+    waiting = unions_by_step(capture.waiting_kernels)
     for busy in capture.busy:
         if not busy.either:
             continue
         step = busy.step
         starts_ns[step], ends_ns[step] = int(busy.either.starts[0]), int(busy.either.ends[-1])
         if step in summarised:
+            rows[step] |= _with_waiting_kernels_as_ops(rows[step], busy, waiting.get(step))
             listed_us += busy.computing.length / 1e3
         elif step != UNMARKED_STEP or not summarised:  # beside a summary, stray work is no step of its own
             rows[step] = _derive(
@@ -52,6 +55,19 @@ def breakdown(capture: SteppedCapture) -> pd.DataFrame:
     summarised_us = sum(rows[step]["computing_us"] for step in summarised)
     _warn_of_disagreement(capture, listed_us, summarised_us)
     return table
+
+
+def _with_waiting_kernels_as_ops(summary: Row, busy: Busy, waiting: Intervals | None) -> Row:
+    """The profiler's figures, with the time that it counts as computing and that we count as communication."""
+    if waiting is None:
+        return {}
+    moved_us = min((waiting - busy.computing).length / 1e3, summary["computing_us"])
+    return {
+        "moved_us": moved_us,
+        "computing_us": summary["computing_us"] - moved_us,
+        "communication_us": summary["communication_us"] + moved_us,
+        "exposed_communication_us": summary["exposed_communication_us"] + moved_us,
+    }
 
 
 def _bubbles_ns(capture: Capture) -> dict[int, int]:
@@ -84,7 +100,7 @@ def _derive(busy: Busy, bubble: int, host_start_ns: int | None, previous_end_ns:
         "computing_us": computing.length,
         "overlapped_us": communicating.length - exposed.length,
         "exposed_communication_us": exposed.length,
-        "free_us": span - either.length,
+        "free_us": span - (either.length if computing or communicating else 0),
         "stage_us": span - bubble,
     }
     return {"step": step} | {column: value / 1e3 for column, value in nanoseconds.items()}

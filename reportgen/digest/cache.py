@@ -27,6 +27,7 @@ class Cache:
 
     folder: Path
     limit_bytes: int
+    communication_kernels: tuple[str, ...]  # the one setting that changes a digest
     takes: Callable[[Path], bool]  # whether digests of this file are kept
 
     @classmethod
@@ -35,10 +36,15 @@ class Cache:
     ) -> Self:
         folder = user_cache_path("reportgen").resolve()
         is_on = settings.cache and not any(folder.is_relative_to(path.resolve()) for path in paths)
-        return cls(folder, settings.cache_limit_mb << 20, lambda file: is_on and not is_temporary(file))
+        return cls(
+            folder,
+            settings.cache_limit_mb << 20,
+            settings.communication_kernels,
+            lambda file: is_on and not is_temporary(file),
+        )
 
     def entry_of(self, source: Source) -> Path | None:
-        """Where the source's digests are kept while its files stay as they are. No setting changes a digest."""
+        """Where the source's digests are kept while its files stay as they are."""
         if not all(map(self.takes, source.files)):
             return None
         try:
@@ -46,7 +52,9 @@ class Cache:
         except OSError:
             return None
         states = [(name, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for name, each in stats]
-        key = repr((code_version(), source, states)).encode(errors="backslashreplace")
+        key = repr((code_version(), self.communication_kernels, source, states)).encode(
+            errors="backslashreplace"
+        )
         return self.folder / f"{hashlib.sha256(key).hexdigest()}{SUFFIX}"
 
     def read(self, entry: Path) -> list[Digest]:

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reportgen.arrays import rows_by
+from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Intervals, Times
 from reportgen.model.capture import Capture, spans_of, steps_of
 from reportgen.model.tables import digested
@@ -26,12 +27,12 @@ TYPE_PRECEDENCE = (ATTENTION, CONV, MATMUL)
 BACKWARD = "bwd|backward|backprop|grad"
 
 
-def operators(capture: Capture) -> pd.DataFrame:
+def operators(capture: SteppedCapture) -> pd.DataFrame:
     """The kernels of each step, added up by leaf, name and shapes."""
-    kernels = capture.kernels
+    kernels = _counted_as_computing(capture)
     if kernels.empty:
         return digested.OPERATORS.empty()
-    families, backward = _owners(capture)
+    families, backward = _owners(capture, kernels)
     labels = {column: pd.Categorical(kernels[column]) for column in IDENTITY}
     keys = np.stack([steps_of(kernels), families, backward, *(each.codes for each in labels.values())])
     order = np.lexsort(keys[::-1])
@@ -54,6 +55,14 @@ def operators(capture: Capture) -> pd.DataFrame:
             "first_ns": np.minimum.reduceat(starts[order], firsts),
         }
     )
+
+
+def _counted_as_computing(capture: SteppedCapture) -> pd.DataFrame:
+    """A kernel that waits for peers stays in the tree if it computes too, or if the profiler's summary counts it."""
+    if (waiting := capture.waiting_kernels).empty:
+        return capture.kernels
+    is_counted = waiting["is_fused"] | waiting["step"].isin(capture.step_summary["step"])
+    return pd.concat([capture.kernels, waiting[is_counted]], ignore_index=True)
 
 
 @lru_cache(maxsize=4096)
@@ -98,9 +107,9 @@ def _within_wrapped_ops(kernels: pd.DataFrame, starts: Times, ends: Times, other
     return np.where(filled, np.maximum(covered.starts[following], first), otherwise)
 
 
-def _owners(capture: Capture) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+def _owners(capture: Capture, kernels: pd.DataFrame) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """For each kernel, the family of the outermost host op around its launch, and if that is backward."""
-    kernels, ops = capture.kernels, capture.host_ops
+    ops = capture.host_ops
     families, backward = np.full(len(kernels), NO_FAMILY), np.zeros(len(kernels), bool)
     if ops.empty:
         return families, backward

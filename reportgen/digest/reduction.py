@@ -1,6 +1,6 @@
 """From a rank's raw events to its digest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import pandas as pd
 
@@ -18,6 +18,7 @@ from reportgen.digest import (
     spans,
 )
 from reportgen.digest.steps import SteppedCapture, assign_steps
+from reportgen.digest.waiting_kernels import with_waiting_kernels_as_ops
 from reportgen.model.capture import Capture
 from reportgen.model.digest import Digest, DigestGroup, pack
 from reportgen.model.tables import digested
@@ -47,8 +48,8 @@ REDUCTIONS: dict[Table, Callable[[SteppedCapture], pd.DataFrame]] = {
 }
 
 
-def reduce(capture: Capture) -> Digest:
-    stepped = assign_steps(capture)
+def reduce(capture: Capture, communication_kernels: Sequence[str] = ()) -> Digest:
+    stepped = with_waiting_kernels_as_ops(assign_steps(capture), communication_kernels)
     tables = {table: reduction(stepped) for table, reduction in REDUCTIONS.items()}
     return Digest(
         origin=capture.origin,

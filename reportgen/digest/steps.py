@@ -1,6 +1,6 @@
 """Which step each piece of device work belongs to."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from reportgen.arrays import rows_by
 from reportgen.intervals import Intervals, Times
-from reportgen.model.capture import UNMARKED_STEP, Capture, Notice, spans_of, steps_of
+from reportgen.model.capture import KERNELS, UNMARKED_STEP, Capture, Notice, spans_of, steps_of
 
 NO_LAUNCH = np.iinfo(np.int64).max
 
@@ -25,8 +25,11 @@ class Busy(NamedTuple):
     either: Intervals
 
 
+@dataclass(frozen=True, kw_only=True)
 class SteppedCapture(Capture):
     """A capture with a step on every kernel and op."""
+
+    waiting_kernels: pd.DataFrame = field(default_factory=KERNELS.empty)  # moved from the kernels to the ops
 
     @cached_property
     def remarks(self) -> list[Notice]:
@@ -36,10 +39,18 @@ class SteppedCapture(Capture):
     def warn(self, message: str) -> None:
         self.remarks.append(Notice(self.origin.path, message))
 
+    @property
+    def only_copies(self) -> bool:
+        """The copies then stand in for work, so that the steps have bounds."""
+        return bool(len(self.copies)) and self.kernels.empty and self.comm_ops.empty
+
     @cached_property
     def busy(self) -> list[Busy]:
-        computing, communicating = _unions(self.kernels), _unions(self.comm_ops)
+        computing, communicating = unions_by_step(self.kernels), unions_by_step(self.comm_ops)
         never, steps = Intervals.union_of([], []), []
+        if self.only_copies:
+            copies = self.copies.assign(step=steps_at(spans_of(self.copies)[0], _step_starts(self)))
+            return [Busy(step, never, never, never, each) for step, each in unions_by_step(copies).items()]
         for step in sorted(computing.keys() | communicating.keys()):
             work, ops = computing.get(step, never), communicating.get(step, never)
             exposed = ops - work
@@ -85,7 +96,7 @@ def first_work(capture: Capture) -> pd.DataFrame:
     return work.groupby("step", as_index=False).min()
 
 
-def _unions(table: pd.DataFrame) -> dict[int, Intervals]:
+def unions_by_step(table: pd.DataFrame) -> dict[int, Intervals]:
     if table.empty:
         return {}
     starts, ends = spans_of(table)

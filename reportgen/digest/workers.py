@@ -1,12 +1,13 @@
 """Reads and reduces sources, in parallel. Raw events never leave the worker."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 from reportgen.digest.cache import Cache
 from reportgen.digest.engines import engine_for
 from reportgen.digest.reduction import reduce
 from reportgen.errors import ReportgenError
-from reportgen.model.capture import Notice
+from reportgen.model.capture import Capture, Notice
 from reportgen.model.digest import Digest
 from reportgen.model.settings import Settings
 from reportgen.model.source import JobData, Source
@@ -22,8 +23,9 @@ def digest_all(sources: Sequence[Source], settings: Settings, cache: Cache, prog
     outcomes: list[Outcome] = [[*cache.read(entry)] if entry else [] for entry in entries]
     unread = [place for place, outcome in enumerate(outcomes) if not outcome]
     wanted = [sources[place] for place in unread]
+    work = partial(digest, communication_kernels=settings.communication_kernels)
     with engine_for(wanted, settings) as mapper:
-        for outcome, place in zip(progress(mapper(digest, wanted), len(wanted)), unread, strict=True):
+        for outcome, place in zip(progress(mapper(work, wanted), len(wanted)), unread, strict=True):
             outcomes[place], entry = outcome, entries[place]
             digests = [each for each in outcome if isinstance(each, Digest)]
             # A failure may pass, and a file that changed while it was read may have been read by halves.
@@ -34,17 +36,21 @@ def digest_all(sources: Sequence[Source], settings: Settings, cache: Cache, prog
     return [each for outcome in outcomes for each in outcome]
 
 
-def digest(source: Source) -> Outcome:
-    """The source's digests, then why the rest of it was lost, if it was. One bad rank costs only itself."""
-    outcome: Outcome = []
+def digest(source: Source, communication_kernels: Sequence[str] = ()) -> Outcome:
+    """The source's digests, then why the rest of it was lost, if it was. Our own faults are raised."""
+    return [
+        reduce(each, communication_kernels) if isinstance(each, Capture) else each for each in _read(source)
+    ]
+
+
+def _read(source: Source) -> Iterator[Capture | JobData | Notice]:
+    """One bad rank costs only itself."""
     try:
-        for each in source.read():
-            outcome.append(each if isinstance(each, JobData) else reduce(each))
+        yield from source.read()
     except MemoryError:
         raise  # the machine is at fault, not the source
     except ReportgenError as error:
-        outcome.append(Notice(source.label, str(error).removeprefix(f"{source.label}: ")))
+        yield Notice(source.label, str(error).removeprefix(f"{source.label}: "))
     except Exception as error:
         reason = error.strerror if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
-        outcome.append(Notice(source.label, f"could not be read ({reason})"))
-    return outcome
+        yield Notice(source.label, f"could not be read ({reason})")

@@ -29,10 +29,10 @@ def to_frame(schema: Schema, table: pa.Table | None) -> pd.DataFrame:
 
 
 def from_rows(schema: Schema, rows: Sequence[tuple[Any, ...]]) -> pd.DataFrame:
-    """The model's table for tuples in the order of its columns."""
+    """The model's table for tuples in the order of its columns. Those left off the end are unknown."""
     if not rows:
         return schema.empty()
-    columns = zip(schema.dtypes.items(), zip(*rows, strict=True), strict=True)
+    columns = zip(schema.dtypes.items(), zip(*rows, strict=True), strict=False)
     arrays = {name: pa.array(values, _arrow_type(dtype)) for (name, dtype), values in columns}
     return to_frame(schema, pa.table(arrays))
 

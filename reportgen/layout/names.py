@@ -1,5 +1,6 @@
 """What each type of group is for, and the names that frameworks record it under."""
 
+import re
 from collections.abc import Mapping
 from types import MappingProxyType
 
@@ -46,6 +47,7 @@ _ALIASES: Mapping[str, str] = MappingProxyType(
         "model_parallel_group": "mp",
         "ep": "exp",
         "expert_model_parallel_group": "exp",
+        "moe_ep": "exp",
         "moetp": "moe_tp",
         "ep_tp": "moe_tp",
         "expert_tensor_parallel_group": "moe_tp",
@@ -58,9 +60,21 @@ _ALIASES: Mapping[str, str] = MappingProxyType(
         "cp_ring_intra_overlap": "cp_ring_intra",
     }
 )
+_PARTS = re.compile(r"shard|replicate|fsdp|^(attention|attn)_|^(intra|inter)_")
 
 
 def group_type(recorded_role: str) -> str | None:
     """The type of the group that a profile calls `recorded_role`, or None if the name tells nothing."""
-    name = recorded_role.lower().replace("-", "_").removeprefix("mesh_").removesuffix("_gloo")
+    name = _plain(recorded_role)
     return name if name in GROUP_MEANINGS else _ALIASES.get(name)
+
+
+def is_part_of_a_group(recorded_role: str) -> bool:
+    """Whether it names a division within an axis, such as the shards and the replicas of data parallelism."""
+    return bool(_PARTS.search(_plain(recorded_role)))
+
+
+def _plain(recorded_role: str) -> str:
+    return (
+        recorded_role.lower().replace("-", "_").partition(":")[0].removeprefix("mesh_").removesuffix("_gloo")
+    )

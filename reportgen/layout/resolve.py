@@ -1,5 +1,6 @@
 """Choosing a job's layout from what the user gave and what the profile shows."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
@@ -7,6 +8,7 @@ from typing import Any, Literal
 
 from reportgen.layout.config import DENSE_SIZES, MEGATRON, MEGATRON_PP_DP, Layout, LayoutError, check_values
 from reportgen.layout.fit import Recorded
+from reportgen.layout.names import group_type, is_part_of_a_group
 from reportgen.layout.predict import attempts, predict, variants
 from reportgen.layout.views import rank_text
 
@@ -42,7 +44,7 @@ def resolve(settings: Mapping[str, Any], evidence: Evidence) -> Resolution:
     """Take the user's layout, else the one the profile states, else one that its groups imply."""
     given = {name: value for name, value in settings.items() if value is not None}
     check_values(given)
-    recorded = Recorded.of(evidence.named, evidence.unnamed, evidence.p2p)
+    recorded = _binding(evidence)
     stated, warnings = _stated(evidence, recorded)
     has_sizes = not given.keys().isdisjoint(DENSE_SIZES)
     if given and (has_sizes or stated):
@@ -50,8 +52,35 @@ def resolve(settings: Mapping[str, Any], evidence: Evidence) -> Resolution:
     elif stated:
         result = _collected(stated, evidence, recorded)
     else:
-        result = _predicted(given, evidence, recorded)
+        # A group of an unknown role may tell the layout, though it never rules one out.
+        hinted = [group for group in evidence.named if not is_part_of_a_group(group[0])]
+        result = _predicted(given, evidence, Recorded.of(hinted, evidence.unnamed, evidence.p2p))
+        if result.warnings or not result.layout:
+            result = _predicted(given, evidence, recorded)
     return replace(result, warnings=warnings + result.warnings)
+
+
+def _binding(evidence: Evidence) -> Recorded:
+    """The groups that a layout must have: not those of an unknown role, nor parts of a group whose role is known."""
+    known = [(role, ranks) for role, ranks in set(map(_hashable, evidence.named)) if group_type(role)]
+    axes: dict[int, list[set[int]]] = defaultdict(list)
+    for role, ranks in known:
+        members = set(ranks)
+        for rank in ranks if group_type(role) in ("tp", "dp", "dp_cp") else ():
+            axes[rank].append(members)
+    nameless = {tuple(ranks) for role, ranks in evidence.named if not role} | set(
+        map(tuple, evidence.unnamed)
+    )
+    whole = [ranks for ranks in nameless if ranks and not any(set(ranks) < each for each in axes[ranks[0]])]
+    reach = max(
+        (max(ranks) + 1 for ranks in {tuple(ranks) for _, ranks in evidence.named} if ranks), default=0
+    )
+    recorded = Recorded.of(known, whole, evidence.p2p)
+    return replace(recorded, reach=max(reach, recorded.reach))
+
+
+def _hashable(group: tuple[str, Sequence[int]]) -> tuple[str, tuple[int, ...]]:
+    return group[0], tuple(group[1])
 
 
 def _configured(

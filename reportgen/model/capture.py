@@ -22,6 +22,8 @@ KERNELS = Schema(
     name="category",
     type="category",
     core="category",  # "cube" for matrix units, else "vector"
+    collective="category",  # the kind of op in which it waits for peers, if its name says that it does
+    is_fused="bool",  # it computes as well as waits
     input_shapes="category",  # "4096,8,512;3;3"
     input_dtypes="category",  # "BF16;INT64;INT64"
     output_shapes="category",
@@ -31,7 +33,10 @@ KERNELS = Schema(
     launch_ns="Int64",
     launch_thread="Int64",
 )
-"""Compute kernels. Communication, copies and event waits are not among them."""
+"""What the profiler counts as computing. Communication ops, copies and event waits are not among them."""
+
+COPIES = Schema(name="category", start_ns="int64", end_ns="int64", launch_ns="Int64", launch_thread="Int64")
+"""Copies and memsets on the device, other than those within communication."""
 
 P2P_KINDS = ("send", "recv", "send_recv")
 
@@ -53,6 +58,8 @@ COMM_OPS = Schema(
     wait_ns="Int64",
     sync_ns="Int64",
     idle_ns="Int64",
+    is_shard="bool",  # `bytes` is one member's share of an all-gather
+    is_fused="bool",  # it computes too
 )
 """Communication operators, each once, however many files mention it."""
 
@@ -128,11 +135,12 @@ MEMORY = Schema(component="category", time_ns="int64", allocated_bytes="float64"
 """Device memory over time. Components overlap, so they never add up."""
 
 
-class Notice(Struct, frozen=True):
+class Notice(Struct, frozen=True, omit_defaults=True):
     """Something to tell the user about a file or folder, named relative to the input."""
 
     path: str
     message: str
+    also: tuple[str, ...] = ()  # further paths of which the same is true
 
 
 class Group(Struct, frozen=True):
@@ -154,6 +162,7 @@ class Origin(Struct, frozen=True, kw_only=True):
     world_size: int | None = None
     stands_for: int = 1  # ranks, from this one up, where a format records one rank of each block
     host: str | None = None
+    process: int | None = None  # its pid
     device: int | None = None
     device_name: str | None = None
     level: str | None = None  # the profiler's level of detail
@@ -172,6 +181,7 @@ class LayoutHints(Struct, frozen=True, kw_only=True):
     indices: tuple[int, int, int] | None = None  # this rank's dp, pp and tp index
     collectives: tuple[tuple[int, ...], ...] = ()  # rank lists with no id or role
     p2p: tuple[tuple[int, ...], ...] = ()
+    stages: tuple[tuple[int, ...], ...] = ()
 
 
 class Records(Struct, frozen=True, kw_only=True):
@@ -195,6 +205,7 @@ class Capture:
     has_gaps: bool = False  # damage may have cost a stretch of its events, so that steps are incomplete
     kernels: pd.DataFrame = field(default_factory=KERNELS.empty)
     comm_ops: pd.DataFrame = field(default_factory=COMM_OPS.empty)
+    copies: pd.DataFrame = field(default_factory=COPIES.empty)
     comm_tasks: pd.DataFrame = field(default_factory=COMM_TASKS.empty)
     transfers: pd.DataFrame = field(default_factory=TRANSFERS.empty)
     packets: pd.DataFrame = field(default_factory=PACKETS.empty)

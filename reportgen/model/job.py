@@ -39,6 +39,7 @@ class Job:
     settings: Settings
     tables: Tables  # the digests', stacked under a `rank` column, and those that assembly adds
     warnings: tuple[Notice, ...]
+    skipped: tuple[Notice, ...] = ()  # files passed over at no loss, and why
     job_data: tuple[JobData, ...] = ()
     set_aside: tuple[int, ...] = ()  # steps that the capture distorts; the tables keep them
 

@@ -46,6 +46,7 @@ STAGE_IMBALANCE = _declare(
 UNEVEN_WORK = _declare(Kind("uneven-work", "uneven work", fix="work spread evenly", is_located=True))
 SLOW_LINK = _declare(Kind("slow-link", "links", fix="link mended ({ranks})", is_located=True))
 UNEXPLAINED_WAIT = _declare(Kind("unexplained-wait", "unexplained waiting"))
+WAITING_KERNEL = _declare(Kind("waiting-kernel", "kernels that wait"))
 
 HOST_BOUND = _bound("host-bound", "shared idle time", "no shared idle time")
 EXPOSED_COMMUNICATION = _bound("exposed-communication", "exposed transfers", "transfers hidden")

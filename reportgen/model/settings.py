@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from reportgen.errors import ReportgenError
 from reportgen.model.experts import MOST_IDS
 
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -36,6 +37,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str | None = None
     tags: dict[str, str] = {}
     steps: str | None = None  # "3-7,9"
+    recording: int | str | tuple[int, ...] | None = None  # 2, "1,2" or [1, 2]
+    communication_kernels: tuple[Annotated[str, Meta(min_length=1)], ...] = ()  # parts of their names
     jobs: Annotated[int, Meta(ge=1)] | None = None
     scheduler: str | None = None
     cache: bool = True
@@ -45,3 +48,13 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     thresholds: Thresholds = Thresholds()
     experts: ExpertSettings = ExpertSettings()
     fusion: dict[str, Annotated[int, Meta(ge=1, le=1 << 40)]] = {}  # the values of symbols in graph dumps
+
+    @property
+    def recordings(self) -> list[int]:
+        """The numbers of the recordings to build; none if the user left that open."""
+        given = self.recording
+        parts = given.split(",") if isinstance(given, str) else [given] if isinstance(given, int) else given
+        try:
+            return [int(part) for part in parts or ()]
+        except ValueError:
+            raise ReportgenError(f"recording: {given!r} is not a number, or a list such as 1,2") from None

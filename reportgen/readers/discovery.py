@@ -13,6 +13,7 @@ from reportgen.files.unpacking import MOST_FOLDERS_DEEP, Unpacker, reason_to_lea
 from reportgen.model.capture import Notice
 from reportgen.model.names import readable
 from reportgen.model.source import Source
+from reportgen.readers import leftovers
 
 REPORT_FILES = frozenset({"index.html", "summary.json"})
 
@@ -21,7 +22,8 @@ REPORT_FILES = frozenset({"index.html", "summary.json"})
 class Discovery:
     sources: tuple[Source, ...]
     warnings: tuple[Notice, ...]
-    skipped: tuple[Notice, ...]
+    skipped: tuple[Notice, ...]  # profiles and archives that are not read, and why
+    unrelated: tuple[Notice, ...]  # all other files
 
 
 @dataclass(eq=False)
@@ -111,10 +113,12 @@ def search(paths: Sequence[Path], finders: Sequence[Finder], unpacker: Unpacker 
     found: dict[Finder, list[Found]] = {finder: [] for finder in finders}
     warnings: list[Notice] = []
     skipped: list[Notice] = []
+    walked = []
     for folder, interested in _walk(_roots(paths), found):
         if folder.is_report:
             skipped.append(Notice(folder.label, "holds an earlier report"))
             continue
+        walked.append(folder)
         if folder.error:
             warnings.append(Notice(folder.label, f"cannot be listed in full: {folder.error}"))
         if unpacker:
@@ -135,7 +139,15 @@ def search(paths: Sequence[Path], finders: Sequence[Finder], unpacker: Unpacker 
         if own:
             reason = "is a summary that may be stale; the ranks' own captures were read instead"
             skipped += [Notice(source.label, reason) for source in stand_ins]
-    return Discovery(tuple(sources), tuple(warnings), tuple(skipped))
+    mentioned = {notice.path for notice in (*warnings, *skipped)}
+    left = {
+        folder: [each for each in folder.files if folder.label_of(each.name) not in mentioned]
+        for folder in walked
+    }
+    foreign, unrelated = leftovers.described(
+        [folder.label_of(each.name) for each in files] for folder, files in left.items()
+    )
+    return Discovery(tuple(sources), tuple(warnings), (*skipped, *foreign), tuple(unrelated))
 
 
 def _walk(roots: list[Folder], found: dict[Finder, list[Found]]) -> Iterator[tuple[Folder, list[Finder]]]:

@@ -5,8 +5,8 @@ from tests.captures import analysed, capture, span
 
 
 def test_the_newest_capture_of_a_rank_is_used_and_the_other_named():
-    old = capture(kernels=[span(0, 1)], origin={"path": "b", "captured_at_ns": 1})
-    new = capture(kernels=[span(0, 2)], origin={"path": "a", "captured_at_ns": 2})
+    old = capture(kernels=[span(0, 1)], origin={"path": "b"})
+    new = capture(kernels=[span(10, 12)], origin={"path": "a"})
     run = analysed(new, old)
     assert run.info.step_time_us == 2
     assert [warning.path for warning in run.warnings] == ["b"]
@@ -16,7 +16,7 @@ def test_captures_without_a_rank_are_numbered_by_host_and_device():
     places = [("b", 0), ("a", 5), ("a", 4)]
     run = analysed(*(capture(None, [span(0, 1)], origin={"host": h, "device": d}) for h, d in places))
     assert [(origin.host, origin.device) for origin in run.inputs] == sorted(places)
-    assert len(run.warnings) == 3
+    assert len(run.warnings) == 1
 
 
 def test_ranks_may_run_many_different_operators():
@@ -71,13 +71,10 @@ def test_a_brief_peak_of_memory_survives_and_components_are_not_added():
         ("four-rank", 4, 0, (1, 2, 2), "confirmed"),
         ("text-level2", 2, 6, (None, None, None), "undefined"),
         ("db-level2", 2, 6, (None, None, None), "undefined"),
-        ("cluster-output", 16, 0, None, "predicted"),
+        ("cluster-output", 16, 0, (1, 8, 2), "predicted"),
     ],
 )
-def test_real_jobs_are_recognised(built, expected, name, ranks, missing, sizes, level):
+def test_real_jobs_are_recognised(built, name, ranks, missing, sizes, level):
     run = built(f"ascend/{name}")
     assert (len(run.info.ranks), len(run.info.missing_ranks), run.layout.level) == (ranks, missing, level)
-    if level == "predicted":
-        config = expected("layouts.json")["prediction"][1]["config"]
-        sizes = (config["tp"], config["dp"], config["pp"])
     assert (run.layout.tp, run.layout.dp, run.layout.pp) == sizes

@@ -71,7 +71,7 @@ def test_jobs_of_two_platforms(refused, job):
     assert "gpu.json ran on GPUs" in refused(job)
 
 
-@pytest.mark.parametrize(("rank", "evidence"), [(0, "different operators"), (2, "no communication group")])
+@pytest.mark.parametrize(("rank", "evidence"), [(0, "different operators"), (2, "on different ranks")])
 def test_real_ranks_of_two_jobs_side_by_side(refused, samples, rank, evidence):
     ascend = samples / "data/ascend"
     paths = ascend / "text-level0/rank0_ascend_pt", ascend / f"four-rank/rank_{rank}_ascend_pt"
@@ -82,7 +82,7 @@ def test_a_second_capture_of_a_rank_is_named_and_not_counted(build, job, clean):
     first = min(job.iterdir())
     shutil.copytree(first, job / first.name.replace("_2026", "_2025"))
     outcome = build(job)
-    outcome.assert_warns("_2025", "rank 0 has several captures", f"{first.name} is the newest")
+    outcome.assert_warns("_2025", f"repeats what {first.name} holds")
     outcome.summary["warnings"] = []
     outcome.assert_same_as(clean)
 
@@ -97,7 +97,7 @@ def test_a_rank_left_from_an_earlier_run_on_the_same_host(refused, samples):
     kineto = samples / "data/kineto"
     paths = [*kineto.glob("gloo-compute-rank1/rank[023].*"), kineto / "gloo-no-fault/rank1.pt.trace.json.gz"]
     message = refused(*paths)
-    assert "gloo-no-fault/rank1.pt.trace.json.gz ran the same steps at another time" in message
+    assert "gloo-no-fault/rank1.pt.trace.json.gz ran at different times" in message
 
 
 def test_a_copied_table_is_no_further_rank(build, job, clean):
@@ -106,7 +106,7 @@ def test_a_copied_table_is_no_further_rank(build, job, clean):
     (job / "other.csv").write_bytes(KERNELS)
     outcome = build(job)
     outcome.assert_warns("copy.csv", f"repeats what {table.parent.parent.name} holds")
-    outcome.assert_warns("other.csv", "all 4 ranks of the job have their captures")
+    outcome.assert_warns("other.csv", "no further rank")
     outcome.summary["warnings"] = []
     outcome.assert_same_as(clean)
 

@@ -156,11 +156,11 @@ def test_invalid_json_that_pytorch_writes_costs_one_event_and_nothing_of_the_hea
             data = data.replace(text, name)
         files[f"trace-{len(cases) - rank}.json"] = data
     outcome = build(save(tmp_path / "job", files))
-    losses = [warning.partition(",")[0] for warning in outcome.warnings if ": lost" in warning]
-    assert sorted(losses) == [f"{name}: lost 1 invalid event" for name in sorted(files)]
-    assert len(outcome.warnings) == 3 * len(
-        cases
-    )  # the others are of the header, before and after the events
+    # The other two are of the header, before and after the events.
+    assert [sorted([each["path"], *each["also"]]) for each in outcome.summary["warnings"]] == [
+        sorted(files)
+    ] * 3
+    outcome.assert_warns("lost 1 invalid event")
     assert by_rank(outcome, "computing_us") == dict.fromkeys(range(len(cases)), 300)
 
 

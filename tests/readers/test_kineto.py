@@ -5,50 +5,15 @@ import pickle
 import pandas as pd
 import pytest
 
-from reportgen import pipeline, readers
+from reportgen import readers
 from reportgen.assemble import assemble
 from reportgen.digest.reduction import reduce
 from reportgen.errors import ReportgenError
 from reportgen.model.settings import Settings
 from reportgen.model.tables import assembled
+from tests.traces import BASE_NS, analysed, event, kernel, launch, mark, write
 
-BASE_NS = 1_700_000_000_000_000_000
 NCCL = "ncclDevKernel_Generic(ncclDevComm*)"
-
-
-def event(cat, name, ts, dur, tid=1, args=None, **more):
-    return {
-        "ph": "X",
-        "cat": cat,
-        "name": name,
-        "tid": tid,
-        "ts": ts,
-        "dur": dur,
-        "args": (args or {}) | more,
-    }
-
-
-def kernel(ts, dur, name="add", link=None, args=None, device=0):
-    return event("kernel", name, ts, dur, 7, args, device=device, correlation=link)
-
-
-def launch(ts, link, name="cudaLaunchKernel"):
-    return event("cuda_runtime", name, ts, 1, correlation=link)
-
-
-def mark(step, ts, dur=100):
-    return event("user_annotation", f"ProfilerStep#{step}", ts, dur)
-
-
-def write(path, events, rank=0, world=1, base=BASE_NS, **distributed):
-    trace = {"schemaVersion": 1, "traceEvents": events, "baseTimeNanoseconds": base}
-    if rank is not None:
-        trace["distributedInfo"] = {"rank": rank, "world_size": world, **distributed}
-    path.write_text(json.dumps(trace))
-
-
-def analysed(*paths):
-    return pipeline.analyse(paths, Settings(jobs=1), lambda outcomes, _: outcomes)
 
 
 @pytest.fixture
@@ -223,7 +188,7 @@ def test_a_servers_front_end_is_passed_over(run, tmp_path, events):
     write(tmp_path / "api.json", events, rank=None)
     result = run([kernel(0, 1)])
     assert (result.info.ranks, result.warnings) == ((0,), ())
-    assert [notice.path for notice in result.inputs[0].unused] == ["api.json"]
+    assert [notice.path for notice in result.skipped] == ["api.json"]
 
 
 @pytest.mark.parametrize(
@@ -236,7 +201,7 @@ def test_captures_of_a_rank_are_joined_if_they_hold_other_steps_of_one_run(
     write(tmp_path / "a.json", [mark(step, ts), kernel(ts, 4), kernel(ts + 5, 1, NCCL)])
     result = run([mark(1, 0), kernel(0, 3), kernel(5, 1, NCCL)])
     assert computing(result) == steps
-    assert sum("several captures" in warning.message for warning in result.warnings) == warnings
+    assert sum("earlier run" in warning.message for warning in result.warnings) == warnings
 
 
 def test_an_invalid_event_on_every_rank_costs_no_step(tmp_path):
@@ -247,7 +212,7 @@ def test_an_invalid_event_on_every_rank_costs_no_step(tmp_path):
         path.write_text(path.read_text().replace("BAD", 'a "b"'))
     result = analysed(tmp_path)
     assert result.tables["breakdown"]["computing_us"].tolist() == [30, 10]
-    assert [each.message.partition(",")[0] for each in result.warnings] == ["lost 1 invalid event"] * 2
+    assert [each.message.partition(",")[0] for each in result.warnings] == ["lost 1 invalid event"]
 
 
 def test_processes_with_no_rank_that_run_at_once_are_different_ranks(tmp_path):
@@ -261,7 +226,7 @@ def test_processes_with_no_rank_that_run_at_once_are_different_ranks(tmp_path):
 def test_two_engines_that_each_have_a_rank_0_are_different_jobs(tmp_path):
     for device in range(2):
         write(tmp_path / f"{device}.json", [kernel(device, 50, device=device)])
-    with pytest.raises(ReportgenError, match="at the same time on different devices"):
+    with pytest.raises(ReportgenError, match="at the same time"):
         analysed(tmp_path)
 
 

@@ -5,7 +5,15 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from reportgen.analysis.diagnosis import balance, bounds, slow_links, slow_ranks, slow_steps, waiting
+from reportgen.analysis.diagnosis import (
+    balance,
+    bounds,
+    slow_links,
+    slow_ranks,
+    slow_steps,
+    waiting,
+    waiting_kernels,
+)
 from reportgen.analysis.diagnosis.barriers import hidden_barriers
 from reportgen.analysis.diagnosis.case import Answer, Case, State
 from reportgen.analysis.diagnosis.doubts import doubt, poor_matches, unmatched_time
@@ -29,6 +37,7 @@ class Question(NamedTuple):
 
 QUESTIONS = (
     Question(kinds.SLOW_RANK, slow_ranks.ask),
+    Question(kinds.WAITING_KERNEL, waiting_kernels.ask),
     Question(kinds.SLOW_STEP, slow_steps.ask),
     Question(kinds.STAGE_IMBALANCE, balance.ask_stages, of_pipelines=True),
     Question(kinds.UNEVEN_WORK, balance.ask_uneven),

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from reportgen import units
+from reportgen.analysis.breakdown import as_measured
 from reportgen.analysis.diagnosis.balance import evened, rebalanced, stage_work
 from reportgen.analysis.diagnosis.case import NO_REPLAY, ONE_STAGE, Answer, Case, State
 from reportgen.model import kinds
@@ -48,14 +49,16 @@ def ask_host(case: Case, state: State) -> Answer:
 
 def ask_communication(case: Case, state: State) -> Answer:
     base, ops = state.scenario, case.replay.ops
-    exposed_us = case.job[digested.BREAKDOWN]["exposed_communication_us"].mean()
+    exposed_us = as_measured(case.job)["exposed_communication_us"].mean()
     if ops.empty and not exposed_us > 0:
         return Answer(not_checkable="no communication was recorded")
     if any(kind_of(finding) is kinds.MISSING_RANKS for finding in state.findings):
         return Answer(not_checkable="it cannot be told from waiting for the ranks that are missing")
     # What findings have put down to a rank or a stage is waiting, and is not at stake a second time.
     waiting_us = sum(finding.worth_us for finding in state.findings if finding.ranks)
-    (worth_us,) = case.worth(base, [replace(base, transfer=base.transfer * 0)], [exposed_us - waiting_us])
+    (worth_us,) = case.worth(
+        base, [replace(base, transfer=base.transfer * ops["is_fused"].to_numpy())], [exposed_us - waiting_us]
+    )
     what, remedy = _communication_words(case)
     return _bound(
         case,

@@ -19,8 +19,8 @@ PARTICULARS = r"(CompiledFxGraph )\w+|\b0x[0-9a-fA-F]{6,}\b|\b[0-9a-f]{16,}\b|\b
 def slower_kernels(job: Job, ranks: Collection[int], others: Collection[int], whom: str) -> list[str]:
     operators = job[digested.OPERATORS]
     operators = operators[operators["rank"].isin([*ranks, *others])]
-    named = _comparable(operators["type"]).fillna(_comparable(operators["name"]))
-    shapes = (" on " + _comparable(operators["input_shapes"].str.rstrip(";"))).fillna("")
+    named = comparable(operators["type"]).fillna(comparable(operators["name"]))
+    shapes = (" on " + comparable(operators["input_shapes"].str.rstrip(";"))).fillna("")
     # Against a rank that recorded no shapes, every kernel with shapes would seem to run on one side only.
     all_have_shapes = operators.groupby("rank")["input_shapes"].count().all()
     times = _differences(
@@ -33,7 +33,7 @@ def slower_host_ops(job: Job, ranks: Collection[int], others: Collection[int], w
     """One line for each nest of host ops, under the name of the outermost that differs."""
     table = job[digested.HOST_TIMES]
     table = table[table["rank"].isin([*ranks, *others])]
-    table = table.assign(name=_comparable(table["name"]), within=_comparable(table["within"]))
+    table = table.assign(name=comparable(table["name"]), within=comparable(table["within"]))
     times = _differences(table, job, ranks, others)
     around = table[table["rank"].isin(ranks)].dropna(subset="within").set_index("name")["within"].to_dict()
     nests: dict[str, list[str]] = {}
@@ -58,7 +58,7 @@ def _outwards(name: str, around: Mapping[Any, str]) -> list[str]:
     return names
 
 
-def _comparable(names: "pd.Series[str]") -> "pd.Series[str]":
+def comparable(names: "pd.Series[str]") -> "pd.Series[str]":
     """Short names, without the hashes and addresses that differ from rank to rank."""
     return names.str.replace(PARTICULARS, r"\1…", regex=True).str.replace(
         rf"(?s)^(.{{{LONGEST_NAME}}}).+", r"\1…", regex=True

@@ -68,7 +68,9 @@ def _steps(job: Job, stages: "pd.Series[int]") -> pd.DataFrame:
     steps = with_own_time(job[digested.BREAKDOWN]).merge(job[assembled.CLOCKS], on="rank")
     steps = steps.sort_values(["rank", "step"], ignore_index=True)
     numbers = pd.Series(np.unique(steps["step"]), np.unique(steps["step"]))
-    runs = (numbers.diff() != 1).cumsum()
+    # A step that begins well after the one before has ended opens another window of the capture.
+    pause_us = steps.groupby("rank")["end_ns"].diff().astype(float) / 1e3 - steps["step_time_us"]
+    runs = ((numbers.diff() != 1) | (pause_us.groupby(steps["step"]).min() > 1)).cumsum()
     segments = (runs.groupby(runs).cumcount() % LONGEST_LANE == 0).cumsum()
     steps = steps.assign(stage=steps["rank"].map(stages), segment=steps["step"].map(segments))
     steps["lane"] = numbered(steps, ["rank", "segment"])
@@ -91,9 +93,9 @@ def _steps(job: Job, stages: "pd.Series[int]") -> pd.DataFrame:
 def _ops(job: Job, steps: pd.DataFrame) -> pd.DataFrame:
     """The ops by rank and start, on the aligned clock. Peers' ops with the same `label` are the same op."""
     ops = job[assembled.OPS]
-    ops = ops[["rank", "step", "op", "kind", "group", "collective", "complete", "is_last", "bytes"]].assign(
-        start_ns=ops["aligned_start_ns"], end_ns=ops["aligned_end_ns"], role=ops["group"].map(job.roles)
-    )
+    ops = ops[
+        ["rank", "step", "op", "kind", "group", "collective", "complete", "is_last", "bytes", "is_fused"]
+    ].assign(start_ns=ops["aligned_start_ns"], end_ns=ops["aligned_end_ns"], role=ops["group"].map(job.roles))
     begun_ns = steps.groupby("lane")["begin_ns"].transform("min")
     ops = ops.merge(steps[["rank", "step", "lane", "stage"]].assign(of_step=steps.index, begun_ns=begun_ns))
     for column in ("start_ns", "end_ns"):

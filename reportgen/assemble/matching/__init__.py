@@ -35,11 +35,23 @@ def with_matched_ops(job: Job) -> Job:
         aligned_start_ns=ops["start_ns"] - offset_ns,
         aligned_end_ns=ops["end_ns"] - offset_ns,
     )
+    ops["bytes"] = _whole_sizes(ops, groups)
     nobody_missing = not job.missing_ranks and ops["rank"].nunique() == len(ranks)
     ops = _with_waits(ops, matches, groups, nobody_missing=nobody_missing)
     unchanged = {table: rows for table, rows in job.tables.items() if table is not digested.OPS}
     tables = unchanged | {assembled.OPS: ops, assembled.CLOCKS: offsets.reset_index()}
     return replace(job, groups=groups, tables=tables)
+
+
+def _whole_sizes(ops: pd.DataFrame, groups: dict[str, JobGroup]) -> "pd.Series[int]":
+    """An all-gather's message is its group's size times the shard. With an unknown group, so is its size."""
+    if not ops["is_shard"].any():
+        return ops["bytes"]
+    sizes = {group.id: group.size for group in groups.values()}
+    shared = set(sizes.values()) - {1}
+    members = ops["group"].map(sizes).astype("Int64")
+    members = members.fillna(shared.pop()) if len(shared) == 1 else members
+    return ops["bytes"].mask(ops["is_shard"], ops["bytes"] * members)
 
 
 def _with_waits(

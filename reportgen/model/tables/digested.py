@@ -44,6 +44,7 @@ BREAKDOWN = ALL.declare(
     "breakdown",
     "step",
     **shared.BREAKDOWN,
+    moved_us=number("Time in kernels that wait for peers, which the profiler's summary counts as computing."),
     start_ns=optional_integer("Its first work on the device."),
     end_ns=optional_integer("The end of its last."),
 )

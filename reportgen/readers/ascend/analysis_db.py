@@ -54,7 +54,7 @@ def read_links(path: Path, warn: Warn) -> list[Link]:
 
 
 def step_table(database: Database, table: str, **labels: str) -> pa.Table:
-    """The step times, with the given columns beside them: `type` as text and any other as integers."""
+    """The step times, with the given columns beside them: `type` and `rank` as text and any other as integers."""
     names = ["step", *STEP_TIMES, *labels]
     rows = database.rows(table, "step", *STEP_TIMES.values(), *labels.values())
     values = {name: [row[position] for row in rows] for position, name in enumerate(names)}
@@ -64,7 +64,7 @@ def step_table(database: Database, table: str, **labels: str) -> pa.Table:
     }
     columns["step"] = pa.array(map(step_number, values["step"]), pa.int64())
     if "type" in labels:
-        columns["type"] = pa.array(map(str, values["type"]), pa.string())
+        columns |= {name: pa.array(map(str, values[name]), pa.string()) for name in ("type", "rank")}
     return pa.table(columns)
 
 

@@ -83,6 +83,8 @@ class ClusterSource:
         all_links = journal.first(form(LINKS, _json_links), form(DATABASE, _database_links)) or []
         listed = journal.first(form(GROUPS, _json_groups), form(DATABASE, _database_groups)) or []
 
+        stages = tuple(sorted({row["ranks"] for row in step_rows if "ranks" in row}))
+        step_rows = [row for row in step_rows if "ranks" not in row]
         steps = _by_rank([(row["rank"], row) for row in step_rows])
         ops = _by_rank(ranked or [])
         all_links = communication.correct_kinds(all_links, ((op.group, op.name) for _, op in ranked or []))
@@ -115,7 +117,11 @@ class ClusterSource:
                 hints=LayoutHints(
                     indices=_indices(rows[0]) if has_indices and rows else None,
                     collectives=_rank_lists(listed, "collective") if first else (),
-                    p2p=_rank_lists(listed, "p2p") if first else (),
+                    # Older versions list the ranks of each stage under p2p.
+                    p2p=tuple(each for each in _rank_lists(listed, "p2p") if each not in stages)
+                    if first
+                    else (),
+                    stages=stages if first else (),
                 ),
                 warnings=journal.warnings if first else (),
                 step_summary=from_rows(
@@ -155,7 +161,7 @@ def _rank_lists(listed: list[_GroupInfo], kind: str) -> tuple[tuple[int, ...], .
 
 
 def _rank_rows(table: pa.Table, warn: Warn) -> list[StepRow]:
-    """Leaves out the rows of stages, which hold maxima over ranks."""
+    """The ranks' rows. A stage's row holds maxima over ranks, so only its `ranks` are kept."""
     types = translate(table["type"], plain, pa.string())
     unknown = table["type"].filter(pc.invert(pc.is_in(types, pa.array(["rank", "stage"]))))
     if len(unknown):
@@ -167,7 +173,8 @@ def _rank_rows(table: pa.Table, warn: Warn) -> list[StepRow]:
     valid = [row | {"rank": int(number[1])} for row, number in zip(rows, numbers, strict=True) if number]
     if len(valid) < len(rows):
         warn(f"lost {counted(len(rows) - len(valid), 'row')} whose Index is not a rank")
-    return valid
+    stages = table["rank"].filter(pc.equal(types, "stage")).to_pylist()
+    return valid + [{"ranks": ranks} for each in stages if (ranks := _GroupInfo(str(each)).ranks)]
 
 
 def read_csv_steps(path: Path, warn: Warn) -> list[StepRow]:

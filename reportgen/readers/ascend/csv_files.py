@@ -13,6 +13,7 @@ from reportgen.files.journal import Warn
 from reportgen.model.capture import UNMARKED_STEP
 from reportgen.readers.ascend.names import core_kinds, known_ids
 from reportgen.readers.ascend.ops import Op
+from reportgen.readers.ascend.tasks import HELPER
 from reportgen.readers.ascend.timeline import Timeline
 from reportgen.units import counted
 
@@ -71,10 +72,15 @@ def read_kernels(path: Path, warn: Warn) -> Timeline:
         rows = rows.filter(forward)
     on_link = pc.is_in(pc.ascii_upper(rows["core"]), pa.array(["HCCL", "COMMUNICATION"], pa.string()))
     communicates = pc.or_(on_link, pc.starts_with(pc.ascii_lower(rows["name"]), "hcom_"))
+    communicates = pc.and_not_kleene(
+        communicates, pc.match_substring_regex(rows["name"], HELPER.pattern, ignore_case=True)
+    )
     listed = rows.select(["name", "start_ns", "end_ns", "device", "step"]).filter(communicates)
     distinct = dict.fromkeys(zip(*listed.to_pydict().values(), strict=True))
     ops = [Op(name, start, end, device=device, step=step) for name, start, end, device, step in distinct]
-    rows = with_columns(rows, core=core_kinds(rows["mac_time"], rows["cube_cycles"], rows["core"]))
+    rows = with_columns(
+        rows, task_type=rows["core"], core=core_kinds(rows["mac_time"], rows["cube_cycles"], rows["core"])
+    )
     return Timeline(kernels=rows.filter(pc.invert(communicates)), ops=ops)
 
 

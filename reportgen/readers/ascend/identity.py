@@ -19,7 +19,7 @@ from reportgen.model.names import readable
 from reportgen.readers.ascend.names import NO_ID, group_hash
 
 FOLDER_STAMP = re.compile(r"(?:^|_)(\d{14})(\d{0,9})_(?:ascend_(?:pt|ms)|[A-Za-z0-9]+$)")
-FOLDER_HOST = re.compile(r"(.+)_\d+_\d{14,}_ascend_(?:pt|ms)")
+FOLDER_HOST = re.compile(r"(.+)_(\d{1,10})_\d{14,}_ascend_(?:pt|ms)")
 RANK_IN_NAME = re.compile(r"(?:profiler_info|ascend_[a-z]+_profiler)_(\d+)\.", re.IGNORECASE)
 SIZES = {
     "tp": "tensor_model_parallel_size",
@@ -41,6 +41,7 @@ class Identity:
 
     rank: int | None = None
     host: str | None = None
+    process: int | None = None
     level: str | None = None
     captured_at_ns: int | None = None
     versions: dict[str, str] = field(default_factory=dict)
@@ -58,7 +59,7 @@ class Identity:
 
     def read_host(self, folder_name: str) -> None:
         if worker := FOLDER_HOST.match(folder_name):
-            self.host = self.host or readable(worker[1])
+            self.host, self.process = self.host or readable(worker[1]), self.process or int(worker[2])
 
     def read_name(self, path: Path) -> None:
         if number := RANK_IN_NAME.match(path.name):

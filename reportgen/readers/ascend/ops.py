@@ -87,8 +87,8 @@ def _by_name(ops: Sequence[Op]) -> dict[str, list[Op]]:
 
 
 def _pair(ops: list[Op], others: list[Op]) -> Iterable[tuple[Op | None, Op]]:
-    """Names recur across steps, groups and devices: namesakes pair in order, or else by their starts."""
-    if len(ops) == len(others):
+    """Names recur across steps, groups and devices: namesakes are one op only if their starts agree."""
+    if len(ops) == len(others) and all(map(_start_together, ops, others)):
         return zip(ops, others, strict=True)
     starts = [op.start_ns for op in ops]
     free = dict(enumerate(ops))
@@ -99,6 +99,10 @@ def _pair(ops: list[Op], others: list[Op]) -> Iterable[tuple[Op | None, Op]]:
         gap, nearest = min(near, default=(SAME_START_WITHIN_NS, 0))
         pairs.append((free.pop(nearest) if gap < SAME_START_WITHIN_NS else None, other))
     return pairs
+
+
+def _start_together(op: Op, other: Op) -> bool:
+    return abs(op.start_ns - other.start_ns) < SAME_START_WITHIN_NS
 
 
 def _complete(op: Op, other: Op) -> None:

@@ -14,6 +14,7 @@ from reportgen.files.values import LATEST_NS, text, whole
 from reportgen.readers.ascend import names
 from reportgen.readers.ascend.ops import UNNAMED, Op
 from reportgen.readers.ascend.string_ids import Strings
+from reportgen.readers.ascend.tasks import is_unknown
 from reportgen.readers.ascend.timeline import Timeline, find_peers
 from reportgen.units import counted
 
@@ -87,8 +88,26 @@ class _Tables:
         tasks, info = self._tasks_of(info, "kernel")
         columns = {name: self._strings.names(info[name]) for name in texts}
         mac_time, cycles = self._counters(tasks["task"], "mac_time", "aic_total_cycles")
+        columns["task_type"] = columns["core"]
         columns["core"] = names.core_kinds(mac_time, cycles, columns["core"].cast(pa.string()))
-        return with_columns(tasks, **columns, **self._launches(tasks["connection"]))
+        kernels: pa.Table = stack([with_columns(tasks, **columns), self._undescribed_work(tasks)])
+        return with_columns(kernels, **self._launches(kernels["connection"]))
+
+    def _undescribed_work(self, described: pa.Table) -> pa.Table | None:
+        """Tasks of an unknown type that no other table describes. Their type is all the name that they have."""
+        is_unknown_type = translate(self._tasks["task_type"], self._is_unknown_type, pa.bool_())
+        if not (rows := self._tasks.filter(is_unknown_type)):
+            return None
+        communicating = self._database.integers("COMMUNICATION_TASK_INFO", task="globalTaskId")["task"]
+        for known in (described["task"], communicating):
+            rows = rows.filter(pc.invert(pc.is_in(rows["task"], known)))
+        types = self._strings.names(rows["task_type"])
+        return with_columns(rows, name=types, task_type=types) if rows else None
+
+    def _is_unknown_type(self, key: int) -> bool:
+        """Types are in capitals. Some versions of msprof write an operator's name here instead."""
+        name = self._strings.get(key) or ""
+        return name.isupper() and is_unknown(name)
 
     def communication(self) -> tuple[list[Op], pa.Table]:
         rows = self._spans(
@@ -233,7 +252,9 @@ class _Tables:
 
     @cached_property
     def _tasks(self) -> pa.Table:
-        return self._spans("TASK", task="globalTaskId", device="deviceId", connection="connectionId")
+        return self._spans(
+            "TASK", task="globalTaskId", device="deviceId", connection="connectionId", task_type="taskType"
+        )
 
     def _tasks_of(self, info: pa.Table, noun: str | None) -> tuple[pa.Table, pa.Table]:
         """The tasks that `info` describes, and its row for each. A replayed graph runs a task many times."""

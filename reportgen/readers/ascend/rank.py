@@ -15,8 +15,8 @@ from reportgen.files.columns import integers, stack, to_frame, with_columns
 from reportgen.files.database import logs_of
 from reportgen.files.journal import Journal, Reader
 from reportgen.model import capture as model
-from reportgen.model.capture import Capture, Origin
-from reportgen.readers.ascend import RECORDS, analysis_db, comm_json, csv_files, profiler_db
+from reportgen.model.capture import Capture, Notice, Origin
+from reportgen.readers.ascend import RECORDS, analysis_db, comm_json, csv_files, profiler_db, tasks
 from reportgen.readers.ascend import ops as communication
 from reportgen.readers.ascend.files import Files
 from reportgen.readers.ascend.identity import Identity
@@ -55,6 +55,7 @@ class RankSource:
             platform="ascend",
             world_size=identity.world_size,
             host=identity.host,
+            process=identity.process,
             level=identity.level,
             captured_at_ns=identity.captured_at_ns,
             simulated=identity.metadata.get("simulated") is True,
@@ -63,10 +64,11 @@ class RankSource:
             files=journal.files,
             unused=journal.unused,
         )
+        unknown = [Notice(self.label, message) for message in tasks.unknown_types(sections.timeline.kernels)]
         for device, rank in zip(devices, identity.ranks(devices), strict=True):
             name = None if device is None else identity.device_names.get(device)
             own = structs.replace(origin, rank=rank, device=device, device_name=name)
-            warnings = journal.warnings if device == devices[0] else ()
+            warnings = (*journal.warnings, *unknown) if device == devices[0] else ()
             yield replace(
                 sections.capture(own, devices, identity), warnings=warnings, has_gaps=sections.has_gaps
             )
@@ -191,6 +193,7 @@ def _read_sections(files: Files, journal: Journal, identity: Identity) -> _Secti
 
     timeline = timeline or Timeline()
     timeline.ops = communication.join_ops(timeline.ops, records or [])
+    tasks.settle_communication(timeline)
     communication.name_groups(timeline.ops, (group.id for group in identity.groups))
     links = communication.correct_kinds(links or [], ((op.group, op.name) for op in timeline.ops))
     timed = (*files.database, *files.kernels, *files.trace, *files.ops)
@@ -201,12 +204,21 @@ def _read_text_timeline(files: Files, journal: Journal) -> Timeline:
     """The trace, with the kernel file's fuller rows in place of its kernels."""
     timeline = read_trace(files.trace, journal) if files.trace else Timeline()
     listed = [part for path in files.kernels if (part := journal.read(path, csv_files.read_kernels))]
-    kernels = stack([part.kernels for part in listed]) or timeline.kernels
+    kernels = stack([part.kernels for part in listed])
+    kernels = _with_unlisted(kernels, timeline.kernels) if kernels else timeline.kernels
     timeline.kernels = with_launches(kernels, timeline.launches) if kernels else None
     timeline.ops = communication.join_ops(timeline.ops, [op for part in listed for op in part.ops])
     if not timeline and files.trace and journal.has_read(files.trace[0]):
         journal.warn(files.trace[0], timeline.lack)
     return timeline
+
+
+def _with_unlisted(listed: pa.Table, traced: pa.Table | None) -> pa.Table:
+    """An exporter that does not know a type of task leaves it out of the kernel file."""
+    if not traced or not (unknown := tasks.of_unknown_type(traced)):
+        return listed
+    unlisted = unknown.filter(pc.invert(pc.is_in(unknown["start_ns"], listed["start_ns"])))
+    return stack([listed, with_columns(unlisted, name=unlisted["name"].cast(pa.string()))])
 
 
 def _in_order(table: pa.Table | None, column: str) -> pa.Table | None:
@@ -215,10 +227,10 @@ def _in_order(table: pa.Table | None, column: str) -> pa.Table | None:
     return table.sort_by(column)
 
 
-def _renumber(tasks: pa.Table | None, ops: list[Op], rows: list[int]) -> pa.Table | None:
+def _renumber(pieces: pa.Table | None, ops: list[Op], rows: list[int]) -> pa.Table | None:
     """Points the tasks at the capture's rows of ops, and gives them their ops' groups."""
-    if not tasks:
+    if not pieces:
         return None
-    groups = pa.array([op.group for op in ops], pa.string()).take(tasks["sibling"])
-    op = pc.index_in(tasks["op"], pa.array(rows, pa.int64())).cast(pa.int64())
-    return _in_order(with_columns(tasks, op=op, group=pc.coalesce(groups, tasks["group"])), "start_ns")
+    groups = pa.array([op.group for op in ops], pa.string()).take(pieces["sibling"])
+    op = pc.index_in(pieces["op"], pa.array(rows, pa.int64())).cast(pa.int64())
+    return _in_order(with_columns(pieces, op=op, group=pc.coalesce(groups, pieces["group"])), "start_ns")

@@ -64,9 +64,9 @@ class _Trace:
         plain = self._in(others, lambda process: process in COMMUNICATION_PROCESSES)
         ops, tasks = self._communication(stack([self._events.communication.table(), plain]), launches)
         kernels = self._events.kernels.table()
-        communicates = pc.starts_with(self._names, "hcom_").take(kernels["name"])
+        kernels = kernels.filter(pc.invert(pc.starts_with(self._names, "hcom_").take(kernels["name"])))
         return Timeline(
-            kernels=self._on_device(kernels.filter(pc.invert(communicates))),
+            kernels=with_columns(self._on_device(kernels), task_type=self._names.take(kernels["task_type"])),
             ops=ops,
             tasks=tasks,
             host_ops=stack([framework, runtime]),

@@ -13,10 +13,10 @@ from reportgen.files.journal import Warn
 from reportgen.files.rows import Rows
 from reportgen.files.values import UNKNOWN, spans_ns, text, whole, wholes
 from reportgen.readers.ascend.names import message_bytes, task_transport
+from reportgen.readers.ascend.tasks import is_work
 from reportgen.readers.chrome_trace import ChromeTrace
 from reportgen.units import counted
 
-COMPUTE_TASKS = frozenset({"AI_CORE", "AI_VECTOR_CORE", "AI_CPU", "MIX_AIC", "MIX_AIV", "DSA_SQE"})
 IGNORED_CATEGORIES = frozenset({"python_function", "enqueue", "dequeue"})
 FLOW_CATEGORIES = ("async_npu", "fwdbwd")
 TRANSPORTS = ("SDMA", "RDMA", "LOCAL")
@@ -69,7 +69,7 @@ class TraceEvents:
         self.lane_order: dict[Lane, int] = {}
         span = ("lane", "name", "start_ns", "end_ns")
         self.framework_ops = Rows(*span)
-        self.kernels = Rows(*span)
+        self.kernels = Rows(*span, "task_type")
         self.communication = Rows(*span, "bytes", "transport", "src", "dst")
         self.others = Rows(*span)
         self.flows = {(cat, end): Rows("id", "lane", "time_ns") for cat in FLOW_CATEGORIES for end in "sf"}
@@ -98,6 +98,8 @@ class TraceEvents:
                 by_table[rows].append(each)
         for rows, own in by_table.items():
             details = _details(own) if rows is self.communication else {}
+            if rows is self.kernels:
+                details["task_type"] = [self.names[str(each.args.task_type)] for each in own if each.args]
             self._add(
                 rows, own, [each.dur for each in own], name=[self.names[each.name] for each in own], **details
             )
@@ -105,7 +107,7 @@ class TraceEvents:
     def _table_for(self, event: _Event) -> Rows | None:
         args = event.args
         if args and args.task_type:
-            return self.kernels if args.task_type in COMPUTE_TASKS else None
+            return self.kernels if is_work(str(args.task_type)) else None
         if event.cat == "cpu_op":
             return self.framework_ops
         return self.communication if args and (args.transport or args.data_type) else self.others

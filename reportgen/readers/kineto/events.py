@@ -1,5 +1,6 @@
 """One pass over a trace that keeps the events of interest as rows of integers."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from enum import IntEnum
@@ -11,11 +12,13 @@ import numpy as np
 from msgspec import Meta, Raw, Struct, field, structs
 from numpy.typing import ArrayLike
 
+from reportgen.errors import ReportgenError
 from reportgen.files.journal import Warn
 from reportgen.files.rows import Rows
 from reportgen.files.values import LATEST_NS, UNKNOWN, spans_ns, whole, wholes
 from reportgen.readers.chrome_trace import ChromeTrace
 from reportgen.readers.kineto.spans import COLUMNS, Integers, Spans
+from reportgen.readers.unknown import unknown_work
 from reportgen.units import counted
 
 
@@ -38,6 +41,11 @@ SPAN_ROLES: dict[str | None, Role] = {
     **dict.fromkeys(("gpu_memcpy", "gpu_memset", "Memcpy", "Memset"), Role.COPY),
 }
 DEVICE_ROLES = frozenset((Role.KERNEL, Role.COPY))
+NOT_WORK = frozenset(
+    ("gpu_user_annotation", "cuda_sync", "cuda_event", "overhead", "python_function", "Trace", None)
+)
+MERGED_PID = re.compile(r"\[(?=[A-Z]P\d)(?:(?:TP(?P<tp>\d+)|DP(?P<dp>\d+)|PP(?P<pp>\d+)|EP\d+)-?)+\]")
+"""SGLang's merged trace gives the rank in the pid, as in "[TP01] 1234"."""
 CALLS_WITH_PEER = frozenset(("c10d::send", "c10d::recv_"))
 FLOW_ROLES: dict[str, dict[Any, Role]] = {
     "s": dict.fromkeys(("ac2g", "async_cpu_to_gpu", "async_gpu", "async"), Role.LAUNCH_FLOW)
@@ -53,6 +61,7 @@ class Args(Struct, gc=False):
     rank: Scalar = None
     correlation: int | None = None
     device: Scalar = None
+    stream: Any = None
     dims: Raw = field(name="Input Dims", default=Raw())
     types: Raw = field(name="Input type", default=Raw())
     values: Raw = field(name="Concrete Inputs", default=Raw())
@@ -83,6 +92,7 @@ class _Event(Struct, gc=False):
     ph: str
     name: str = ""
     cat: str | None = None
+    pid: Scalar = None
     tid: int | str = 0
     ts: Raw = Raw()
     dur: float = -1.0
@@ -92,6 +102,7 @@ class _Event(Struct, gc=False):
 
 class Allocations(NamedTuple):
     rank: Integers
+    process: Integers
     device: Integers  # UNKNOWN for the host's memory
     time_ns: Integers
     change: Integers
@@ -106,6 +117,7 @@ class Trace(NamedTuple):
     names: list[str]
     inputs: list[tuple[bytes, bytes]]  # `Input Dims` and `Input type`, not yet decoded
     collectives: list[Args]
+    processes: list[Scalar]  # each `pid` as it is written
     has_gaps: bool = False
 
 
@@ -115,6 +127,8 @@ def read_trace(path: Path, warn: Warn) -> Trace:
         collector.add(events)
     if collector.invalid:
         warn(f"lost {counted(collector.invalid, 'event')} with no valid time")
+    if collector.unknown_us:
+        warn(unknown_work(collector.unknown_us))
     # Damage can move an entry into this block or out of it, so they are all looked up as one.
     distributed = trace.properties.get("distributedInfo")
     properties = trace.properties | (distributed if isinstance(distributed, dict) else {})
@@ -140,11 +154,24 @@ class _Collector:
         self._inputs: dict[tuple[bytes, bytes], int] = defaultdict(count().__next__)
         self._collectives: list[Args] = []
         self._threads = _Threads()
+        self._processes: dict[Scalar, int] = defaultdict(count().__next__)
+        self.unknown_us: dict[str, float] = defaultdict(float)  # device time, by its category
 
     def add(self, events: list[_Event]) -> None:
-        self._add_spans([each for each in events if each.ph == "X" and each.cat in SPAN_ROLES])
+        spans = [each for each in events if each.ph == "X" and each.cat not in NOT_WORK]
+        self._add_spans([each for each in spans if each.cat in SPAN_ROLES or self._is_unknown_work(each)])
         self._add_flows([each for each in events if each.cat in FLOW_ROLES.get(each.ph, ())])
         self._add_allocations([each for each in events if each.name == "[memory]"])
+
+    def _is_unknown_work(self, event: _Event) -> bool:
+        """Whatever runs on a device's stream counts as a kernel, so that no new kind of work vanishes."""
+        if (event.cat or "").startswith("mtia"):
+            raise ReportgenError("it is a trace of an MTIA accelerator, whose events reportgen does not read")
+        if not event.args or event.args.device is None or event.args.stream is None:
+            return False
+        self.unknown_us[str(event.cat)] += event.dur
+        event.cat = "kernel"
+        return True
 
     def _add_spans(self, events: list[_Event]) -> None:
         args = [each.args or NO_ARGS for each in events]
@@ -204,7 +231,9 @@ class _Collector:
             return
         starts, ends, valid = spans_ns([each.ts for each in events], durations_us)
         ranks = wholes([each.args and each.args.rank for each in events])
-        rows.extend({**columns, "rank": ranks, "start_ns": starts, "end_ns": ends, "time_ns": starts}, valid)
+        processes = _coded(self._processes, [each.pid for each in events])
+        times = {"start_ns": starts, "end_ns": ends, "time_ns": starts}
+        rows.extend({**columns, **times, "rank": ranks, "process": processes}, valid)
         self.invalid += len(events) - int(valid.sum())
 
     def finish(self, properties: dict[str, Any]) -> Trace:
@@ -214,8 +243,31 @@ class _Collector:
         if spans.size and base_ns > 0 and (spans.start_ns < base_ns // 2).mean() > 0.5:
             for times in (spans.start_ns, spans.end_ns, allocations.time_ns):
                 times += base_ns
+        if (ranks := _ranks_in_pids(list(self._processes))) is not None:
+            spans = Spans({**spans.columns, "rank": ranks[spans.process]})
+            allocations = allocations._replace(rank=ranks[allocations.process])
         names = list(self._names) or [""]
-        return Trace(properties, spans, allocations, names, list(self._inputs), self._collectives)
+        return Trace(
+            properties,
+            spans,
+            allocations,
+            names,
+            list(self._inputs),
+            self._collectives,
+            list(self._processes),
+        )
+
+
+def _ranks_in_pids(pids: list[Scalar]) -> Integers | None:
+    """The rank that each pid names. With attention in data parallel, the tensor-parallel index alone is the rank."""
+    marks = [MERGED_PID.match(str(pid)) for pid in pids]
+    places = [mark and tuple(int(mark[axis] or 0) for axis in ("pp", "dp", "tp")) for mark in marks]
+    if not (distinct := sorted(set(filter(None, places)))):
+        return None
+    is_by_tp = len({place[-1] for place in distinct}) == len(distinct)
+    return np.array(
+        [UNKNOWN if not each else each[-1] if is_by_tp else distinct.index(each) for each in places]
+    )
 
 
 def _coded(codes: Mapping[Any, int], keys: list[Any]) -> Integers:

@@ -11,7 +11,7 @@ from reportgen.readers.chrome_trace import PHASE
 from reportgen.readers.discovery import Folder, Found
 from reportgen.readers.kineto.source import TraceSource
 
-TRACE_NAME = re.compile(r"(?<!step_)trace\.json$|^rank[-_]?\d.*\.json$|\.json\.gz$", re.IGNORECASE)
+TRACE_NAME = re.compile(r"(?<!step_)trace\.json(\.gz)?$|^rank[-_]?\d.*\.json(\.gz)?$", re.IGNORECASE)
 HEADER = re.compile(rb'"(deviceProperties|distributedInfo|baseTimeNanoseconds)"\s*:')
 EVENT = re.compile(
     rb'"cat"\s*:\s*"(cpu_op|user_annotation|python_function|cuda_runtime|cuda_driver|gpu_mem\w+|ac2g)"'
@@ -36,7 +36,7 @@ def find_kineto(folder: Folder) -> Found:
     # A file that is damaged from its start can only be known by its name. Reading it will say what is wrong.
     namesakes = set(map(_without_numbers, traces))
     traces += [
-        path for path in damaged if TRACE_NAME.search(path.name) or _without_numbers(path) in namesakes
+        path for path in damaged if _is_named_like_a_trace(path) or _without_numbers(path) in namesakes
     ]
     sources = [TraceSource(folder.label_of(path.name), path) for path in sorted(traces)]
     covered = [child for name, child in folder.folders.items() if name in ASCEND_FOLDERS]
@@ -51,6 +51,10 @@ def _is_kineto(head: bytes, path: Path) -> bool:
         return bool(HEADER.search(head) or EVENT.search(head) or ".pt.trace." in path.name)
     # The groups of a large job can push the events beyond the head.
     return bool(HEADER.search(head)) and (b'"schemaVersion"' in head or b'"pg_config"' in head)
+
+
+def _is_named_like_a_trace(path: Path) -> bool:
+    return bool(TRACE_NAME.search(path.name)) or (path.name.endswith(".json.gz") and path.stat().st_size > 0)
 
 
 def _is_sound(head: bytes) -> bool:

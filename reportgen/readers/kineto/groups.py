@@ -4,9 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import msgspec
-import pandas as pd
-
 from reportgen.files.values import UNKNOWN, text, whole
 from reportgen.model.capture import Group
 from reportgen.readers.kineto.events import Args
@@ -14,7 +11,6 @@ from reportgen.readers.kineto.events import Args
 MOST_MEMBERS = 1 << 22
 """Of all the groups of a trace together, as a few bytes can claim a group of any size."""
 RANK = re.compile(r"(?<![\d.])\d{1,9}(?!\d)")
-SERVING_ENGINE = re.compile(r"vllm::|sglang::|sgl_kernel::")
 
 
 def process_groups(properties: dict[str, Any], collectives: Iterable[Args]) -> dict[str, Group]:
@@ -27,16 +23,6 @@ def process_groups(properties: dict[str, Any], collectives: Iterable[Args]) -> d
             role = None if description == "undefined" else description
             groups[name] = Group(name, role, ranks or None, f"Group {name}")
     return groups
-
-
-def with_serving_roles(groups: dict[str, Group], ops: pd.DataFrame, names: Iterable[str]) -> dict[str, Group]:
-    """Serving engines describe no group. If one alone reduces and gathers, it is tensor parallel."""
-    used = ops["group"].dropna().unique().tolist()
-    if len(used) != 1 or groups[used[0]].role or set(ops["kind"]) != {"all_reduce", "all_gather"}:
-        return groups
-    if not any(map(SERVING_ENGINE.search, names)):
-        return groups
-    return groups | {used[0]: msgspec.structs.replace(groups[used[0]], role="tp")}
 
 
 def _descriptions(

@@ -10,12 +10,6 @@ import msgspec
 from reportgen.files.json_salvage import INVALID
 from reportgen.files.values import UNKNOWN, keyword, text, whole
 
-COMMUNICATION_KERNEL = re.compile(
-    r"^(void )?(nccl|rccl|msccl)\w*Kernel|^(void )?nccl(Dev|Sym)"
-    r"|(multimem|one_shot|two_shot)_all_(reduce|gather)|two_shot_reduce_scatter|cross_device_reduce"
-    r"|allreduce_fusion_kernel|(one|two)_?[sS]hot_?[aA]ll[rR]educe|quickreduce::|userbuffers_\w+_(rs|ag)"
-    r"|(internode|internode_ll|intranode)::(cached_)?(dispatch|combine|notify|barrier)"
-)
 MATRIX_KERNEL = re.compile(
     r"gemm|conv(?!ert)|cutlass|wgrad|dgrad|fprop|gemvx|nvjet|xmma|fmha|flash(?!infer|_kernel)|^cijk_|^bmm_",
     re.IGNORECASE,
@@ -29,7 +23,7 @@ KINDS = {
     "reducescatter": "reduce_scatter",
     "allreduce|crossdevicereduce|quickreduce": "all_reduce",
     "allgather": "all_gather",
-    "alltoallv|::dispatch|::combine": "all_to_all_v",
+    "alltoallv": "all_to_all_v",
     "alltoall": "all_to_all",
     "broadcast": "broadcast",
     "sendrecv": "send_recv",

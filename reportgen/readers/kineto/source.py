@@ -1,5 +1,6 @@
 """One trace file, which holds one rank or, if it was merged, several."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,13 +13,14 @@ from reportgen.files.values import UNKNOWN, known, text, whole
 from reportgen.model.capture import EARLIEST_DATE_NS, STEP_MARKS, Capture, Notice, Origin, Records
 from reportgen.model.names import readable
 from reportgen.readers.kineto import gloo, tables, work
-from reportgen.readers.kineto.events import Trace, read_trace
-from reportgen.readers.kineto.groups import process_groups, with_serving_roles
+from reportgen.readers.kineto.events import Role, Trace, read_trace
+from reportgen.readers.kineto.groups import process_groups
 from reportgen.readers.kineto.spans import Spans
 from reportgen.units import counted
 
 ON_GPU = Records(lagging_device=True, overlapping_steps=True, dated_by_events=True)
 ON_CPU = Records(work_on_host=True, overlapping_steps=True, dated_by_events=True)
+PID_IN_NAME = re.compile(r"_(\d{1,10})\.\d+\.pt\.trace\.json")
 VERSIONS = {
     "nccl_version": "NCCL",
     "cuda_runtime_version": "CUDA runtime",
@@ -71,9 +73,14 @@ class TraceSource:
             else work.device_work(spans, trace.names, device)
         )
         done, steps = work.without_stub(done, work.step_marks(spans, trace.names), losses.append)
-        origin = self._origin(trace.properties, spans, merged_rank, device)
+        origin = self._origin(trace, spans, merged_rank, device)
         # An idle trace with no rank may be a server's front end, which only the other traces can tell.
-        if not done.spans.size and merged_rank == UNKNOWN and (origin.rank is not None or losses):
+        if (
+            device is None
+            and not done.spans.size
+            and merged_rank == UNKNOWN
+            and (origin.rank is not None or losses)
+        ):
             cause = f"{losses[0].partition(';')[0]}, and what is left " if trace.has_gaps else ""
             raise ReportgenError(f"{cause}holds no kernels, operators or communication")
         if device is None and work.drove_a_device(spans, trace.names):
@@ -88,20 +95,20 @@ class TraceSource:
         return Capture(
             origin=origin,
             records=ON_CPU if device is None else ON_GPU,
-            groups=tuple(with_serving_roles(groups, ops, trace.names).values()),
+            groups=tuple(groups.values()),
             warnings=tuple(Notice(self.label, message) for message in losses),
             has_gaps=trace.has_gaps,
             kernels=kernels,
             comm_ops=gloo.as_posted(ops, kernels, host_ops) if device is None else ops,
+            copies=tables.copies(trace, work.device_work(spans, trace.names, device or 0, Role.COPY)),
             host_ops=host_ops,
             autograd_links=tables.autograd_links(spans),
             step_marks=STEP_MARKS.table(steps._asdict()),
             memory=memory,
         )
 
-    def _origin(
-        self, properties: dict[str, Any], spans: Spans, merged_rank: int, device: int | None
-    ) -> Origin:
+    def _origin(self, trace: Trace, spans: Spans, merged_rank: int, device: int | None) -> Origin:
+        properties = trace.properties
         first_ns = int(spans.start_ns.min()) if spans.size else 0
         return Origin(
             path=self.label,
@@ -110,6 +117,7 @@ class TraceSource:
             rank=known(whole(properties.get("rank")) if merged_rank == UNKNOWN else merged_rank),
             world_size=known(whole(properties.get("world_size"))) or None,
             host=text(properties.get("host_name")),
+            process=self._pid(trace, spans),
             device=known(device),
             device_name=_device_name(properties, device),
             captured_at_ns=first_ns if first_ns > EARLIEST_DATE_NS else None,
@@ -118,6 +126,13 @@ class TraceSource:
             },
             files=(readable(self.path.name),),
         )
+
+    def _pid(self, trace: Trace, spans: Spans) -> int | None:
+        """That of the host's events, or else the one that TensorBoard's handler puts in the file's name."""
+        host = spans.having(*tables.HOST_KINDS).process
+        written = str(trace.processes[np.bincount(host).argmax()]) if len(host) else ""
+        found = re.search(r"(\d{1,10})$", written) or PID_IN_NAME.search(self.path.name)
+        return (int(found[1]) or None) if found else None
 
 
 def _device_name(properties: dict[str, Any], device: int | None) -> str | None:

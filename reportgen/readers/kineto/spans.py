@@ -31,6 +31,7 @@ class Spans:
     rows: NDArray[Any] | None = None
 
     rank = _Column()  # only in a merged trace
+    process = _Column()  # position in Trace.processes
     role = _Column()
     name = _Column()  # position in Trace.names
     place = _Column()  # the thread of a host event, the device of a device event

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -12,11 +13,12 @@ from reportgen.files.journal import Warn
 from reportgen.files.values import UNKNOWN, text, whole
 from reportgen.model import capture as model
 from reportgen.model.capture import Group
+from reportgen.readers.collectives import collective_in, is_fused
 from reportgen.readers.kineto import gloo, names
 from reportgen.readers.kineto.events import Allocations, Args, Role, Trace
 from reportgen.readers.kineto.nesting import innermost
 from reportgen.readers.kineto.spans import Integers, Spans
-from reportgen.readers.kineto.work import Work, around_launches, first_match, named, pick
+from reportgen.readers.kineto.work import Work, around_launches, first_match, named, pick, where_name
 
 HOST_KINDS = {Role.OP: "op", Role.ANNOTATION: "annotation", Role.RUNTIME: "runtime"}
 NCCL_ANNOTATION = re.compile(r"^nccl:")
@@ -38,16 +40,21 @@ def kernels(trace: Trace, spans: Spans, work: Work) -> pd.DataFrame:
         "name": _texts(own.name, trace.names.__getitem__),
         "type": _texts(op_names, trace.names.__getitem__),
         "core": cores,
+        "is_fused": where_name(own, trace.names, is_fused),
+        "collective": _texts(own.name, lambda code: _fused_collective(trace.names[code])),
         "input_shapes": _texts(
             inputs, lambda c: ";".join(",".join(map(str, dims)) for dims, _ in tensors[c])
         ),
         "input_dtypes": _texts(inputs, lambda c: ";".join(dtype for _, dtype in tensors[c])),
         "start_ns": own.start_ns,
         "end_ns": own.end_ns,
-        "launch_ns": pa.array(work.launch_ns, mask=work.launch_ns == UNKNOWN),
-        "launch_thread": pa.array(work.launch_thread, mask=work.launch_ns == UNKNOWN),
+        **_launches(work),
     }
     return to_frame(model.KERNELS, pa.table(columns))
+
+
+def _fused_collective(kernel: str) -> str:
+    return (collective_in(kernel) or "") if is_fused(kernel) else ""
 
 
 def comm_ops(trace: Trace, spans: Spans, work: Work, groups: Mapping[str, Group]) -> pd.DataFrame:
@@ -72,8 +79,7 @@ def comm_ops(trace: Trace, spans: Spans, work: Work, groups: Mapping[str, Group]
     rows, undescribed = [], Args()
     for name, collective, label, inputs, start_ns, end_ns, *launch in np.stack(columns, axis=1).tolist():
         args = trace.collectives[collective] if collective != UNKNOWN else undescribed
-        texts = (text(args.collective) or "", trace.names[label], trace.names[name])
-        kind = next(filter(None, map(names.kind_of, texts)), "other")
+        kind = _kind(text(args.collective) or "", trace.names[label], trace.names[name])
         group = text(args.group)
         size = _message_bytes(args) or input_bytes.get(inputs)
         rows.append(
@@ -83,9 +89,28 @@ def comm_ops(trace: Trace, spans: Spans, work: Work, groups: Mapping[str, Group]
                 _peer(args, kind, trace.names[label], groups.get(group or "")),
                 size if size and size < LARGEST_BYTES else None,
                 *(None, None, None, None),
+                kind == "all_gather" and not _message_bytes(args),
             )
         )
     return from_rows(model.COMM_OPS, rows)
+
+
+def copies(trace: Trace, work: Work) -> pd.DataFrame:
+    own = work.spans
+    columns = {
+        "name": _texts(own.name, trace.names.__getitem__),
+        "start_ns": own.start_ns,
+        "end_ns": own.end_ns,
+    }
+    return to_frame(model.COPIES, pa.table(columns | _launches(work)))
+
+
+def _launches(work: Work) -> dict[str, pa.Array]:
+    unknown = work.launch_ns == UNKNOWN
+    return {
+        "launch_ns": pa.array(work.launch_ns, mask=unknown),
+        "launch_thread": pa.array(work.launch_thread, mask=unknown),
+    }
 
 
 def host_ops(trace: Trace, spans: Spans) -> pd.DataFrame:
@@ -141,6 +166,14 @@ def _texts(codes: Integers, text_of: Callable[[int], str]) -> pa.Array:
     encoded = pa.array(codes).dictionary_encode()
     texts = [(text_of(code) or None) if code != UNKNOWN else None for code in encoded.dictionary.to_pylist()]
     return pa.array(texts, pa.string()).dictionary_encode().take(encoded.indices)
+
+
+@lru_cache(maxsize=1024)
+def _kind(stated: str, annotation: str, kernel: str) -> str:
+    by_name = collective_in(kernel)
+    if by_name == "all_to_all_v":
+        return by_name
+    return next(filter(None, map(names.kind_of, (stated, annotation, kernel))), by_name or "other")
 
 
 def _message_bytes(args: Args) -> int | None:

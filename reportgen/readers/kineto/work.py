@@ -1,6 +1,7 @@
 """What a rank computed and communicated, and the host events that issued it."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 
 from reportgen.files.journal import Warn
 from reportgen.files.values import UNKNOWN
+from reportgen.readers.collectives import collective_in, is_fused
 from reportgen.readers.kineto.events import DEVICE_ROLES, Role
-from reportgen.readers.kineto.names import COMMUNICATION_KERNEL, COMMUNICATION_OP, STEP_MARK
+from reportgen.readers.kineto.names import COMMUNICATION_OP, STEP_MARK
 from reportgen.readers.kineto.nesting import innermost, is_outermost
 from reportgen.readers.kineto.spans import Integers, Spans
 from reportgen.units import counted
@@ -41,10 +43,14 @@ class Steps(NamedTuple):
 
 def named(spans: Spans, names: list[str], pattern: re.Pattern[str]) -> NDArray[np.bool_]:
     """Which spans have a name that the pattern is found in."""
+    return where_name(spans, names, pattern.search)
+
+
+def where_name(spans: Spans, names: list[str], holds: Callable[[str], object]) -> NDArray[np.bool_]:
     found = np.zeros(len(names), bool)
     codes = spans.name
     for code in pd.unique(codes).tolist():
-        found[code] = bool(pattern.search(names[code]))
+        found[code] = bool(holds(names[code]))
     return found[codes]
 
 
@@ -55,7 +61,13 @@ def busiest_device(spans: Spans, warn: Warn) -> int | None:
         return None
     devices, codes = np.unique(work.place, return_inverse=True)
     is_kernel = work.role == Role.KERNEL
-    device = int(devices[np.bincount(codes, (work.end_ns - work.start_ns + 1.0) * is_kernel).argmax()])
+    device = int(
+        devices[
+            np.bincount(
+                codes, (work.end_ns - work.start_ns + 1.0) * (is_kernel if is_kernel.any() else 1)
+            ).argmax()
+        ]
+    )
     if others := int((is_kernel & (work.place != device) & (work.place != UNKNOWN)).sum()):
         warn(
             f"drives several devices; device {device} was read, and not {counted(others, 'kernel')} on others"
@@ -67,14 +79,15 @@ def drove_a_device(spans: Spans, names: list[str]) -> bool:
     return bool(named(spans.having(Role.RUNTIME, Role.ANNOTATION), names, DEVICE_CALL).any())
 
 
-def device_work(spans: Spans, names: list[str], device: int) -> Work:
-    kernels = spans.having(Role.KERNEL)
+def device_work(spans: Spans, names: list[str], device: int, role: Role = Role.KERNEL) -> Work:
+    """The kernels, or with another role the copies."""
+    kernels = spans.having(role)
     kernels = kernels.take(np.isin(kernels.place, (device, UNKNOWN)))
     launches = spans.having(Role.RUNTIME, Role.LAUNCH_FLOW)
     # A flow only repeats its runtime call, so it counts where that call is missing.
     launches = launches.take(np.lexsort((launches.start_ns, launches.role)))
     rows = first_match(kernels.link, launches.link)
-    communicates = named(kernels, names, COMMUNICATION_KERNEL)
+    communicates = where_name(kernels, names, lambda name: collective_in(name) and not is_fused(name))
     return Work(kernels, communicates, pick(launches.start_ns, rows), pick(launches.place, rows))
 
 

@@ -42,7 +42,8 @@ def page(run: Run, absent: Sequence[Absent]) -> Page:
     unused = [*run.skipped, *(notice for origin in run.inputs for notice in origin.unused)]
     skipped = pd.DataFrame([(each.path, each.message) for each in unused], columns=["path", "message"])
     warnings = pd.DataFrame(
-        [(each.path, each.message) for each in run.warnings], columns=["path", "message"]
+        [(", ".join((each.path, *each.also[:MOST_FILES])), each.message) for each in run.warnings],
+        columns=["path", "message"],
     ).replace({"path": {".": "the job"}})
     return Page(
         "inputs",

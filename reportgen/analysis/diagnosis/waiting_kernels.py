@@ -1,0 +1,82 @@
+"""A kernel that waits for peers under a name that we do not know. It gives itself away by its times."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from reportgen import units
+from reportgen.analysis.diagnosis.case import NO_PEERS, Answer, Case, State
+from reportgen.analysis.diagnosis.evidence import comparable
+from reportgen.arrays import largest, median_of_others
+from reportgen.model import kinds
+from reportgen.model.run import Finding
+from reportgen.model.tables import digested
+
+SHORTER_THAN = 0.85
+"""A kernel is suspect if one rank takes less than this share of its peers' time in it."""
+TELLING_SHARE = 0.03
+SURELY_COMPUTING = "Matmul|Flash Attention|Paged Attention|Conv"
+MOST_NAMED = 3
+
+
+def ask(case: Case, state: State) -> Answer:
+    """Such a kernel is long on every rank but one, and that one is longer elsewhere by as much."""
+    operators = case.job[digested.OPERATORS]
+    if case.stages.is_unique or operators.empty:
+        return Answer(not_checkable=NO_PEERS if case.stages.is_unique else "no kernels are listed")
+    # Some tools number the calls of one kernel.
+    names = operators["name"].map(
+        {name: re.sub(r"[\d_]+$", "", name) or name for name in operators["name"].unique()}
+    )
+    operators = operators.assign(name=names, is_sure=operators["path"].str.contains(SURELY_COMPUTING))
+    named = {rank for finding in state.findings for rank in finding.ranks}
+    found = [
+        finding
+        for _, peers in operators.groupby(operators["rank"].map(case.stages))
+        if (finding := _among_peers(case, peers)) and named.isdisjoint(finding.ranks)
+    ]
+    return Answer(tuple(sorted(found, key=lambda finding: -finding.worth_us)[:1]))
+
+
+def _among_peers(case: Case, operators: pd.DataFrame) -> Finding | None:
+    unsure = operators[~operators["is_sure"]]
+    times_us = unsure.groupby(["rank", "name"], observed=True)["total_us"].sum().unstack().dropna(axis=1)
+    if len(times_us) < 2 or times_us.empty:
+        return None
+    times_us /= case.step_count
+    columns = np.broadcast_to(np.arange(times_us.shape[1]), times_us.shape).ravel()
+    usual_us = times_us * 0 + median_of_others(times_us.to_numpy().ravel(), columns).reshape(times_us.shape)
+    is_short = times_us < SHORTER_THAN * usual_us
+    saved_us = (usual_us - times_us).where(is_short).sum(axis=1)
+    own = case.own_time.groupby("rank")[["own_us", "idle_us"]].mean().loc[times_us.index]
+    lost_elsewhere_us = own["own_us"] - median_of_others(own["own_us"], np.zeros(len(own))) + saved_us
+    is_suspect = (saved_us > TELLING_SHARE * case.step_us) & (lost_elsewhere_us > 0.75 * saved_us)
+    if not is_suspect.any():
+        return None
+    # Of two ranks, each is quicker in something. A wait all but vanishes on the late one, and work does not.
+    kept = (times_us.where(is_short).sum(axis=1) / usual_us.where(is_short).sum(axis=1))[is_suspect]
+    sure_us = (
+        operators["total_us"].where(operators["is_sure"]).groupby(operators["rank"]).sum() / case.step_count
+    )
+    rank = largest((sure_us + own["idle_us"].fillna(0))[kept.index[kept < kept.min() + 0.1]])
+    savings_us = (usual_us - times_us).where(is_short).loc[[rank]].iloc[0].nlargest(MOST_NAMED).dropna()
+    kernels = savings_us.index[savings_us > savings_us.max() / 4].tolist()
+    here, there = (
+        units.duration(table.loc[[rank], kernels].to_numpy().sum()) for table in (times_us, usual_us)
+    )
+    shown = comparable(pd.Series(kernels, dtype="str")).tolist()
+    return case.finding(
+        saved_us[rank],
+        is_estimate=False,
+        kind=kinds.WAITING_KERNEL.name,
+        severity="high",
+        ranks=(rank,),
+        title=f"The kernel {shown[0]} seems to wait for peers, most likely for rank {rank}.",
+        detail=f"{' and '.join(shown)} take{'s' * (len(shown) == 1)} {here} a step on rank {rank}, against {there} on "
+        "its peers, and that rank is longer elsewhere by as much. Its name does not say that it communicates, so "
+        "it was counted as computing.",
+        remedy="If it does communicate, name it under communication_kernels in the settings file and build again. "
+        f"If it does not, rank {rank} has other work than its peers.",
+        link=f"#overall?rank={rank}",
+    )

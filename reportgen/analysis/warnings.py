@@ -1,0 +1,32 @@
+"""What many ranks warn of is said once."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from reportgen.model.capture import Notice
+
+MOST_NAMED = 3
+
+
+def each_once(warnings: Sequence[Notice]) -> tuple[Notice, ...]:
+    """Joins equal messages. Those that differ in their numbers alone are joined if there are many."""
+    alike = defaultdict(list)
+    for warning in dict.fromkeys(warnings):
+        alike[re.sub(r"\d[\d,.]*", "", warning.message)].append(warning)
+    joined = defaultdict(list)
+    for form, group in alike.items():
+        is_many = len({warning.path for warning in group}) > MOST_NAMED
+        for warning in group:
+            joined[form if is_many else warning.message].append(warning)
+    return tuple(map(_as_one, joined.values()))
+
+
+def _as_one(group: list[Notice]) -> Notice:
+    first = group[0]
+    if not (others := tuple(dict.fromkeys(each.path for each in group if each.path != first.path))):
+        return first
+    named = ", ".join(others[:MOST_NAMED])
+    if len(others) > MOST_NAMED:
+        named += f" and {len(others) - MOST_NAMED:,} more"
+    return Notice(first.path, f"{first.message}. Likewise {named}", others)
