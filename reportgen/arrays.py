@@ -1,5 +1,7 @@
 """Grouped arithmetic on arrays that NumPy and pandas do not offer."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
@@ -57,17 +59,12 @@ def latest_in_set(sets: ArrayLike, times: ArrayLike, asked_sets: ArrayLike, aske
 
 def enclosing(threads: ArrayLike, starts: ArrayLike, ends: ArrayLike) -> Rows:
     """For each span, the row of the innermost other span around it on its thread; -1 if there is none."""
-    order = np.lexsort((np.negative(ends), np.asarray(starts), np.asarray(threads)))
-    threads = np.asarray(threads)[order]
-    # The extra last entry, which index -1 reaches, stands for the thread itself.
-    reach = np.append(np.asarray(ends)[order], np.iinfo(np.int64).max)
-    parents = np.where(threads == np.roll(threads, 1), np.arange(len(order)) - 1, -1)
-    pending = np.arange(len(order))
-    while len(pending := pending[reach[parents[pending]] < reach[pending]]):
-        parents[pending] = parents[parents[pending]]
-    rows = np.empty(len(order), np.intp)
-    rows[order] = np.append(order, -1)[parents]
-    return rows
+    threads, starts, ends = map(np.asarray, (threads, starts, ends))
+    found = np.full(len(threads), -1)
+    for thread in pd.unique(threads):
+        rows = _outer_first(threads, starts, ends, thread)
+        found[rows] = np.append(rows, -1)[_nesting(ends[rows])[1]]
+    return found
 
 
 def rows_by(keys: NDArray[np.int64]) -> dict[int, NDArray[np.intp]]:
@@ -81,3 +78,38 @@ def gathered(table: pd.DataFrame, column: str, by: str) -> dict[int, tuple[int, 
     """The distinct numbers in a column, ascending, for each number in another."""
     values, keys = (table[name].to_numpy(np.int64) for name in (column, by))
     return {key: tuple(np.unique(values[rows]).tolist()) for key, rows in rows_by(keys).items()}
+
+
+def innermost(
+    threads: ArrayLike, starts: ArrayLike, ends: ArrayLike, at_threads: ArrayLike, times: ArrayLike
+) -> Rows:
+    """For each instant, the row of the innermost span around it on its thread; -1 if there is none."""
+    threads, starts, ends, at_threads, times = map(np.asarray, (threads, starts, ends, at_threads, times))
+    found = np.full(len(times), -1)
+    for thread in np.intersect1d(pd.unique(threads), pd.unique(at_threads)):
+        rows, asked = _outer_first(threads, starts, ends, thread), np.flatnonzero(at_threads == thread)
+        reach, parents = _nesting(ends[rows])
+        latest = np.searchsorted(starts[rows], times[asked], side="right") - 1
+        _climb(latest, parents, reach, times[asked] + 1)
+        found[asked] = np.append(rows, -1)[latest]
+    return found
+
+
+def _outer_first(threads: NDArray[Any], starts: NDArray[Any], ends: NDArray[Any], thread: int) -> Rows:
+    rows = np.flatnonzero(threads == thread)
+    return rows[np.lexsort((-ends[rows], starts[rows]))]
+
+
+def _nesting(ends: NDArray[Any]) -> tuple[NDArray[Any], Rows]:
+    """Of one thread's spans, outer first: their ends, and the place of the span around each."""
+    # The extra last entry, which index -1 reaches, stands for the thread itself.
+    reach, parents = np.append(ends, np.iinfo(np.int64).max), np.arange(len(ends)) - 1
+    _climb(parents, parents, reach, ends)
+    return reach, parents
+
+
+def _climb(places: Rows, parents: Rows, reach: NDArray[Any], until: NDArray[Any]) -> None:
+    """Moves each place outwards to the first span that lasts until its instant."""
+    pending = np.arange(len(places))
+    while len(pending := pending[reach[places[pending]] < until[pending]]):
+        places[pending] = parents[places[pending]]

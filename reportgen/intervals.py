@@ -59,6 +59,13 @@ class Intervals:
             np.concatenate((EARLIEST, other.ends)), np.concatenate((other.starts, LATEST))
         )
 
+    def holds(self, times: Times) -> NDArray[np.bool_]:
+        """Whether each instant is in the set."""
+        held: NDArray[np.bool_] = np.searchsorted(self.starts, times, "right") > np.searchsorted(
+            self.ends, times, "right"
+        )
+        return held
+
     def length_within(self, starts: ArrayLike, ends: ArrayLike) -> Times:
         """How much of the set lies inside each of the given ranges."""
         lengths: Times = np.maximum(self.length_before(ends) - self.length_before(starts), 0)

@@ -17,6 +17,7 @@ nav:
       - report.md
       - diagnosis.md
       - communication.md
+      - host.md
       - timeline.md
       - iterations.md
       - experts.md

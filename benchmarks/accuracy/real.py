@@ -16,6 +16,7 @@ from reportgen.model.run import Run
 from reportgen.model.settings import Settings
 
 SAVING_WITHIN = 0.15
+IDLE_CAUSES = {"loader": "data-loading", "some-steps": "data-loading", "gc": "gc"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Outcome:
     said: str
     is_right: bool
     is_all_clear: bool
+    idle_cause: str | None
     true_saving_us: float
     saving_us: float | None
     blames_when_healthy: bool
@@ -61,6 +63,7 @@ def score(folder: Path) -> Outcome:
         said=first.title,
         is_right=(first.kind, first.cause) in right_answers(plan) and first.ranks == (plan.culprit,),
         is_all_clear=any(word in f"{faulty.verdict}" for word in ("balanced", "healthy", "no one rank")),
+        idle_cause=first.idle_cause,
         true_saving_us=step_us("faulty") - step_us("healthy"),
         saving_us=first.saving_us,
         blames_when_healthy=any(finding.kind == "slow-rank" for finding in healthy.findings),
@@ -90,6 +93,10 @@ def summarise(outcomes: list[Outcome]) -> None:
             for measure in ("is_right", "is_close", "is_all_clear", "blames_when_healthy")
         )
         print(f"{name:14}{len(own):6}{right:7}{close:19}{clear:11}{blamed:16}")
+    causes = [
+        each.idle_cause == IDLE_CAUSES[each.plan.fault] for each in outcomes if each.plan.fault in IDLE_CAUSES
+    ]
+    print(f"The cause of a planted host fault is right in {sum(causes)} of {len(causes)}")
 
 
 def main(root: str) -> None:

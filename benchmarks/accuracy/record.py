@@ -58,6 +58,7 @@ def train(plan: Plan, fault: str | None, delay_s: float, out: Path) -> list[floa
     with profile(
         activities=[ProfilerActivity.CPU],
         record_shapes=True,
+        with_stack=plan.fault == "gc",  # nothing else shows a collection
         schedule=schedule(wait=WARM_UP_STEPS - 1, warmup=1, active=len(RECORDED_STEPS), repeat=1),
         on_trace_ready=lambda p: p.export_chrome_trace(str(out / f"rank{dist.get_rank()}.pt.trace.json.gz")),
     ) as profiler:

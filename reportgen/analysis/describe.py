@@ -22,6 +22,7 @@ def describe(job: Job, name: str) -> RunInfo:
         missing_ranks=job.missing_ranks,
         world_size=job.world_size,
         steps=job.steps,
+        phase=next(iter(job.phases), None),
         step_time_us=job.step_time_us,
         step_times_us=job.step_times_us,
         parts_us=parts_of(breakdown),

@@ -1,4 +1,4 @@
-"""When each rank computes, and in which pipeline pass, on the job-wide axis."""
+"""When each rank computes or idles, and in which pipeline pass, on the job-wide axis."""
 
 import pandas as pd
 
@@ -6,6 +6,14 @@ from reportgen.model.job import Job
 from reportgen.model.run import Result
 from reportgen.model.tables import assembled, digested, results
 
+ON_THE_AXIS = {
+    digested.COMPUTE_SPANS: results.COMPUTE_SPANS,
+    digested.PASSES: results.PASSES,
+    digested.IDLE_SPANS: results.IDLE_SPANS,
+    digested.IDLE_GAPS: results.IDLE_GAPS,
+    digested.QUEUE: results.QUEUE,
+    digested.DETAIL: results.DETAIL,
+}
 INSTANTS = ("start_ns", "end_ns")
 
 
@@ -13,8 +21,7 @@ def analyse(job: Job) -> Result:
     offsets_ns = job[assembled.CLOCKS].set_index("rank")["offset_ns"]
     return Result(
         tables={
-            results.COMPUTE_SPANS: _aligned(job[digested.COMPUTE_SPANS], offsets_ns),
-            results.PASSES: _aligned(job[digested.PASSES], offsets_ns),
+            saved: _aligned(job[table], offsets_ns) for table, saved in ON_THE_AXIS.items() if len(job[table])
         }
     )
 

@@ -20,7 +20,7 @@ def in_order(findings: Iterable[Finding], step_us: float | None) -> tuple[Findin
         return bool(step_us) and finding.worth_us > DOMINATING_SHARE * (step_us or 0)
 
     def place(finding: Finding) -> tuple[bool, bool, bool, float]:
-        is_general = kind_of(finding).nature != "specific"
+        is_general = not _is_specific(finding)
         is_minor_doubt = kind_of(finding) is kinds.MISSING_RANKS and not dominates(finding)
         return finding.severity == "note", is_general, is_minor_doubt, -finding.worth_us
 
@@ -31,6 +31,12 @@ def in_order(findings: Iterable[Finding], step_us: float | None) -> tuple[Findin
     return tuple(ordered)
 
 
+def _is_specific(finding: Finding) -> bool:
+    """A small part of the idle time that all ranks share does not lead while larger parts follow."""
+    is_small_part = finding.kind == kinds.HOST_BOUND.name and finding.severity != "high"
+    return kind_of(finding).nature == "specific" and not is_small_part
+
+
 def _likely_gain_us(finding: Finding) -> float:
     """Work can never be spread quite evenly, so like a bound that finding is weighed at half."""
     return finding.worth_us / (2 if kind_of(finding) is kinds.UNEVEN_WORK else 1)
@@ -38,7 +44,7 @@ def _likely_gain_us(finding: Finding) -> float:
 
 def conclude(findings: Sequence[Finding], checks: Sequence[Check], job: Job) -> Verdict:
     serious = [finding for finding in findings if finding.severity != "note"]
-    specific = [finding for finding in serious if kind_of(finding).nature == "specific"]
+    specific = [finding for finding in serious if _is_specific(finding)]
     doubt = next((finding for finding in findings if kind_of(finding).nature == "doubt"), None)
     if specific:
         return _led_by(serious[0], specific[0], doubt)
@@ -106,6 +112,9 @@ def _without_culprit(serious: Sequence[Finding], doubt: Finding | None, job: Job
     agreement = (
         f"No rank, stage or link costs {units.percent(job.settings.thresholds.medium_share)} of the step."
     )
+    if lead is None and not as_measured(job)["computing_us"].mean() > step_us / 2:
+        title = "Computing takes under half of the step, and no one cost stands out."
+        return Verdict(title, _joined(_makeup(job, step_us), agreement * can_compare, caveat), "#breakdown")
     if lead is None:
         title = "Computing takes most of the step."
         if can_compare and doubt is None:

@@ -8,8 +8,10 @@ from reportgen.assemble import groups, recordings
 from reportgen.assemble.chosen_steps import within_chosen_steps
 from reportgen.assemble.first_step import without_false_start
 from reportgen.assemble.fragments import without_fragments
+from reportgen.assemble.idle import with_whole_idle
 from reportgen.assemble.links import with_links_by_rank
 from reportgen.assemble.matching import with_matched_ops
+from reportgen.assemble.phases import with_phases
 from reportgen.assemble.stacking import stacked
 from reportgen.assemble.window import with_shared_step_numbers, within_shared_window
 from reportgen.errors import ReportgenError
@@ -26,7 +28,9 @@ STEPS: tuple[Callable[[Job], Job], ...] = (
     with_shared_step_numbers,
     without_false_start,
     within_shared_window,
+    with_phases,
     with_links_by_rank,
+    with_whole_idle,
 )
 """What settles the steps and matches the operators, once the ranks and the layout are known."""
 

@@ -19,7 +19,10 @@ def without_false_start(job: Job) -> Job:
     steps = job.steps
     if len(steps) < 2 or job.settings.steps:
         return job
-    if not (reason := _backlog(job, steps[0]) or _late_profilers(job, steps[0])):
+    # A serving engine's steps differ too much for one to stand out as false.
+    if len(job[digested.SERVING_STEPS]) or not (
+        reason := _backlog(job, steps[0]) or _late_profilers(job, steps[0])
+    ):
         return job
     message = (
         f"step {steps[0]} {reason}, so the report leaves it out. The saved tables keep it, and "

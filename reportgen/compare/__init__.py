@@ -3,7 +3,7 @@
 import msgspec
 
 from reportgen.compare import context, explain, operators, times
-from reportgen.compare.pair import pair_up
+from reportgen.compare.pair import pair_up, with_like_steps
 from reportgen.model import kinds
 from reportgen.model.change import judge
 from reportgen.model.run import Comparison, Finding, Run, grade, kind_of
@@ -16,7 +16,7 @@ TABLES = (results.COMPARISON_WATERFALL, results.COMPARISON_RANKS, results.COMPAR
 
 def compare(base: Run, run: Run, thresholds: Thresholds) -> Run:
     """Both runs must have a step time."""
-    base, run = _alone(base), _alone(run)
+    base, run = with_like_steps(_alone(base), run), _alone(run)
     pair = pair_up(base, run)
     change = judge(base.info.step_times_us, run.info.step_times_us)
     waterfall, ranks, calls = times.waterfall(pair), times.by_rank(pair), operators.by_rank(pair)

@@ -11,7 +11,7 @@ import pandas as pd
 from reportgen import units
 from reportgen.compare import operators
 from reportgen.compare.pair import Pair
-from reportgen.compare.times import COMMUNICATION, COMPUTING, IDLE, REMAINDER
+from reportgen.compare.times import COMMUNICATION, COMPUTING, IDLE, REMAINDER, idle_causes
 from reportgen.model.change import ALWAYS_NOISE, Change
 from reportgen.model.names import name_ranks
 
@@ -71,8 +71,8 @@ def cause_of(
         cause = Cause(text, "compute", who)
     elif idle.max() >= telling_us:
         who, time_us = _standing_out(idle)
-        text = f"{_subject(who, 'is', 'are')} idle for {_more(sign * time_us)} a step.{_waiting(who, ranks, sign)}"
-        cause = Cause(text, "host", who)
+        text = f"{_subject(who, 'is', 'are')} idle for {_more(sign * time_us)} a step.{_idle_cause(pair, who, sign)}"
+        cause = Cause(text + _waiting(who, ranks, sign), "host", who)
     elif sign * parts.get(COMMUNICATION, 0.0) >= telling_us:
         cause = Cause(_communication(waterfall, sign, pair), "communication")
     else:
@@ -95,6 +95,15 @@ def _subject(ranks: tuple[int, ...], singular: str, plural: str) -> str:
 
 def _more(change_us: float) -> str:
     return f"{units.duration(abs(change_us))} {'more' if change_us > 0 else 'less'}"
+
+
+def _idle_cause(pair: Pair, who: tuple[int, ...], sign: int) -> str:
+    old, new = idle_causes(pair.old, who), idle_causes(pair.new, who)
+    if old.empty or new.empty:
+        return ""
+    cause = (sign * new.sub(old, fill_value=0)).idxmax()
+    now, before = (units.duration(each.get(cause, 0)) for each in (new, old))
+    return f" What changed most is {cause}: {now} against {before}."
 
 
 def _waiting(who: tuple[int, ...], ranks: pd.DataFrame, sign: int) -> str:

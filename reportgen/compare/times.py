@@ -1,8 +1,12 @@
 """Where the step's time moved: on the average rank, and on each."""
 
+from collections.abc import Collection
+
 import pandas as pd
 
 from reportgen.compare.pair import Pair, Side
+from reportgen.model.causes import CAUSES
+from reportgen.model.step_parts import with_own_time
 from reportgen.model.tables import results
 
 COMPUTING, COMMUNICATION, IDLE, REMAINDER = "Computing", "Exposed communication", "Idle", "Remainder"
@@ -19,6 +23,7 @@ def waterfall(pair: Pair) -> pd.DataFrame:
     splits = {
         COMPUTING: ({column: _categories(side) for column, side in sides.items()}, "concurrent kernels"),
         COMMUNICATION: ({column: _roles(side) for column, side in sides.items()}, "not split by group"),
+        IDLE: ({column: idle_causes(side) for column, side in sides.items()}, "unknown"),
     }
     pieces = []
     for part in wholes.index:
@@ -44,8 +49,16 @@ def by_rank(pair: Pair) -> pd.DataFrame:
 
 def _parts(side: Side) -> pd.DataFrame:
     """Idle takes in the time before a step's first work, which is where a stall between steps shows."""
-    busy = side.breakdown[["computing_us", "exposed_communication_us"]]
-    return busy.assign(idle_us=side.breakdown["step_time_us"] - busy.sum(axis=1, min_count=1))
+    return with_own_time(side.breakdown)[["computing_us", "exposed_communication_us", "idle_us"]]
+
+
+def idle_causes(side: Side, ranks: Collection[int] = ()) -> "pd.Series[float]":
+    """Idle time in a step by its known cause, on the average of these ranks or of all."""
+    idle, steps = side.rows(results.IDLE), side.breakdown
+    if ranks:
+        idle, steps = idle[idle["rank"].isin(ranks)], steps[steps["rank"].isin(ranks)]
+    totals = idle[idle["cause"] != "unknown"].groupby("cause")["idle_us"].sum() / len(steps)
+    return totals.rename(lambda cause: CAUSES[cause].label.lower().replace("python", "Python"))
 
 
 def _categories(side: Side) -> "pd.Series[float]":

@@ -82,7 +82,9 @@ def _bubbles_ns(capture: Capture) -> dict[int, int]:
 
 
 def _host_starts_ns(capture: Capture) -> dict[int, int]:
-    steps, starts = steps_of(capture.step_marks), spans_of(capture.step_marks)[0]
+    """A serving engine runs a step ahead, so when its first step begins the device is busy with one not captured."""
+    first = 1 if len(capture.serving_steps) else 0
+    steps, starts = steps_of(capture.step_marks)[first:], spans_of(capture.step_marks)[0][first:]
     return dict(zip(steps[::-1].tolist(), starts[::-1].tolist(), strict=True))
 
 

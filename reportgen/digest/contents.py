@@ -28,6 +28,7 @@ def contents(capture: Capture) -> pd.DataFrame:
         "transfers": len(capture.transfers),
         "links": len(capture.links),
         "host": len(capture.host_ops),
+        "stacks": (capture.frames["kind"] != "pause").any() if len(capture.frames) else False,
         "summary": len(capture.step_summary),
         "memory": len(capture.memory),
         "groups": any(group.ranks for group in capture.groups),

@@ -17,6 +17,7 @@ from reportgen.digest import (
     progress,
     spans,
 )
+from reportgen.digest.host import times
 from reportgen.digest.steps import SteppedCapture, assign_steps
 from reportgen.digest.waiting_kernels import with_waiting_kernels_as_ops
 from reportgen.model.capture import Capture
@@ -40,10 +41,11 @@ REDUCTIONS: dict[Table, Callable[[SteppedCapture], pd.DataFrame]] = {
     digested.UNGROUPED: exposed.ungrouped_ops,
     digested.PROGRESS: progress.progress,
     digested.PAUSES: progress.pauses,
-    digested.HOST_TIMES: host.host_times,
-    digested.HOST_BUSY: host.host_busy,
+    digested.HOST_TIMES: times.host_times,
+    digested.HOST_BUSY: times.host_busy,
     digested.COMPUTE_SPANS: spans.compute_spans,
     digested.PASSES: passes.passes_of,
+    digested.SERVING_STEPS: host.serving_steps,
     digested.EXPERT_TIME: expert_time.expert_time,
 }
 
@@ -51,6 +53,7 @@ REDUCTIONS: dict[Table, Callable[[SteppedCapture], pd.DataFrame]] = {
 def reduce(capture: Capture, communication_kernels: Sequence[str] = ()) -> Digest:
     stepped = with_waiting_kernels_as_ops(assign_steps(capture), communication_kernels)
     tables = {table: reduction(stepped) for table, reduction in REDUCTIONS.items()}
+    tables |= host.host_tables(stepped, tables[digested.BREAKDOWN])
     return Digest(
         origin=capture.origin,
         groups=tuple(map(DigestGroup.of, capture.groups)),

@@ -29,6 +29,7 @@ KERNELS = Schema(
     output_shapes="category",
     start_ns="int64",
     end_ns="int64",
+    stream="Int64",
     step="Int64",  # only where the file records it
     launch_ns="Int64",
     launch_thread="Int64",
@@ -97,10 +98,21 @@ LINKS = Schema(
 HOST_OPS = Schema(
     name="category",
     kind="category",  # "op" (the framework's), "annotation" (the user's) or "runtime" (the driver's)
+    activity="category",  # the cause of idle time that it is, unless that is dispatch or python; or GRAPH_LAUNCH
     thread="int64",
     start_ns="int64",
     end_ns="int64",
 )
+
+FRAMES = Schema(**HOST_OPS.dtypes)
+"""More of what the host is inside. The kind is "module", "frame" (the user's code, without its folders),
+"library" (a framework's frame that has an activity) or "pause" (which holds up every thread)."""
+
+HANDOVERS = Schema(start_ns="int64", sent_ns="int64")
+"""Where launches pass through a queue on the host: when the driver got the work that began at `start_ns`."""
+
+SERVING_STEPS = Schema(step="int64", phase="str", requests="Int64", tokens="Int64")
+"""The steps of a serving engine: "prefill", "decode" or "mixed"."""
 
 AUTOGRAD_LINKS = Schema(
     forward_start_ns="int64",
@@ -211,6 +223,9 @@ class Capture:
     packets: pd.DataFrame = field(default_factory=PACKETS.empty)
     links: pd.DataFrame = field(default_factory=LINKS.empty)
     host_ops: pd.DataFrame = field(default_factory=HOST_OPS.empty)
+    frames: pd.DataFrame = field(default_factory=FRAMES.empty)
+    handovers: pd.DataFrame = field(default_factory=HANDOVERS.empty)
+    serving_steps: pd.DataFrame = field(default_factory=SERVING_STEPS.empty)
     autograd_links: pd.DataFrame = field(default_factory=AUTOGRAD_LINKS.empty)
     passes: pd.DataFrame = field(default_factory=PASSES.empty)
     step_marks: pd.DataFrame = field(default_factory=STEP_MARKS.empty)

@@ -1,7 +1,7 @@
 """The digests of one recording, assembled. No analysis runs before it is whole, and none changes it."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Self, TypeVar
 
@@ -42,6 +42,9 @@ class Job:
     skipped: tuple[Notice, ...] = ()  # files passed over at no loss, and why
     job_data: tuple[JobData, ...] = ()
     set_aside: tuple[int, ...] = ()  # steps that the capture distorts; the tables keep them
+    phases: Mapping[str, tuple[int, ...]] = field(
+        default_factory=dict
+    )  # serving steps; the first phase is judged
 
     def __getitem__(self, table: Table) -> pd.DataFrame:
         return self.tables[table]
@@ -55,9 +58,14 @@ class Job:
 
     def judged(self) -> Self:
         """The job within the steps that the headline uses."""
-        if not self.set_aside:
+        if not self.set_aside and len(self.phases) < 2:
             return self
-        return replace(self.within(set(self.steps) - set(self.set_aside)), set_aside=())
+        phases = dict(list(self.phases.items())[:1])
+        steps = set(next(iter(phases.values()), self.steps)) - set(self.set_aside)
+        return replace(self.within(steps), set_aside=(), phases=phases)
+
+    def in_phase(self, phase: str) -> Self:
+        return replace(self, phases={phase: self.phases[phase], **self.phases})
 
     def comparable(self) -> Self:
         """The real steps that the most ranks hold together. The other ranks count as missing."""

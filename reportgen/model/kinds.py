@@ -17,24 +17,26 @@ class Kind:
     """It says which ranks, stage or link the others wait for, or that it is none in particular."""
     wins: str = "wins"
     """The verb before its saving."""
+    cause: str | None = None
+    """Where a kind's causes differ in any of the above, each is declared by itself."""
 
 
-_DECLARED: dict[str, Kind] = {}
+_DECLARED: dict[tuple[str, str | None], Kind] = {}
 
 
 def _declare(kind: Kind) -> Kind:
-    if _DECLARED.setdefault(kind.name, kind) is not kind:
+    if _DECLARED.setdefault((kind.name, kind.cause), kind) is not kind:
         raise ValueError(f"the kind {kind.name} is declared twice")
     return kind
 
 
-def _bound(name: str, subject: str, fix: str) -> Kind:
-    return _declare(Kind(name, subject, "bound", fix, wins="wins at most"))
+def _bound(name: str, subject: str, fix: str, cause: str | None = None) -> Kind:
+    return _declare(Kind(name, subject, "bound", fix, wins="wins at most", cause=cause))
 
 
-def named(name: str) -> Kind:
+def named(name: str, cause: str | None = None) -> Kind:
     """A run that a later release saved may hold kinds that this one does not know."""
-    return _DECLARED.get(name) or Kind(name)
+    return _DECLARED.get((name, cause)) or _DECLARED.get((name, None)) or Kind(name)
 
 
 SLOW_RANK = _declare(Kind("slow-rank", "slow ranks", fix="{ranks} mended", is_located=True))
@@ -49,6 +51,23 @@ UNEXPLAINED_WAIT = _declare(Kind("unexplained-wait", "unexplained waiting"))
 WAITING_KERNEL = _declare(Kind("waiting-kernel", "kernels that wait"))
 
 HOST_BOUND = _bound("host-bound", "shared idle time", "no shared idle time")
+for _cause, _fix in {
+    "data-loading": "data loaded in time",
+    "sync": "no synchronisation",
+    "gc": "no garbage collection",
+    "compile": "no compilation",
+    "allocation": "no allocation",
+}.items():
+    _declare(Kind(HOST_BOUND.name, fix=_fix, cause=_cause))
+for _cause, _fix in {
+    "launch": "no launch overhead",
+    "optimizer": "no wait for the optimizer",
+    "copy": "copies hidden",
+    "profiler": "no profiler overhead",
+}.items():
+    _bound(HOST_BOUND.name, "", _fix, _cause)
+DEVICE_STALL = _declare(Kind("device-stall", "stalls on launched work", fix="no stall"))
+_bound(DEVICE_STALL.name, "", "no gaps between kernels", "gaps")
 EXPOSED_COMMUNICATION = _bound("exposed-communication", "exposed transfers", "transfers hidden")
 PIPELINE_BUBBLE = _bound("pipeline-bubble", "the pipeline bubble", "no pipeline bubble")
 

@@ -1,5 +1,6 @@
 """The result of a build: all that pages, comparisons and the portal may read."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, Self
@@ -28,6 +29,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     severity: Severity
     ranks: tuple[int, ...] = ()
     cause: str | None = None
+    idle_cause: str | None = None  # of a rank or a step that stalls: what its idle time goes to
     saving_us: float | None = None  # per step
     at_stake_us: float | None = None  # per step, where no saving can be estimated
     title: str  # one short sentence: what, and where
@@ -43,7 +45,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     def worth(self) -> str:
         """What the finding is worth in each step, in a few words."""
         if self.saving_us is not None:
-            return f"{kinds.named(self.kind).wins} {units.duration(self.saving_us)}"
+            return f"{kind_of(self).wins} {units.duration(self.saving_us)}"
         return f"{units.duration(self.at_stake_us)} at stake" if self.at_stake_us else ""
 
 
@@ -69,7 +71,7 @@ def checked(kind: Kind, outcome: Outcome, note: str = "") -> Check:
 
 
 def kind_of(finding: Finding | Check) -> Kind:
-    return kinds.named(finding.kind)
+    return kinds.named(finding.kind, finding.cause if isinstance(finding, Finding) else None)
 
 
 def grade(time_us: float | None, step_time_us: float | None, thresholds: Thresholds) -> Severity:
@@ -102,6 +104,7 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     missing_ranks: tuple[int, ...] = ()
     world_size: int = 0
     steps: tuple[int, ...] = ()
+    phase: str | None = None  # of a serving engine: the one that the steps and their times cover
     step_time_us: float | None = None
     step_times_us: tuple[float, ...] = ()  # of each step whose time is known
     parts_us: dict[str, float] = {}  # the average rank's step, by column of the breakdown
@@ -193,11 +196,32 @@ class Run(Struct, frozen=True, kw_only=True, eq=False):
 
 def within_headline(run: Run) -> Run:
     """The run without the rows of steps that its headline leaves out."""
-    captured = run[results.BREAKDOWN]["step"].unique().tolist()
-    if not (left_out := set(captured) - set(run.info.steps)):
+    return within_steps(run, run.info.steps)
+
+
+def within_steps(run: Run, steps: Collection[int]) -> Run:
+    if not (left_out := set(run[results.BREAKDOWN]["step"].unique().tolist()) - set(steps)):
         return run
     kept = {
         name: table[~table["step"].isin(left_out)].reset_index(drop=True) if "step" in table else table
         for name, table in run.tables.items()
     }
     return msgspec.structs.replace(run, tables={name: table for name, table in kept.items() if len(table)})
+
+
+def phases_of(run: Run) -> dict[int, str]:
+    """The phase of each step of a serving engine."""
+    steps = run[results.SERVING_STEPS].drop_duplicates("step")
+    return dict(zip(steps["step"].tolist(), steps["phase"].tolist(), strict=True))
+
+
+def in_phase(run: Run, phase: str) -> Run:
+    """The run as if its headline covered this phase."""
+    steps = [step for step, each in phases_of(run).items() if each == phase]
+    times_us = within_steps(run, steps)[results.BREAKDOWN].groupby("step")["step_time_us"].max().dropna()
+    changes = {
+        "steps": tuple(sorted(steps)),
+        "step_time_us": times_us.mean(),
+        "step_times_us": tuple(times_us),
+    }
+    return msgspec.structs.replace(run, info=msgspec.structs.replace(run.info, phase=phase, **changes))

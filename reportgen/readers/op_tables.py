@@ -128,7 +128,9 @@ class OpTableSource:
             warnings=losses,
             kernels=KERNELS.table(rows[rows["name"].isin(WORK)]),
             comm_ops=COMM_OPS.table(ops),
-            host_ops=HOST_OPS.table(rows[rows["name"].isin(HOST)].assign(kind="annotation", thread=0)),
+            host_ops=HOST_OPS.table(
+                rows[rows["name"].isin(HOST)].assign(kind="annotation", activity="gc", thread=0)
+            ),
             step_marks=STEP_MARKS.table(marks),
         )
 

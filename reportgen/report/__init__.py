@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from reportgen.model.run import Run, within_headline
+from reportgen.model.run import Run, phases_of, within_headline, within_steps
 from reportgen.report.bundle import bundle
 from reportgen.report.page import Absent, Page
 from reportgen.report.pages import (
@@ -11,6 +11,7 @@ from reportgen.report.pages import (
     compare,
     experts,
     fusion,
+    host,
     inputs,
     iterations,
     layout,
@@ -27,12 +28,15 @@ PAGES: tuple[Callable[[Run], Page | Absent], ...] = (
     breakdown.page,
     overall.page,
     communication.page,
+    host.page,
     timeline.page,
     memory.page,
     iterations.page,
     experts.page,
     fusion.page,
 )
+SHOW_ALL_PHASES = (host.page, timeline.page)
+"""The other pages cover only the serving phase that the headline does."""
 
 
 def render(run: Run) -> str:
@@ -40,8 +44,8 @@ def render(run: Run) -> str:
 
 
 def pages_of(run: Run) -> list[Page]:
-    run = within_headline(run)
-    built = [make(run) for make in PAGES]
+    of_all_phases, run = within_steps(run, phases_of(run) or run.info.steps), within_headline(run)
+    built = [make(of_all_phases if make in SHOW_ALL_PHASES else run) for make in PAGES]
     pages = [each for each in built if isinstance(each, Page)]
     if run.inputs or run.job_inputs:
         pages.append(inputs.page(run, [each for each in built if isinstance(each, Absent)]))

@@ -25,3 +25,12 @@ class Absent:
 
     title: str
     needs: str
+
+
+@dataclass(frozen=True)
+class Section:
+    """A part of a page, which adds to its fields of the same names."""
+
+    context: Mapping[str, Any] = field(default_factory=dict)
+    data: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    charts: Mapping[str, Spec] = field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from reportgen.model.causes import CAUSES
 from reportgen.model.tables import results
 from reportgen.model.tables.table import Table
 
@@ -89,6 +90,10 @@ STEP_PARTS = {
         "unaccounted_us": "var(--rule-strong)",
         "preparing_us": "var(--preparing)",
     }.items()
+}
+
+IDLE_CAUSES = {
+    name: Swatch(cause.label, f"var(--cause-{name})", cause.meaning) for name, cause in CAUSES.items()
 }
 
 COMMUNICATION_PARTS = {

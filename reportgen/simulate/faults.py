@@ -6,6 +6,18 @@ from typing import Any
 
 from reportgen.errors import ReportgenError
 
+STALLS = {
+    "data-loading": "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__",
+    "gc": "Python GC",
+    "compile": "aclopCompileAndExecute",
+    "allocation": "aclrtMalloc",
+    "sync": "aten::item",
+    "copy": "aclrtMemcpy",
+    "optimizer": "Optimizer.step#AdamW.step",
+    "dispatch": "aten::index_put_",
+}
+"""The host event that stands for each cause of a stall."""
+
 
 @dataclass(frozen=True)
 class SlowCompute:
@@ -20,10 +32,15 @@ class SlowCompute:
 
 @dataclass(frozen=True)
 class HostStall:
-    """One rank's data loader holds up each micro-batch."""
+    """One rank's host holds up each micro-batch."""
 
     rank: int
     duration_us: float
+    cause: str = "data-loading"
+
+    def __post_init__(self) -> None:
+        if self.cause not in STALLS:
+            raise ReportgenError(f"Unknown cause {self.cause!r}. Choose from {', '.join(STALLS)}.")
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from reportgen.simulate import kernels
+from reportgen.simulate.faults import STALLS
 from reportgen.simulate.job import Job
 from reportgen.simulate.kernels import ACTIVATION_BYTES, Block, Kernel
 from reportgen.simulate.network import Message
@@ -36,7 +37,7 @@ class AwaitOverlapped:
 
 Operation = Kernel | HostWork | Communication | Barrier | AwaitOverlapped
 
-LOAD_BATCH = HostWork("enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__", 60_000)
+LOAD_BATCH = HostWork(STALLS["data-loading"], 60_000)
 _BEGIN_STEP = HostWork("Optimizer.zero_grad#AdamW.zero_grad", 200_000)
 
 

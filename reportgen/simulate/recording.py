@@ -11,10 +11,11 @@ from reportgen.intervals import Intervals, Times
 from reportgen.simulate import network
 from reportgen.simulate.durations import unrecorded_shares
 from reportgen.simulate.engine import Simulation
+from reportgen.simulate.faults import STALLS, HostStall
 from reportgen.simulate.job import RANKS_PER_HOST
 from reportgen.simulate.kernels import HIDDEN, TOKENS, Kernel
 from reportgen.simulate.network import Message, Traffic
-from reportgen.simulate.program import LAUNCH_NS, Communication, HostWork, stage_parameters
+from reportgen.simulate.program import LAUNCH_NS, LOAD_BATCH, Communication, HostWork, stage_parameters
 
 EPOCH_NS = 1_767_225_600 * 10**9
 COMPUTE_STREAM = 2
@@ -109,8 +110,12 @@ class Recording:
 
     def host_work(self) -> Iterator[tuple[str, int, int]]:
         """The name, start and end of what the host does besides launching."""
+        stalls = [each for each in self.job.faults if isinstance(each, HostStall) and each.rank == self.rank]
         for _, _, row, start_ns, end_ns in self._events(self._rows(HostWork)):
             if isinstance(op := self.program[row], HostWork):
+                for stall in stalls if op is LOAD_BATCH else ():
+                    yield STALLS[stall.cause], start_ns, start_ns + round(stall.duration_us * 1000)
+                    start_ns += round(stall.duration_us * 1000)
                 yield op.name, start_ns, end_ns
 
     @cached_property

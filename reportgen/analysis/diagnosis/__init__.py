@@ -1,13 +1,16 @@
 """Why the step is slow: compare own times, then replay the step with one thing changed and report the time won."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
+import msgspec
 import pandas as pd
 
 from reportgen.analysis.diagnosis import (
     balance,
     bounds,
+    idle,
     slow_links,
     slow_ranks,
     slow_steps,
@@ -20,11 +23,12 @@ from reportgen.analysis.diagnosis.doubts import doubt, poor_matches, unmatched_t
 from reportgen.analysis.diagnosis.own_time import own_times
 from reportgen.analysis.diagnosis.program import program_of
 from reportgen.analysis.diagnosis.replay import Replay
+from reportgen.arrays import largest
 from reportgen.assemble.stages import stages_of
 from reportgen.model import kinds
 from reportgen.model.job import Job
 from reportgen.model.kinds import Kind
-from reportgen.model.run import Check, Result, checked, kind_of
+from reportgen.model.run import Check, Finding, Result, checked, grade, kind_of
 from reportgen.model.tables import assembled, digested, results
 from reportgen.model.tables.table import Table
 
@@ -42,7 +46,7 @@ QUESTIONS = (
     Question(kinds.STAGE_IMBALANCE, balance.ask_stages, of_pipelines=True),
     Question(kinds.UNEVEN_WORK, balance.ask_uneven),
     Question(kinds.SLOW_LINK, slow_links.ask),
-    Question(kinds.HOST_BOUND, bounds.ask_host),
+    Question(kinds.HOST_BOUND, idle.ask),
     Question(kinds.EXPOSED_COMMUNICATION, bounds.ask_communication),
     Question(kinds.PIPELINE_BUBBLE, bounds.ask_bubble, of_pipelines=True),
     Question(kinds.UNEXPLAINED_WAIT, waiting.ask),
@@ -50,6 +54,31 @@ QUESTIONS = (
 
 
 def analyse(job: Job) -> Result:
+    """A serving engine's other phases are diagnosed by themselves, and add what can be mended in them."""
+    result = _diagnosed(job)
+    others = [each for phase in list(job.phases)[1:] for each in _of_other_phase(job, phase)]
+    return replace(result, findings=(*result.findings, *others))
+
+
+def _of_other_phase(job: Job, phase: str) -> Iterator[Finding]:
+    """Their worth is spread over the headline's steps, so that findings of all phases can be ranked together."""
+    judged, weight = job.judged(), len(job.phases[phase]) / len(next(iter(job.phases.values())))
+    job = job.in_phase(phase)
+    slowest = largest(job.judged()[digested.BREAKDOWN].groupby("step")["step_time_us"].max().fillna(0))
+    for finding in _diagnosed(job).findings:
+        if kind_of(finding).nature == "specific":
+            worth_us = finding.worth_us * weight
+            yield msgspec.structs.replace(
+                finding,
+                title=f"{finding.title.removesuffix('.')}, in {phase} steps.",
+                saving_us=None,
+                at_stake_us=worth_us,
+                severity=grade(worth_us, judged.step_time_us, job.settings.thresholds),
+                link=f"#timeline?step={slowest}" + "".join(f"&rank={rank}" for rank in finding.ranks[:1]),
+            )
+
+
+def _diagnosed(job: Job) -> Result:
     job = _with_own_time_known(job.comparable())
     if not (step_us := job.step_time_us) or not job[digested.BREAKDOWN]["computing_us"].count():
         return Result()
@@ -70,6 +99,7 @@ def analyse(job: Job) -> Result:
             answer.repaired or state.scenario,
             state.findings + answer.findings,
             state.explained_steps | answer.explained_steps,
+            state.slow_steps | answer.slow_steps,
         )
         tables |= answer.tables
         checks.append(_check(question, answer, job))
@@ -85,7 +115,7 @@ def _with_own_time_known(job: Job) -> Job:
 
 
 def _check(question: Question, answer: Answer, job: Job) -> Check:
-    found = any(kind_of(finding) is question.kind for finding in answer.findings)
+    found = any(finding.kind == question.kind.name for finding in answer.findings)
     if answer.not_checkable and not found:
         return checked(question.kind, "not-checkable", answer.not_checkable)
     return checked(

@@ -15,38 +15,6 @@ from reportgen.model.tables import assembled, digested
 ROUNDING = 1.005
 
 
-def ask_host(case: Case, state: State) -> Answer:
-    base, table = state.scenario, case.own_time
-    if table["idle_us"].isna().all():
-        return Answer(not_checkable="no rank's idle time is known")
-    peers = [table["stage"], table["step"]]
-    idle_us = case.totals(base.idle).clip(lower=0)
-    shared_us = (
-        idle_us.groupby(peers).transform("min").clip(upper=table["idle_us"].groupby(peers).transform("min"))
-    )
-    kept = case.at_points(1 - shared_us.fillna(0) / idle_us.clip(lower=1e-3))
-    (worth_us,) = case.worth(base, [replace(base, idle=base.idle * kept)], [shared_us.mean()])
-    least_us = table.groupby(["stage", "rank"])["idle_us"].mean().groupby("stage").min().dropna()
-    who = (
-        "Even the least idle rank" + " of each stage" * (len(least_us) > 1)
-        if len(case.stages) > 1
-        else "The device"
-    )
-    return _bound(
-        case,
-        worth_us,
-        removed_us=least_us.max(),
-        kind=kinds.HOST_BOUND.name,
-        title="The devices wait for their hosts."
-        if len(case.stages) > 1
-        else "The device waits for its host.",
-        fact=f"{who} is idle for {units.duration_range(least_us)} of a step of {units.duration(case.step_us)}.",
-        remedy="Launch fewer, larger kernels (fusion, graph mode, larger batches), prefetch input, and "
-        "remove synchronisation with the host. The profiler's own overhead counts here too.",
-        link="#breakdown?sort=idle_us",
-    )
-
-
 def ask_communication(case: Case, state: State) -> Answer:
     base, ops = state.scenario, case.replay.ops
     exposed_us = as_measured(case.job)["exposed_communication_us"].mean()

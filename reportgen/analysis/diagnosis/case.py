@@ -79,6 +79,7 @@ class State:
     scenario: Scenario  # with slow ranks mended, so that their delay is not found twice
     findings: tuple[Finding, ...] = ()
     explained_steps: frozenset[int] = frozenset()  # those in which alone some rank is slow
+    slow_steps: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -86,5 +87,6 @@ class Answer:
     findings: tuple[Finding, ...] = ()
     repaired: Scenario | None = None
     explained_steps: frozenset[int] = frozenset()
+    slow_steps: frozenset[int] = frozenset()
     tables: dict[Table, pd.DataFrame] = field(default_factory=dict)
     not_checkable: str = ""

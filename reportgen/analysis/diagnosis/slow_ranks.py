@@ -12,13 +12,14 @@ import pandas as pd
 from reportgen import units
 from reportgen.analysis.diagnosis import evidence
 from reportgen.analysis.diagnosis.case import NO_PEERS, Answer, Case, State
+from reportgen.analysis.diagnosis.idle_words import WORDS, what_differs
 from reportgen.analysis.diagnosis.replay import Edges, Scenario
 from reportgen.analysis.diagnosis.suspects import Suspect, find_suspects, like_peers, stage_idle
 from reportgen.arrays import largest, median_of_others
 from reportgen.model import kinds
 from reportgen.model.names import name_ranks, name_steps
 from reportgen.model.run import Finding
-from reportgen.model.tables import digested
+from reportgen.model.tables import assembled, digested
 
 MOST_CULPRITS = 16
 MOST_REPLAYED_RANKS = 64
@@ -51,6 +52,9 @@ WORDINGS = {
         "idle_us",
         "Look at what its host process does meanwhile: data loading, garbage collection, logging, or another "
         "process on the same CPU cores.",
+    ),
+    "device": Wording(
+        "stalls on launched work", "stall on launched work", "is idle for", "idle_us", WORDS["queued"].remedy
     ),
     None: Wording(
         "arrives late",
@@ -208,6 +212,15 @@ def _finding(case: Case, culprit: Culprit, worth_us: float, *, is_first_order: b
     whom = "its peers" if worst.has_peers else "the other stages"
     compare = evidence.slower_kernels if worst.cause == "compute" else evidence.slower_host_ops
     lines = compare(case.job, [worst.rank], others, whom)
+    idle = case.job[assembled.IDLE]
+    of_others = idle[idle["rank"].isin(others) & idle["step"].isin(worst.steps)]
+    growth = (
+        what_differs(case.job, worst.rank, worst.steps, of_others, f"on {whom}")
+        if worst.cause == "host"
+        else None
+    )
+    if growth:
+        lines = [*([] if growth.cause == "queued" else lines[:2]), growth.sentence, *growth.places]
     hosts = {case.job.origins[rank].host for rank in ranks}
     host = hosts.pop() if len(hosts) == 1 else None
     on_host = [rank for rank, origin in case.job.origins.items() if host and origin.host == host]
@@ -219,7 +232,15 @@ def _finding(case: Case, culprit: Culprit, worth_us: float, *, is_first_order: b
         lines.append("These ranks hide one another: mending only some of them wins much less.")
     elif host and len(on_host) < len(case.job.origins):
         lines.append(f"It runs on host {host}.")
-    words = WORDINGS[worst.cause]
+    cause, why, remedy = worst.cause, "", WORDINGS[worst.cause].remedy
+    if growth:
+        cause, remedy = "device" if growth.cause == "queued" else cause, WORDS[growth.cause].remedy
+        why = (
+            ""
+            if growth.cause in ("queued", "dispatch", "python")
+            else f", waiting for {WORDS[growth.cause].waits_for}"
+        )
+    words = WORDINGS[cause]
     when = f" in {name_steps(worst.steps)}" if len(worst.steps) < case.step_count else ""
     if len(when) > LONGEST_STEP_LIST:
         when = f" in {len(worst.steps):,} of {case.step_count:,} steps"
@@ -234,11 +255,12 @@ def _finding(case: Case, culprit: Culprit, worth_us: float, *, is_first_order: b
         is_estimate=case.trusted or is_first_order,
         kind=kinds.SLOW_RANK.name,
         ranks=tuple(ranks),
-        cause=worst.cause,
-        title=f"{who} {words.of_one if one else words.of_several}{when}.",
+        cause=cause,
+        idle_cause=growth.cause if growth else None,
+        title=f"{who} {words.of_one if one else words.of_several}{when}{why}.",
         detail=f"{figures} {outcome}",
         evidence=tuple(lines),
-        remedy=words.remedy,
+        remedy=remedy,
         link=f"#timeline?rank={worst.rank}" + (f"&step={step}" if when else ""),
     )
 

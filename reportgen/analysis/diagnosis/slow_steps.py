@@ -4,11 +4,12 @@ import pandas as pd
 
 from reportgen import units
 from reportgen.analysis.diagnosis.case import Answer, Case, State
+from reportgen.analysis.diagnosis.idle_words import WORDS, what_differs
 from reportgen.arrays import largest
 from reportgen.model import kinds
 from reportgen.model.names import name_ranks, name_steps
 from reportgen.model.step_parts import with_own_time
-from reportgen.model.tables import digested
+from reportgen.model.tables import assembled, digested
 
 FAR_LONGER = 1.4
 DEVIATIONS = 5
@@ -41,6 +42,10 @@ def ask(case: Case, state: State) -> Answer:
     slow_us = times_us[
         (times_us > FAR_LONGER * typical_us) & (times_us > typical_us + DEVIATIONS * deviation_us)
     ]
+    tokens = case.job[digested.SERVING_STEPS].groupby("step")["tokens"].max().astype(float)
+    # A serving step with a larger batch has more to do.
+    usual_tokens = tokens.reindex(times_us.index)[times_us <= typical_us].max()
+    slow_us = slow_us[~(tokens.reindex(slow_us.index) > usual_tokens)]
     worth_us = float((slow_us - typical_us).sum()) / case.step_count
     if not case.matters(worth_us):
         return Answer()
@@ -53,24 +58,32 @@ def ask(case: Case, state: State) -> Answer:
     rank = largest((slow - usual)[part].fillna(0))
     where = f", on {name_ranks(ranks)}" if ranks else ", on every rank" if len(slow) > 1 else ""
     which = name_steps(steps).capitalize() if len(steps) <= MOST_NAMED else f"{len(steps):,} steps"
+    idle = case.job[assembled.IDLE]
+    in_typical = idle[(idle["rank"] == rank) & (idle["step"] == typical)]
+    growth = (
+        what_differs(case.job, rank, [worst], in_typical, f"in step {typical}") if cause == "host" else None
+    )
+    why = f", waiting for {WORDS[growth.cause].waits_for}" if growth else ""
     finding = case.finding(
         worth_us,
         is_estimate=True,
         kind=kinds.SLOW_STEP.name,
         ranks=tuple(ranks),
-        cause=cause,
-        title=f"{which} {'takes' if len(steps) == 1 else 'take'} far longer than the rest.",
+        cause="device" if growth and growth.cause == "queued" else cause,
+        idle_cause=growth.cause if growth else None,
+        title=f"{which} {'takes' if len(steps) == 1 else 'take'} far longer than the rest{why}.",
         detail=f"Step {worst} takes {units.duration(slow_us[worst])}, against {units.duration(typical_us)} in the "
         f"typical step {typical}. What grew is {name}{where}. "
         + case.estimate("Without that, and on average", worth_us),
         evidence=(
             f"On rank {rank}, {name} comes to {units.duration(slow[part][rank])} in step {worst}, against "
             f"{units.duration(usual[part][rank])}.",
+            *((growth.sentence, *growth.places) if growth else ()),
         ),
-        remedy=REMEDIES[cause],
-        link=f"#breakdown?step={worst}",
+        remedy=WORDS[growth.cause].remedy if growth else REMEDIES[cause],
+        link=f"#host?step={worst}&show=causes" if growth else f"#breakdown?step={worst}",
     )
-    return Answer((finding,))
+    return Answer((finding,), slow_steps=frozenset(steps))
 
 
 def _what_grew(growth_us: pd.DataFrame, excess_us: float) -> tuple[str, list[int]]:

@@ -35,7 +35,7 @@ class Window:
     @property
     def is_numbered(self) -> bool:
         """Whether the job itself numbered the steps."""
-        return bool(self.steps - {UNMARKED_STEP})
+        return bool(self.steps - {UNMARKED_STEP}) and digested.SERVING_STEPS not in self.digest
 
     @cached_property
     def span_ns(self) -> tuple[int, int] | None:

@@ -27,3 +27,4 @@ CLOCKS = ALL.declare(
     error_ns=integer("How far off that may be."),
 )
 LINKS = ALL.declare("links_by_rank", results.LINKS.row, **results.LINKS.columns)
+IDLE = ALL.declare("whole_idle", results.IDLE.row, **results.IDLE.columns)

@@ -131,3 +131,14 @@ COMPUTE_SPANS = ALL.declare(
 PASSES = ALL.declare(
     "passes", "pipeline pass", **shared.PASSES, start_ns=integer("Its start."), end_ns=integer("Its end.")
 )
+
+SPAN = {"start_ns": integer("Its start."), "end_ns": integer("Its end.")}
+IDLE = ALL.declare("idle", "step and cause", **shared.IDLE)
+IDLE_PLACES = ALL.declare("idle_places", "step, cause and costly place", **shared.IDLE_PLACES)
+IDLE_GAPS = ALL.declare("idle_gaps", "long gap", **shared.IDLE_GAPS, **SPAN)
+IDLE_SPANS = ALL.declare("idle_spans", "stretch of time", **shared.IDLE_SPANS, **SPAN)
+LAUNCHES = ALL.declare("launches", "step", **shared.LAUNCHES)
+QUEUE = ALL.declare("queue", "slice of a step", **shared.QUEUE, **SPAN)
+NEST = ALL.declare("nest", "step and place in the model", **shared.NEST)
+DETAIL = ALL.declare("detail", "long event of a slow step", **shared.DETAIL, **SPAN)
+SERVING_STEPS = ALL.declare("serving_steps", "step of a serving engine", **shared.SERVING_STEPS)

@@ -400,3 +400,20 @@ COMPARISON_OPERATORS = ALL.declare(
     peak_rank=integer("The rank on which it changed most."),
     peak_change_us=number("The change there."),
 )
+
+ON_AXIS = {"start_us": number("Its start on the job-wide axis."), "end_us": number("Its end on that axis.")}
+IDLE = ALL.declare("idle", "rank, step and cause", rank=RANK, **shared.IDLE)
+IDLE_PLACES = ALL.declare(
+    "idle_places", "rank, step, cause and costly place", rank=RANK, **shared.IDLE_PLACES
+)
+IDLE_GAPS = ALL.declare("idle_gaps", "long gap of a rank", rank=RANK, **shared.IDLE_GAPS, **ON_AXIS)
+IDLE_SPANS = ALL.declare("idle_spans", "stretch of a rank's time", rank=RANK, **shared.IDLE_SPANS, **ON_AXIS)
+LAUNCHES = ALL.declare("launches", "rank and step", rank=RANK, **shared.LAUNCHES)
+QUEUE = ALL.declare("queue", "slice of a rank's step", rank=RANK, **shared.QUEUE, **ON_AXIS)
+NEST = ALL.declare("nest", "rank, step and place in the model", rank=RANK, **shared.NEST)
+DETAIL = ALL.declare(
+    "detail", "long event in one of a rank's slowest steps", rank=RANK, **shared.DETAIL, **ON_AXIS
+)
+SERVING_STEPS = ALL.declare(
+    "serving_steps", "rank and step of a serving engine", rank=RANK, **shared.SERVING_STEPS
+)

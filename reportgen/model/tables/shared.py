@@ -54,3 +54,52 @@ EXPERT_TIME = {
     "layer": integer("The layer, from 0."),
     "time_us": number("The device time of GroupedMatmul."),
 }
+CAUSE = text("Why the device is idle, such as data-loading or dispatch.")
+IDLE = {
+    "step": STEP,
+    "cause": CAUSE,
+    "idle_us": number("Time in which the device neither computes nor communicates."),
+}
+PLACE = {
+    "operator": text("The outermost operator that the host is in, or else the call that is the cause."),
+    "annotation": text("The innermost annotation around it."),
+    "frame": text("The innermost frame that is not the framework's, as file.py(line): function."),
+}
+IDLE_PLACES = {**IDLE, **PLACE, "count": integer("The gaps in which it comes up.")}
+IDLE_GAPS = {"step": STEP, "cause": text("The cause of most of it."), **PLACE}
+IDLE_SPANS = {"step": STEP, "cause": text("The cause of most of the idle time within it.")}
+LAUNCHES = {
+    "step": STEP,
+    "kernels": integer("Kernels that ran."),
+    "by_graph": integer("Those of them that a graph launched."),
+    "by_optimizer": integer("Those of them that the optimizer launched."),
+    "syncs": integer("Calls that wait for the device."),
+    "after_sync_us": number(
+        "Idle time after such calls until the host is ahead again, up to the lead that each gave away."
+    ),
+    "stalled_us": number("Queued time in long gaps."),
+}
+QUEUE = {
+    "step": STEP,
+    "delay_us": number("From the return of a kernel's launch to its start: the median within the slice."),
+    "depth": number("Kernels that were launched and have not started, likewise."),
+}
+NEST = {
+    "step": STEP,
+    "path": text("The phase, then the annotations, modules and operator around the launch, joined by /."),
+    "device_us": number("The time of the kernels and communication launched there, and not further in."),
+    "idle_us": number("Idle time while the host was there."),
+}
+DETAIL = {
+    "step": STEP,
+    "lane": Column("category", "A thread of the host, or a stream."),
+    "name": Column("category", "The annotation, operator, kernel or copy."),
+    "kind": Column("category", "kernel, annotation, or the cause of idle time that it would be."),
+}
+SERVING_STEPS = {
+    "step": STEP,
+    "phase": text("prefill, decode or mixed."),
+    "requests": optional_integer("In the batch."),
+    "tokens": optional_integer("New tokens that the step processes."),
+    "gap_us": number("Since the end of the previous step on the host."),
+}

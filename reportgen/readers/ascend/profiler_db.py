@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +15,9 @@ from reportgen.files.values import LATEST_NS, text, whole
 from reportgen.readers.ascend import names
 from reportgen.readers.ascend.ops import UNNAMED, Op
 from reportgen.readers.ascend.string_ids import Strings
-from reportgen.readers.ascend.tasks import is_unknown
+from reportgen.readers.ascend.tasks import COPYING, is_unknown
 from reportgen.readers.ascend.timeline import Timeline, find_peers
+from reportgen.readers.host_names import with_frame_kinds
 from reportgen.units import counted
 
 SPAN = {"start_ns": "startNs", "end_ns": "endNs"}
@@ -30,6 +32,7 @@ def read_timeline(path: Path, warn: Warn) -> Timeline:
             ops=ops,
             tasks=tasks,
             host_ops=tables.host_ops(),
+            **(tables.beside_the_host() if tables.has_host else {}),
             autograd_links=tables.autograd_links(),
             passes=tables.passes(),
             step_marks=tables.step_marks(),
@@ -195,7 +198,6 @@ class _Tables:
     def host_ops(self) -> pa.Table | None:
         marks = pa.array(self._step_names, pa.int64())
         framework = self._framework_ops.filter(pc.invert(pc.is_in(self._framework_ops["name"], marks)))
-        runtime = self._spans("CANN_API", name="name", thread="globalTid")
         kinds = pa.array(["op", "runtime"])
         tables = [
             with_columns(
@@ -204,9 +206,44 @@ class _Tables:
                 thread=_thread(calls["thread"]),
                 kind=pa.DictionaryArray.from_arrays(np.full(len(calls), kind, np.int8), kinds),
             )
-            for kind, calls in enumerate((framework, runtime))
+            for kind, calls in enumerate((framework, self._runtime_calls))
         ]
         return stack(tables)
+
+    @property
+    def has_host(self) -> bool:
+        return bool(self._framework_ops or self._runtime_calls)
+
+    def beside_the_host(self) -> dict[str, Any]:
+        """What else explains idle time: copies, frames and collections, and when CANN got each launch."""
+        is_copy = translate(
+            self._tasks["task_type"],
+            lambda key: bool(COPYING.fullmatch(self._strings.get(key) or "")),
+            pa.bool_(),
+        )
+        copies, calls = self._tasks.filter(is_copy), self._runtime_calls
+        work = [
+            self._tasks,
+            self._database.integers("COMMUNICATION_OP", start_ns="startNs", connection="connectionId"),
+        ]
+        work = pa.concat_tables(each.select(["start_ns", "connection"]) for each in work)
+        sent = with_columns(work, sent_ns=lookup(work["connection"], calls["connection"], calls["start_ns"]))
+        frames = self._api_calls("trace")
+        frames = with_columns(frames, name=self._strings.names(frames["name"]).cast(pa.string()))
+        collections = self._spans("GC_RECORD", thread="globalTid")
+        collections = with_columns(
+            collections,
+            name=pa.repeat("Python GC", len(collections)),
+            kind=pc.dictionary_encode(pa.repeat("pause", len(collections))),
+        )
+        frames = pa.concat_tables([with_frame_kinds(frames), collections], promote_options="default")
+        return {
+            "copies": with_columns(
+                copies, name=self._strings.names(copies["task_type"]), **self._launches(copies["connection"])
+            ),
+            "frames": with_columns(frames, thread=_thread(frames["thread"])),
+            "handovers": sent.drop_null(),
+        }
 
     def autograd_links(self) -> pa.Table:
         """A connection that two framework ops share and no task has; the later op is the backward one."""
@@ -253,7 +290,12 @@ class _Tables:
     @cached_property
     def _tasks(self) -> pa.Table:
         return self._spans(
-            "TASK", task="globalTaskId", device="deviceId", connection="connectionId", task_type="taskType"
+            "TASK",
+            task="globalTaskId",
+            device="deviceId",
+            connection="connectionId",
+            task_type="taskType",
+            stream="streamId",
         )
 
     def _tasks_of(self, info: pa.Table, noun: str | None) -> tuple[pa.Table, pa.Table]:
@@ -273,13 +315,21 @@ class _Tables:
         return [lookup(tasks, values["task"], values["value"]) for values in each]
 
     @cached_property
+    def _runtime_calls(self) -> pa.Table:
+        return self._spans("CANN_API", name="name", thread="globalTid", connection="connectionId")
+
+    @cached_property
     def _framework_ops(self) -> pa.Table:
+        return self._api_calls("op", otherwise="1")
+
+    def _api_calls(self, kind: str, otherwise: str = "0") -> pa.Table:
+        """`otherwise` is the condition on the rows of a database that does not name their kinds."""
         types = [
             str(whole(key))
             for key, name in self._database.rows("ENUM_API_TYPE", "id", "name")
-            if name == "op"
+            if name == kind
         ]
-        where = f"type IN ({', '.join(types)})" if types else "1"
+        where = f"type IN ({', '.join(types)})" if types else otherwise
         return self._spans("PYTORCH_API", where, name="name", thread="globalTid", link="connectionId")
 
     @cached_property

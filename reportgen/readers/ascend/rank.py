@@ -24,6 +24,8 @@ from reportgen.readers.ascend.ops import Link, Op
 from reportgen.readers.ascend.overlap import summarise_overlap
 from reportgen.readers.ascend.timeline import Timeline
 from reportgen.readers.ascend.trace import read_trace, with_launches
+from reportgen.readers.host_names import host_table
+from reportgen.readers.serving import with_serving_steps
 
 T = TypeVar("T")
 
@@ -69,9 +71,8 @@ class RankSource:
             name = None if device is None else identity.device_names.get(device)
             own = structs.replace(origin, rank=rank, device=device, device_name=name)
             warnings = (*journal.warnings, *unknown) if device == devices[0] else ()
-            yield replace(
-                sections.capture(own, devices, identity), warnings=warnings, has_gaps=sections.has_gaps
-            )
+            capture = with_serving_steps(sections.capture(own, devices, identity))
+            yield replace(capture, warnings=warnings, has_gaps=sections.has_gaps)
 
     def _identity(self, journal: Journal) -> Identity:
         files, identity = self.by_role, Identity()
@@ -157,7 +158,10 @@ class _Sections:
             transfers=communication.transfers_table(ops),
             packets=communication.packets_table(ops),
             links=communication.links_table(self.links if device == busiest else []),
-            host_ops=to_frame(model.HOST_OPS, timeline.host_ops),
+            copies=to_frame(model.COPIES, own(timeline.copies)),
+            host_ops=host_table(timeline.host_ops),
+            frames=host_table(timeline.frames),
+            handovers=to_frame(model.HANDOVERS, timeline.handovers),
             autograd_links=to_frame(model.AUTOGRAD_LINKS, timeline.autograd_links),
             passes=to_frame(model.PASSES, timeline.passes if device == busiest else None),
             step_marks=to_frame(model.STEP_MARKS, _in_order(timeline.step_marks, "start_ns")),

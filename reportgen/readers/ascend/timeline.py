@@ -16,6 +16,9 @@ class Timeline:
     kernels: pa.Table | None = None  # also `stream`
     ops: list[Op] = field(default_factory=list)
     tasks: pa.Table | None = None  # `op` counts within `ops`, and so does `sibling`, any op of the group
+    copies: pa.Table | None = None
+    frames: pa.Table | None = None
+    handovers: pa.Table | None = None
     host_ops: pa.Table | None = None
     autograd_links: pa.Table | None = None
     passes: pa.Table | None = None

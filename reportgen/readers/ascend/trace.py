@@ -16,10 +16,12 @@ from reportgen.readers.ascend import names
 from reportgen.readers.ascend.ops import Op
 from reportgen.readers.ascend.timeline import Timeline, find_peers
 from reportgen.readers.ascend.trace_events import TRANSPORTS, Id, Lane, TraceEvents
+from reportgen.readers.host_names import with_frame_kinds
 
 GROUP_LANE = re.compile(r"Group (.*?)(?: Aicpu)? Communication(?: Aicpu)?|Communication")
 PLANE_LANE = re.compile(r"Plane (\d{1,10})")
 COMMUNICATION_PROCESSES = ("HCCL", "Communication")
+GC_PROCESS = "Python GC"
 DEVICE_BITS = 31
 SPAN = ["start_ns", "end_ns"]
 
@@ -69,7 +71,15 @@ class _Trace:
             kernels=with_columns(self._on_device(kernels), task_type=self._names.take(kernels["task_type"])),
             ops=ops,
             tasks=tasks,
+            copies=with_launches(self._on_device(self._events.copies.table()), launches),
             host_ops=stack([framework, runtime]),
+            frames=stack(
+                [
+                    self._frames(),
+                    self._on_host(self._in(others, lambda process: process == GC_PROCESS), "pause"),
+                ]
+            ),
+            handovers=self._handovers(),
             autograd_links=self._autograd_links(framework),
             step_marks=with_columns(marked, step=steps.take(marked["name"])),
             launches=launches,
@@ -89,12 +99,19 @@ class _Trace:
         return with_columns(rows.select(SPAN), name=name, **columns)
 
     def _on_host(self, rows: pa.Table, kind: str) -> pa.Table:
-        kinds = pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int8), [kind])
+        kinds = pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int32), [kind])
         return self._named(rows, thread=self._threads.take(rows["lane"]), kind=kinds)
 
     def _on_device(self, rows: pa.Table) -> pa.Table:
         lanes = rows["lane"]
         return self._named(rows, device=self._devices.take(lanes), stream=self._threads.take(lanes))
+
+    def _frames(self) -> pa.Table:
+        return with_frame_kinds(self._on_host(self._events.frames.table(), "frame"))
+
+    def _handovers(self) -> pa.Table:
+        host, device = self._flows("HostToDevice")
+        return pa.table({"start_ns": device["time_ns"], "sent_ns": host["time_ns"]})
 
     def _flows(self, category: str) -> tuple[pa.Table, pa.Table]:
         """Where each complete flow starts and where it finishes, row for row."""

@@ -13,12 +13,13 @@ from reportgen.files.journal import Warn
 from reportgen.files.rows import Rows
 from reportgen.files.values import UNKNOWN, spans_ns, text, whole, wholes
 from reportgen.readers.ascend.names import message_bytes, task_transport
-from reportgen.readers.ascend.tasks import is_work
+from reportgen.readers.ascend.tasks import COPYING, is_work
 from reportgen.readers.chrome_trace import ChromeTrace
+from reportgen.readers.host_names import is_kept_frame
 from reportgen.units import counted
 
-IGNORED_CATEGORIES = frozenset({"python_function", "enqueue", "dequeue"})
-FLOW_CATEGORIES = ("async_npu", "fwdbwd")
+IGNORED_CATEGORIES = frozenset({"enqueue", "dequeue"})
+FLOW_CATEGORIES = ("async_npu", "fwdbwd", "HostToDevice")
 TRANSPORTS = ("SDMA", "RDMA", "LOCAL")
 SIGNS = re.compile(rb'"(Ascend Hardware|CANN|async_npu|torch_to_npu|HostToDevice|Task Type)"')
 # The framework's operators come first. Unlike Kineto's, they are in a bare list and have quoted times.
@@ -71,6 +72,8 @@ class TraceEvents:
         self.framework_ops = Rows(*span)
         self.kernels = Rows(*span, "task_type")
         self.communication = Rows(*span, "bytes", "transport", "src", "dst")
+        self.copies = Rows(*span)
+        self.frames = Rows(*span)
         self.others = Rows(*span)
         self.flows = {(cat, end): Rows("id", "lane", "time_ns") for cat in FLOW_CATEGORIES for end in "sf"}
 
@@ -107,7 +110,12 @@ class TraceEvents:
     def _table_for(self, event: _Event) -> Rows | None:
         args = event.args
         if args and args.task_type:
-            return self.kernels if is_work(str(args.task_type)) else None
+            task_type = str(args.task_type)
+            return (
+                self.kernels if is_work(task_type) else self.copies if COPYING.fullmatch(task_type) else None
+            )
+        if event.cat == "python_function":
+            return self.frames if is_kept_frame(event.name, event.dur) else None
         if event.cat == "cpu_op":
             return self.framework_ops
         return self.communication if args and (args.transport or args.data_type) else self.others

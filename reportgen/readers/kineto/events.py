@@ -17,6 +17,7 @@ from reportgen.files.journal import Warn
 from reportgen.files.rows import Rows
 from reportgen.files.values import LATEST_NS, UNKNOWN, spans_ns, whole, wholes
 from reportgen.readers.chrome_trace import ChromeTrace
+from reportgen.readers.host_names import is_kept_frame
 from reportgen.readers.kineto.spans import COLUMNS, Integers, Spans
 from reportgen.readers.unknown import unknown_work
 from reportgen.units import counted
@@ -31,19 +32,21 @@ class Role(IntEnum):
     LAUNCH_FLOW = 5
     FORWARD_FLOW = 6
     BACKWARD_FLOW = 7
+    FRAME = 8
+    PAUSE = 9
 
 
 SPAN_ROLES: dict[str | None, Role] = {
     **dict.fromkeys(("cpu_op", "Operator", "operator"), Role.OP),
     "user_annotation": Role.ANNOTATION,
+    "python_function": Role.FRAME,
+    **dict.fromkeys(("overhead", "python_gc"), Role.PAUSE),
     **dict.fromkeys(("cuda_runtime", "cuda_driver", "Runtime", "runtime"), Role.RUNTIME),
     **dict.fromkeys(("kernel", "Kernel", "KERNEL"), Role.KERNEL),
     **dict.fromkeys(("gpu_memcpy", "gpu_memset", "Memcpy", "Memset"), Role.COPY),
 }
 DEVICE_ROLES = frozenset((Role.KERNEL, Role.COPY))
-NOT_WORK = frozenset(
-    ("gpu_user_annotation", "cuda_sync", "cuda_event", "overhead", "python_function", "Trace", None)
-)
+NOT_WORK = frozenset(("gpu_user_annotation", "cuda_sync", "cuda_event", "Trace", None))
 MERGED_PID = re.compile(r"\[(?=[A-Z]P\d)(?:(?:TP(?P<tp>\d+)|DP(?P<dp>\d+)|PP(?P<pp>\d+)|EP\d+)-?)+\]")
 """SGLang's merged trace gives the rank in the pid, as in "[TP01] 1234"."""
 CALLS_WITH_PEER = frozenset(("c10d::send", "c10d::recv_"))
@@ -159,6 +162,10 @@ class _Collector:
 
     def add(self, events: list[_Event]) -> None:
         spans = [each for each in events if each.ph == "X" and each.cat not in NOT_WORK]
+        # Frames can be nine tenths of a trace, and only the user's own are shown.
+        spans = [
+            each for each in spans if each.cat != "python_function" or is_kept_frame(each.name, each.dur)
+        ]
         self._add_spans([each for each in spans if each.cat in SPAN_ROLES or self._is_unknown_work(each)])
         self._add_flows([each for each in events if each.cat in FLOW_ROLES.get(each.ph, ())])
         self._add_allocations([each for each in events if each.name == "[memory]"])
@@ -178,11 +185,13 @@ class _Collector:
         roles = _coded(SPAN_ROLES, [each.cat for each in events])
         on_device = np.isin(roles, list(DEVICE_ROLES))
         places = _coded(self._threads, [each.tid for each in events])
+        streams = np.where(on_device, places, 0)
         places[on_device] = wholes([each.device for each in compress(args, on_device.tolist())])
         columns: dict[str, ArrayLike] = {
             "role": roles,
             "name": _coded(self._names, [each.name for each in events]),
             "place": places,
+            "stream": streams,
             "link": wholes([each.correlation or None for each in args]),
             "inputs": [
                 self._inputs[bytes(each.dims), bytes(each.types)] if each.dims else UNKNOWN for each in args

@@ -16,6 +16,7 @@ from reportgen.readers.kineto import gloo, tables, work
 from reportgen.readers.kineto.events import Role, Trace, read_trace
 from reportgen.readers.kineto.groups import process_groups
 from reportgen.readers.kineto.spans import Spans
+from reportgen.readers.serving import with_serving_steps
 from reportgen.units import counted
 
 ON_GPU = Records(lagging_device=True, overlapping_steps=True, dated_by_events=True)
@@ -92,7 +93,7 @@ class TraceSource:
         ops = tables.comm_ops(trace, spans, done.take(done.communicates), groups)
         kernels = tables.kernels(trace, spans, done.take(~done.communicates))
         host_ops = tables.host_ops(trace, spans)
-        return Capture(
+        capture = Capture(
             origin=origin,
             records=ON_CPU if device is None else ON_GPU,
             groups=tuple(groups.values()),
@@ -102,14 +103,18 @@ class TraceSource:
             comm_ops=gloo.as_posted(ops, kernels, host_ops) if device is None else ops,
             copies=tables.copies(trace, work.device_work(spans, trace.names, device or 0, Role.COPY)),
             host_ops=host_ops,
+            frames=tables.frames(trace, spans),
             autograd_links=tables.autograd_links(spans),
             step_marks=STEP_MARKS.table(steps._asdict()),
             memory=memory,
         )
+        return with_serving_steps(capture)
 
     def _origin(self, trace: Trace, spans: Spans, merged_rank: int, device: int | None) -> Origin:
         properties = trace.properties
-        first_ns = int(spans.start_ns.min()) if spans.size else 0
+        first_ns = (
+            int(starts_ns.min()) if len(starts_ns := spans.take(spans.role < Role.FRAME).start_ns) else 0
+        )
         return Origin(
             path=self.label,
             format="PyTorch Kineto" if merged_rank == UNKNOWN else "PyTorch Kineto, merged",

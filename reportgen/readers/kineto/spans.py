@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from reportgen.arrays import innermost
+
 Integers = NDArray[np.int64]
 """Or narrower ones."""
 
@@ -35,6 +37,7 @@ class Spans:
     role = _Column()
     name = _Column()  # position in Trace.names
     place = _Column()  # the thread of a host event, the device of a device event
+    stream = _Column()
     start_ns = _Column()
     end_ns = _Column()
     link = _Column()  # the correlation, or a flow's id
@@ -50,6 +53,10 @@ class Spans:
     def having(self, *roles: int) -> "Spans":
         role = self.role
         return self.take(np.logical_or.reduce([role == int(each) for each in roles]))
+
+    def around(self, threads: Integers, times_ns: Integers) -> Integers:
+        """For each instant, the row of the innermost span around it on its thread, else -1."""
+        return innermost(self.place, self.start_ns, self.end_ns, threads, times_ns)
 
     @property
     def size(self) -> int:

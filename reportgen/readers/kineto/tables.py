@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from reportgen.files.columns import from_rows, to_frame
 from reportgen.files.journal import Warn
@@ -14,9 +15,9 @@ from reportgen.files.values import UNKNOWN, text, whole
 from reportgen.model import capture as model
 from reportgen.model.capture import Group
 from reportgen.readers.collectives import collective_in, is_fused
+from reportgen.readers.host_names import frame_kind, host_table
 from reportgen.readers.kineto import gloo, names
 from reportgen.readers.kineto.events import Allocations, Args, Role, Trace
-from reportgen.readers.kineto.nesting import innermost
 from reportgen.readers.kineto.spans import Integers, Spans
 from reportgen.readers.kineto.work import Work, around_launches, first_match, named, pick, where_name
 
@@ -40,6 +41,7 @@ def kernels(trace: Trace, spans: Spans, work: Work) -> pd.DataFrame:
         "name": _texts(own.name, trace.names.__getitem__),
         "type": _texts(op_names, trace.names.__getitem__),
         "core": cores,
+        "stream": own.stream,
         "is_fused": where_name(own, trace.names, is_fused),
         "collective": _texts(own.name, lambda code: _fused_collective(trace.names[code])),
         "input_shapes": _texts(
@@ -123,16 +125,31 @@ def host_ops(trace: Trace, spans: Spans) -> pd.DataFrame:
         "start_ns": host.start_ns,
         "end_ns": host.end_ns,
     }
-    return to_frame(model.HOST_OPS, pa.table(columns))
+    return host_table(pa.table(columns))
+
+
+def frames(trace: Trace, spans: Spans) -> pd.DataFrame:
+    own = spans.having(Role.FRAME, Role.PAUSE)
+    if not own.size:
+        return model.FRAMES.empty()
+    kinds = _texts(own.name, lambda code: frame_kind(trace.names[code]) or "").cast(pa.string())
+    columns = {
+        "name": _texts(own.name, trace.names.__getitem__),
+        "kind": pc.if_else(own.role == Role.PAUSE, "pause", kinds),
+        "thread": own.place,
+        "start_ns": own.start_ns,
+        "end_ns": own.end_ns,
+    }
+    return host_table(pa.table(columns))
 
 
 def autograd_links(spans: Spans) -> pd.DataFrame:
     ops, forward, backward = (spans.having(role) for role in (Role.OP, Role.FORWARD_FLOW, Role.BACKWARD_FLOW))
     rows = {
         "forward": pick(
-            innermost(ops, forward.place, forward.start_ns), first_match(backward.link, forward.link)
+            ops.around(forward.place, forward.start_ns), first_match(backward.link, forward.link)
         ),
-        "backward": innermost(ops, backward.place, backward.start_ns),
+        "backward": ops.around(backward.place, backward.start_ns),
     }
     paired = (rows["forward"] != UNKNOWN) & (rows["backward"] != UNKNOWN)
     parts = {"start_ns": ops.start_ns, "end_ns": ops.end_ns, "thread": ops.place}

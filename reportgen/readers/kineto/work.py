@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from reportgen.arrays import enclosing
 from reportgen.files.journal import Warn
 from reportgen.files.values import UNKNOWN
 from reportgen.readers.collectives import collective_in, is_fused
 from reportgen.readers.kineto.events import DEVICE_ROLES, Role
 from reportgen.readers.kineto.names import COMMUNICATION_OP, STEP_MARK
-from reportgen.readers.kineto.nesting import innermost, is_outermost
 from reportgen.readers.kineto.spans import Integers, Spans
 from reportgen.units import counted
 
@@ -103,7 +103,8 @@ def host_work(spans: Spans, names: list[str]) -> Work:
         begun = np.searchsorted(np.sort(mine.start_ns), host.end_ns[rows])
         ended = np.searchsorted(np.sort(mine.end_ns), host.start_ns[rows], side="right")
         is_op[rows] &= begun <= ended
-    is_op[is_op] = is_outermost(host.take(is_op))
+    ops = host.take(is_op)
+    is_op[is_op] = enclosing(ops.place, ops.start_ns, ops.end_ns) < 0
     return Work(host, communicates, host.start_ns, host.place).take(is_op | communicates)
 
 
@@ -137,7 +138,7 @@ def without_stub(work: Work, steps: Steps, warn: Warn) -> tuple[Work, Steps]:
 
 def around_launches(hosts: Spans, work: Work) -> Integers:
     """For each piece of work, the row of the innermost of these host spans around its launch."""
-    return innermost(hosts, work.launch_thread, work.launch_ns)
+    return hosts.around(work.launch_thread, work.launch_ns)
 
 
 def first_match(keys: Integers, among: Integers) -> Integers:

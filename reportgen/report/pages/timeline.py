@@ -1,19 +1,21 @@
 """Ranks as lanes on one axis: a bounded choice of ranks, steps and operators."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
 from reportgen.intervals import Intervals
 from reportgen.model.capture import P2P_KINDS
 from reportgen.model.names import name_steps
-from reportgen.model.run import Run
+from reportgen.model.run import Run, phases_of
 from reportgen.model.tables import results
 from reportgen.model.tables.table import Tables
 from reportgen.report import own_time
 from reportgen.report.lanes import GROUP_TYPES, lanes_of
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import ALL, Steps
-from reportgen.report.words import COMMUNICATION_PARTS, STEP_PARTS, Swatch
+from reportgen.report.words import COMMUNICATION_PARTS, IDLE_CAUSES, STEP_PARTS, Swatch
 
 MOST_STEPS = 24
 MOST_ROWS = 100_000  # of spans, passes and operators; the slowest step is held even if it has more
@@ -21,6 +23,8 @@ MOST_OPS = 50_000
 MOST_PASSES = 30_000
 MOST_SLICES = 20_000
 LISTED_PER_STEP = 50
+MOST_DETAIL = 48_000
+DETAILED_RANKS = 16
 
 OP_COLUMNS = ["name", "kind", "role", "collective", "bytes", "waited_us"]
 PASS_COLUMNS = ["name", "direction", "microbatch", "chunk", "on_host"]
@@ -58,17 +62,19 @@ def page(run: Run) -> Page | Absent:
         path = whole[results.CRITICAL_PATH]
         data["path"] = _timed(_longest(path[path["step"].isin(steps)], MOST_PASSES), [])
 
+    data |= _inside_the_ranks(run, steps, lanes["rank"].tolist())
     data |= _own_time(run, steps, lanes["rank"].tolist())
 
-    layout = run.layout.layout()
+    layout, phases = run.layout.layout(), phases_of(run)
     sizes = {kind: size for kind in GROUP_TYPES if layout and (size := getattr(layout, kind)) > 1}
     context = {
         "ranks": sorted(lanes["rank"]),
         "opening": int(lanes["opening"].sum()),
         "untimed": sorted(set(run.info.ranks) - set(ranks)),
-        "steps": [(step, name_steps([step]).capitalize()) for step in sorted(steps)],
+        "steps": [(step, _step_label(step, phases)) for step in sorted(steps)],
         "slowest_step": steps[0],
-        "slowest_us": _step_times(run).dropna().get(steps[0]),
+        "step_times": _step_times(run).dropna().to_dict(),
+        "detailed": sorted(set(data["detail"]["rank"])) if "detail" in data else [],
         "sizes": sizes,
         "clocks": [sorted(each) for _, each in data["lanes"].groupby("clock")["rank"]],
         "drawn": set(data),
@@ -78,7 +84,29 @@ def page(run: Run) -> Page | Absent:
         "legend": _legend(data),
         "has_pairs": "ops" in data and data["ops"]["kind"].isin(P2P_KINDS).any(),
     }
-    return Page("timeline", "Timeline", context=context, data=data, extra={"sizes": sizes})
+    return Page(
+        "timeline",
+        "Timeline",
+        context=context,
+        data=data,
+        extra={"sizes": sizes, "causes": {cause: each.label for cause, each in IDLE_CAUSES.items()}},
+    )
+
+
+def _step_label(step: int, phases: Mapping[int, str]) -> str:
+    return name_steps([step]).capitalize() + (f" ({phases[step]})" if step in phases else "")
+
+
+def _inside_the_ranks(run: Run, steps: list[int], ranks: list[int]) -> Drawn:
+    """The causes of idle time, and the events of the most telling ranks."""
+    causes, detail = (run[table] for table in (results.IDLE_SPANS, results.DETAIL))
+    causes = causes[causes["rank"].isin(ranks) & causes["step"].isin(steps) & (causes["cause"] != "unknown")]
+    detail = detail[detail["rank"].isin(ranks[:DETAILED_RANKS]) & detail["step"].isin(steps)]
+    data = {
+        "causes": _timed(_longest(causes, MOST_SLICES), ["cause"]),
+        "detail": _timed(_longest(detail, MOST_DETAIL), ["lane", "name", "kind"]),
+    }
+    return {name: table for name, table in data.items() if len(table)}
 
 
 def _own_time(run: Run, steps: list[int], ranks: list[int]) -> Drawn:
@@ -92,12 +120,14 @@ def _own_time(run: Run, steps: list[int], ranks: list[int]) -> Drawn:
 def _legend(data: Drawn) -> list[Swatch]:
     """The colours that some lane has."""
     waits = data["ops"]["waited_us"] if "ops" in data else pd.Series()
+    causes = set(data["causes"]["cause"]) if "causes" in data else set()
     is_drawn = {
         STEP_PARTS["computing_us"]: "spans" in data,
         COMMUNICATION_PARTS["transfer_us"]: waits.count(),
         COMMUNICATION_PARTS["waited_us"]: waits.count(),
         COMMUNICATION_PARTS["unmatched_us"]: "rest" in data or waits.hasnans,
         STEP_PARTS["idle_us"]._replace(colour="var(--lane-idle)"): "spans" in data,
+        **{swatch: cause in causes for cause, swatch in IDLE_CAUSES.items()},
         UNKNOWN: not data["extents"]["has_kernels"].all(),
         PASSES: "passes" in data,
         CRITICAL_PATH: "path" in data,
@@ -118,7 +148,11 @@ def _slowest_steps(run: Run, held: Tables) -> list[int]:
     """As many steps as fit, the slowest first."""
     rows = pd.concat([table["step"] for table in held.values()]).value_counts().sort_index()
     times = _step_times(run).reindex(rows.index)
-    slowest = times.sort_values(ascending=False, kind="stable").index[:MOST_STEPS]
+    slowest = times.sort_values(ascending=False, kind="stable").index
+    # The slowest of each serving phase are held in turn, the headline's phase first.
+    phases = pd.Series(phases_of(run), dtype="str").reindex(slowest, fill_value="")
+    turns = 2 * phases.groupby(phases).cumcount() + (phases != run.info.phase)
+    slowest = turns.sort_values(kind="stable").index[:MOST_STEPS]
     fitting = int((rows.loc[slowest].cumsum() <= MOST_ROWS).sum())
     return list(slowest[: max(fitting, 1)].tolist())
 

@@ -6,6 +6,7 @@ import { drawCulprits } from "./culprits.js";
 import { ALL, payloadOf, valueFor } from "./data.js";
 import { refocus } from "./dom.js";
 import { drawExpertMap, drawPlacement } from "./experts.js";
+import { drawIcicle } from "./icicle.js";
 import { drawLayout } from "./layout.js";
 import { followLink, parseFragment, setKeys } from "./state.js";
 import { drawSentences, drawTable } from "./table.js";
@@ -17,6 +18,7 @@ const WIDGETS = {
   table: drawTable,
   sentences: drawSentences,
   tree: drawTree,
+  icicle: drawIcicle,
   layout: drawLayout,
   culprits: drawCulprits,
   changes: drawChanges,

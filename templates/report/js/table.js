@@ -56,6 +56,7 @@ function cellText(name, value) {
 function bodyRow(row, columns, { title, pick }, view) {
   const keys = wordsOf(pick);
   const cells = columns.map(({ name, kind }) => el("td", { class: kind }, cellText(name, row[name])));
+  if (row.link) cells[0].append(el("a", { href: row.link }, cells[0].firstChild));
   if (!keys.length) return el("tr", {}, cells);
   const picked = keys.every((key) => String(row[key]) === view[key]);
   const focus = [title, ...keys.map((key) => row[key])].join();

@@ -2,8 +2,12 @@ import { el } from "./dom.js";
 
 export const AXIS_HEIGHT = 24;
 const PASS_HEIGHT = 17;
+const TRACK_HEIGHT = 18;
 const TICK_PIXELS = 90;
 const LETTER_PIXELS = 6.5;
+
+const KIND_FILLS = { kernel: "var(--computing)", annotation: "var(--rule-strong)" };
+const fillOf = (kind) => KIND_FILLS[kind] ?? `var(--cause-${kind})`;
 
 export const endOf = (row) => row.start_us + row.length_us;
 
@@ -15,7 +19,13 @@ export function stackLanes(lanes, isPipeline) {
   for (const lane of lanes) {
     const top = y + (lane.passes.length ? PASS_HEIGHT + 1 : 0);
     Object.assign(lane, { head: y, top, height, bottom: top + height });
-    y = lane.bottom + gap;
+    y = lane.bottom;
+    for (const track of lane.tracks) {
+      track.top = y + 3;
+      y = track.top + TRACK_HEIGHT;
+    }
+    lane.foot = y;
+    y += gap;
   }
   return y - gap + 4;
 }
@@ -130,6 +140,51 @@ function passBoxes(lane, scale) {
     });
 }
 
+/** One path for each kind of row, as there may be thousands. */
+function boxPaths(rows, kindOf, boxOf) {
+  return [...Map.groupBy(rows, kindOf)].map(([kind, own]) => {
+    const boxes = own.map(boxOf).map(({ x, y, width, height }) => `M${x} ${y}h${width}v${height}h${-width}Z`);
+    return el("path", { style: `fill: ${fillOf(kind)}`, d: boxes.join("") });
+  });
+}
+
+/** The ground of a lane, in the colour of why it is idle. Work is drawn over it. */
+function causeAreas(lane, scale) {
+  const boxOf = (row) => scale.box(row, lane.top, lane.height);
+  return boxPaths(
+    lane.causes.filter((row) => scale.meets(row)),
+    (row) => row.cause,
+    boxOf,
+  );
+}
+
+function trackGroup({ label, events, top }, scale) {
+  const boxOf = (event) => scale.box(event, top, TRACK_HEIGHT);
+  const visible = events.filter((event) => scale.meets(event));
+  const isNamed = (event) => boxOf(event).width > 4 * LETTER_PIXELS;
+  const named = visible.filter(isNamed).map((event) => {
+    const box = boxOf(event);
+    const room = Math.floor((box.width - 4) / LETTER_PIXELS);
+    const name = event.name.replace(/^void /, "");
+    return el(
+      "g",
+      { class: "event" },
+      el("rect", { ...box, style: `--kind: ${fillOf(event.kind)}` }),
+      el(
+        "text",
+        { x: box.x + 3, y: top + TRACK_HEIGHT / 2 },
+        name.length > room ? `${name.slice(0, room - 1)}…` : name,
+      ),
+    );
+  });
+  const unnamed = boxPaths(
+    visible.filter((event) => !isNamed(event)),
+    (event) => event.kind,
+    boxOf,
+  );
+  return el("g", { class: "track" }, el("text", { x: 6, y: top + TRACK_HEIGHT / 2 }, label), named, unnamed);
+}
+
 function laneGroup(lane, scale, scene) {
   const { extent, top, height, passes } = lane;
   const whole = { x: scale.left, y: top, width: scale.columns, height };
@@ -147,8 +202,10 @@ function laneGroup(lane, scale, scene) {
     el("text", { class: "lane-name", x: 0, y: top + height / 2 }, lane.label),
     passes.length > 0 && el("text", { x: 0, y: lane.head + PASS_HEIGHT / 2 }, heading),
     ground,
+    causeAreas(lane, scale),
     extent && laneAreas(lane, scale),
     passBoxes(lane, scale),
+    lane.tracks.map((track) => trackGroup(track, scale)),
   );
 }
 

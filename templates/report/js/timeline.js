@@ -6,6 +6,7 @@ import { AXIS_HEIGHT, endOf, passLabel, stackLanes, timelinePlot } from "./timel
 import { listenForZoom, TimeWindow, zoomButtons } from "./timeline-zoom.js";
 
 const MOST_PIPELINE_LANES = 8;
+const MOST_TRACKS = 12;
 const REACH_PIXELS = 2;
 const PAIR_ORDER = ["send", "send_recv", "recv"];
 const ZOOM_HELP = "Drag to zoom in, then to pan; Shift-drag or Ctrl-wheel zooms further.";
@@ -34,6 +35,16 @@ function sendPairs(ops) {
     .map((pair) => pair.sort((a, b) => PAIR_ORDER.indexOf(a.kind) - PAIR_ORDER.indexOf(b.kind)));
 }
 
+/** A rank's threads and streams, each with its events, the longest first so that those inside are drawn over it. */
+function tracksOf(detail, rank) {
+  const events = detail.filter((event) => event.rank === rank).sort((a, b) => b.length_us - a.length_us);
+  const isOnDevice = ({ label }) => /^(Stream|Copies)/.test(label);
+  return [...Map.groupBy(events, (event) => event.lane)]
+    .map(([label, own]) => ({ label, events: own }))
+    .slice(0, MOST_TRACKS)
+    .sort((a, b) => isOnDevice(a) - isOnDevice(b) || a.label.localeCompare(b.label, "en", { numeric: true }));
+}
+
 /** All that is drawn of one step, whatever the window. */
 function timelineScene(payload, view, isNarrow) {
   const ofStep = (name) => (payload.data[name] ? selectRows(payload.data[name], ["step"], view) : []);
@@ -45,6 +56,7 @@ function timelineScene(payload, view, isNarrow) {
     ops,
     spans: ofStep("spans"),
     rest: ofStep("rest"),
+    causes: ofStep("causes"),
     passes: isPipeline ? ofStep("passes") : [],
   };
   const path = view.path === "hidden" ? [] : ofStep("path");
@@ -59,11 +71,14 @@ function timelineScene(payload, view, isNarrow) {
     for (const row of rows) byRank.get(row.rank)?.[name].push(row);
   }
   for (const row of [...ops, ...path]) row.lane = byRank.get(row.rank);
+  const opened = lanes.length === 1 ? lanes[0] : byRank.get(Number(view.rank));
+  for (const lane of lanes) lane.tracks = lane === opened ? tracksOf(ofStep("detail"), lane.rank) : [];
   const bounds = [...extents, ...lanes.flatMap((lane) => lane.passes)];
   const start = Math.min(...bounds.map((row) => row.start_us));
   const pairs = isPipeline ? sendPairs(ops) : [];
   return {
     lanes,
+    causeNames: payload.extra.causes,
     caption,
     path,
     pairs,
@@ -127,8 +142,13 @@ function describePass(pass) {
   return `${which}${chunk}, ${FORMATTERS.duration(pass.length_us)} on the ${pass.on_host ? "host" : "device"}`;
 }
 
-function describeInstant({ lane, time, ops }, start) {
+function describeInstant({ lane, track, time, reach, ops }, { start, causeNames }) {
   const { duration } = FORMATTERS;
+  if (track) {
+    const events = rowsAt(track.events, time, reach).slice(0, 3);
+    const lines = events.map((event) => `${event.name}\n${duration(event.length_us)}`);
+    return [`${track.label} at ${duration(time - start)}`, ...lines].join("\n");
+  }
   const [span] = rowsAt(lane.spans, time, 0);
   const busy = span?.[rowsAt(ops, time, 0).length ? "beside" : "alone"];
   const facts = [
@@ -138,7 +158,9 @@ function describeInstant({ lane, time, ops }, start) {
     rowsAt(lane.rest, time, 0).length && "Short communication operators",
   ].filter(Boolean);
   const isIdle = lane.extent?.has_kernels && rowsAt([lane.extent], time, 0).length;
-  const otherwise = isIdle ? "Idle" : lane.extent?.has_kernels ? "Outside this step" : "Computing unknown";
+  const cause = causeNames[rowsAt(lane.causes, time, 0)[0]?.cause];
+  const idle = cause ? `Idle: ${cause}` : "Idle";
+  const otherwise = isIdle ? idle : lane.extent?.has_kernels ? "Outside this step" : "Computing unknown";
   return [`Rank ${lane.rank} at ${duration(time - start)}`, ...(facts.length ? facts : [otherwise])].join(
     "\n",
   );
@@ -159,7 +181,8 @@ export function drawTimeline(node, payload, asked) {
   const width = node.clientWidth;
   const scene = timelineScene(payload, view, width < 600);
   const shown = new TimeWindow(scene.start, scene.end, view);
-  const left = Math.round(Math.max(9, ...scene.lanes.map((lane) => lane.label.length)) * 6.6) + 8;
+  const labels = scene.lanes.flatMap((lane) => [lane, ...lane.tracks]).map(({ label }) => label.length);
+  const left = Math.round(Math.max(9, ...labels) * 6.6) + 8;
   const plot = el("div", {
     class: "timeline-plot",
     tabindex: 0,
@@ -173,9 +196,11 @@ export function drawTimeline(node, payload, asked) {
   const yOf = (event) => event.clientY - plot.getBoundingClientRect().top;
   const partAt = (event) => (event.clientX - plot.getBoundingClientRect().left - left) / (width - 2 - left);
   const pointedAt = (event) => {
-    const lane = scene.lanes.find(({ head, bottom }) => head <= yOf(event) && yOf(event) <= bottom);
+    const lane = scene.lanes.find(({ head, foot }) => head <= yOf(event) && yOf(event) <= foot);
+    const track = lane?.tracks.findLast(({ top }) => top <= yOf(event));
     const time = shown.from + partAt(event) * shown.width;
-    return lane && { lane, time, ops: rowsAt(lane.ops, time, (REACH_PIXELS * shown.width) / width) };
+    const reach = (REACH_PIXELS * shown.width) / width;
+    return lane && { lane, track, time, reach, ops: track ? [] : rowsAt(lane.ops, time, reach) };
   };
   const onPick = (event) => {
     const pointed = pointedAt(event);
@@ -191,7 +216,7 @@ export function drawTimeline(node, payload, asked) {
     const pointed = !event.buttons && partAt(event) >= 0 && pointedAt(event);
     tip.hidden = !pointed;
     if (!pointed) return;
-    tip.textContent = describeInstant(pointed, scene.start);
+    tip.textContent = describeInstant(pointed, scene);
     const corner = node.getBoundingClientRect();
     tip.style.left = `${Math.max(Math.min(event.clientX - corner.left + 12, width - tip.offsetWidth), 0)}px`;
     tip.style.top = `${event.clientY - corner.top + 18}px`;
@@ -203,7 +228,11 @@ export function drawTimeline(node, payload, asked) {
     el("div", { class: "timeline-bar" }, zoomButtons(shown), el("span", { class: "note" }, about)),
     el(
       "div",
-      { class: "timeline-bar timeline-pick", "data-reveal": "collective" },
+      {
+        class: "timeline-bar timeline-pick",
+        "data-reveal": "collective",
+        hidden: payload.data.ops ? null : "",
+      },
       pickSummary(scene, view, shown),
     ),
     plot,

@@ -9,7 +9,8 @@ from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.charts import alt
-from reportgen.report.pages.communication.section import TRANSPORTS, Section, gb_per_s, named, per_step
+from reportgen.report.page import Section
+from reportgen.report.pages.communication.section import TRANSPORTS, gb_per_s, named, per_step
 from reportgen.report.scope import Steps
 
 WITHIN_HOST = ("HCCS", "PCIE", "SIO")

@@ -9,7 +9,8 @@ from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.charts import alt
-from reportgen.report.pages.communication.section import Section, named
+from reportgen.report.page import Section
+from reportgen.report.pages.communication.section import named
 from reportgen.report.scope import Steps
 from reportgen.report.words import COMMUNICATION_PARTS
 

@@ -13,7 +13,8 @@ from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.charts import alt
-from reportgen.report.pages.communication.section import Section, named, per_step
+from reportgen.report.page import Section
+from reportgen.report.pages.communication.section import named, per_step
 from reportgen.report.scope import ALL, CHART_RANKS, Steps
 from reportgen.report.words import COMMUNICATION_PARTS
 

@@ -1,14 +1,11 @@
 """What the parts of the communication page share."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
 
 import pandas as pd
 
 from reportgen.model.run import Run
 from reportgen.model.tables import results
-from reportgen.report.charts import Spec
 from reportgen.report.scope import Steps
 from reportgen.report.words import Swatch
 
@@ -20,13 +17,6 @@ TRANSPORTS = {
     "SIO": Swatch("SIO", "var(--heat-2)", "Between the dies of one package."),
     "SDMA": Swatch("SDMA", "var(--muted)", "Within a host, over a link that the profiler does not name."),
 }
-
-
-@dataclass(frozen=True)
-class Section:
-    context: Mapping[str, Any] = field(default_factory=dict)
-    data: Mapping[str, pd.DataFrame] = field(default_factory=dict)
-    charts: Mapping[str, Spec] = field(default_factory=dict)
 
 
 def named(run: Run, table: pd.DataFrame) -> pd.DataFrame:

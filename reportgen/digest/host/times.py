@@ -1,4 +1,4 @@
-"""What a rank's host does in each step."""
+"""How long a rank's host spends in which op."""
 
 import numpy as np
 import pandas as pd

@@ -1,0 +1,119 @@
+"""What to say of each cause of idle time, and of the places where it arises."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import pandas as pd
+
+from reportgen import units
+from reportgen.analysis.diagnosis.evidence import comparable
+from reportgen.model.job import Job
+from reportgen.model.tables import assembled, digested
+
+MOST_PLACES = 3
+
+
+class Words(NamedTuple):
+    waits_for: str  # "The device waits for …"
+    remedy: str
+
+
+WORDS = {
+    "data-loading": Words(
+        "the data loader",
+        "Give the DataLoader more workers (num_workers), with prefetch_factor and pin_memory=True, and move "
+        "decoding and augmentation into them or ahead of the run.",
+    ),
+    "sync": Words(
+        "the host to catch up after each synchronisation",
+        "Defer .item(), printing and logging to the end of the step, or do them every few steps. Avoid operators "
+        "whose shape depends on values, such as nonzero and boolean indexing.",
+    ),
+    "gc": Words(
+        "Python's garbage collector",
+        "Call gc.freeze() after set-up, or gc.disable() and collect on all ranks in the same, rare steps.",
+    ),
+    "compile": Words(
+        "compilation",
+        "Profile after the warm-up. If it recurs, shapes change: pad them or mark them dynamic, and see "
+        "TORCH_LOGS=recompiles. On Ascend, aclopCompileAndExecute is the slow legacy path: set jit_compile=False.",
+    ),
+    "allocation": Words(
+        "the memory allocator",
+        "The allocator frees its cache and asks the driver again when memory is short or fragmented. Lower the peak, "
+        "set expandable_segments:True in its settings, and remove calls to empty_cache().",
+    ),
+    "copy": Words(
+        "copies",
+        "Copy fewer, larger tensors. Pin the host's memory, and copy with non_blocking=True on a stream of its own.",
+    ),
+    "optimizer": Words("the optimizer's launches", "Use the optimizer's fused=True or foreach=True form."),
+    "profiler": Words("the profiler", "Nothing in the job needs mending. Add warm-up steps, or record less."),
+    "launch": Words(
+        "the host to launch work",
+        "Launch fewer, larger kernels: capture the step as a graph, compile it (torch.compile), or use larger batches.",
+    ),
+    "dispatch": Words(
+        "operator dispatch", "Look for operators that it runs and its peers do not, or a busy CPU core."
+    ),
+    "python": Words(
+        "Python code", "Look at what that code does meanwhile: logging, checkpoints, or waiting for input."
+    ),
+    "queued": Words(
+        "work that was already launched",
+        "The host is not to blame. Look for another process on the device, a wait for a stream or a device that was "
+        "not captured, or events that were cut out of the trace.",
+    ),
+}
+
+
+def places(job: Job, causes: Collection[str], ranks: Collection[int], steps: Collection[int]) -> list[str]:
+    """A sentence for each of the places where these causes cost most."""
+    table = job[digested.IDLE_PLACES]
+    table = table[table["cause"].isin(causes) & table["rank"].isin(ranks) & table["step"].isin(steps)]
+    if table.empty:
+        return []
+    parts = ["operator", "annotation", "frame"]
+    table = table.assign(**{part: comparable(table[part]).fillna("") for part in parts})
+    sums = table.groupby(parts)[["idle_us", "count"]].sum().nlargest(MOST_PLACES, "idle_us") / (
+        len(ranks) * len(steps)
+    )
+    return [
+        f"{units.duration(row['idle_us'])} a step in {_place(*row[parts])}"
+        + (f", over {row['count']:,.0f} gaps." if row["count"] >= 2 else ".")
+        for _, row in sums[sums["idle_us"] >= sums["idle_us"].max() / 10].reset_index().iterrows()
+    ]
+
+
+def _place(operator: str, annotation: str, frame: str) -> str:
+    first, *around = filter(None, (operator, annotation, frame))
+    return ", within ".join([first, *around])
+
+
+class Growth(NamedTuple):
+    cause: str
+    sentence: str
+    places: list[str]
+
+
+def what_differs(
+    job: Job, rank: int, steps: Collection[int], usual: pd.DataFrame, whom: str
+) -> Growth | None:
+    """The cause in which a rank's idle time in these steps most exceeds that in the usual rows of the idle table."""
+    idle = job[assembled.IDLE]
+    own_us = idle[(idle["rank"] == rank) & idle["step"].isin(steps)].groupby("cause")["idle_us"].sum() / len(
+        steps
+    )
+    usual_us = (
+        usual.pivot_table("idle_us", ["rank", "step"], "cause", fill_value=0).median()
+        if len(usual)
+        else own_us * 0
+    )
+    excess_us = own_us - usual_us.reindex(own_us.index, fill_value=0)
+    if not excess_us.max() > 0 or (cause := str(excess_us.idxmax())) == "unknown":
+        return None
+    sentence = (
+        f"Rank {rank} waits {units.duration(own_us[cause])} a step for {WORDS[cause].waits_for}, against "
+        f"{units.duration(usual_us.get(cause, 0))} {whom}."
+    )
+    return Growth(cause, sentence, places(job, [cause], [rank], steps))

@@ -1,0 +1,26 @@
+"""A serving engine's prefill and decode steps, which are never averaged or compared with one another."""
+
+from dataclasses import replace
+
+from reportgen.model.job import Job
+from reportgen.model.tables import digested
+
+
+def with_phases(job: Job) -> Job:
+    """The job with each phase's steps. The phase that takes most time comes first."""
+    serving = job[digested.SERVING_STEPS]
+    if serving.empty:
+        return job
+    # Data-parallel engines step together, so one that prefills holds up those that decode.
+    by_step = serving.groupby("step")["phase"]
+    phases = by_step.first().mask(by_step.nunique() > 1, "mixed")
+    times_us = (
+        job[digested.BREAKDOWN]
+        .groupby("step")["step_time_us"]
+        .max()
+        .drop(list(job.set_aside), errors="ignore")
+    )
+    totals_us = times_us.groupby(phases).sum().sort_values(ascending=False, kind="stable")
+    return replace(
+        job, phases={str(each): tuple(phases.index[phases == each].tolist()) for each in totals_us.index}
+    )

@@ -1,0 +1,55 @@
+"""Why a rank's device is idle, and where in the user's code its time goes."""
+
+import numpy as np
+import pandas as pd
+
+from reportgen.digest.host import detail, gaps, launches, nest
+from reportgen.digest.host.events import Host, StepBounds, work_of
+from reportgen.digest.host.pieces import idle_pieces
+from reportgen.digest.steps import SteppedCapture
+from reportgen.model.capture import spans_of, steps_of
+from reportgen.model.tables import digested
+from reportgen.model.tables.table import Tables
+
+ROWS_OF_A_JOB = 64_000
+MOST_ROWS, FEWEST_ROWS = 8000, 100
+
+
+def host_tables(capture: SteppedCapture, breakdown: pd.DataFrame) -> Tables:
+    if capture.kernels.empty and not capture.only_copies:
+        return {}
+    # A digest's detail shrinks as the job grows, since the report has room for only so much.
+    room = min(max(ROWS_OF_A_JOB // (capture.origin.world_size or 1), FEWEST_ROWS), MOST_ROWS)
+    steps = _step_bounds(breakdown)
+    if capture.host_ops.empty and capture.copies.empty:
+        return {digested.DETAIL: detail.detail(capture, None, steps, room)}
+    host = Host.of(capture)
+    work = work_of(capture, host)
+    pieces = idle_pieces(capture, host, work, steps)
+    return {
+        **gaps.idle_tables(pieces, host, room),
+        **launches.launch_tables(capture, host, work, pieces, room),
+        digested.NEST: nest.nest(capture, host, work, pieces, room),
+        digested.DETAIL: detail.detail(capture, host, steps, room),
+    }
+
+
+def _step_bounds(breakdown: pd.DataFrame) -> StepBounds:
+    """Each step from the end of the one before, so that the time between steps belongs to one."""
+    ends_ns, times_us = (
+        breakdown["end_ns"].to_numpy(np.int64, na_value=0),
+        breakdown["step_time_us"].to_numpy(),
+    )
+    rows = np.flatnonzero((ends_ns != 0) & (times_us > 0))
+    rows = rows[np.argsort(ends_ns[rows], kind="stable")]
+    ends = ends_ns[rows]
+    starts = ends - np.rint(times_us[rows] * 1e3).astype(np.int64)
+    starts[1:] = np.maximum(starts[1:], ends[:-1])
+    return StepBounds(starts, ends, steps_of(breakdown)[rows])
+
+
+def serving_steps(capture: SteppedCapture) -> pd.DataFrame:
+    if capture.serving_steps.empty:
+        return digested.SERVING_STEPS.empty()
+    starts, ends = spans_of(capture.step_marks)
+    return capture.serving_steps.assign(gap_us=np.append(np.nan, (starts[1:] - ends[:-1]) / 1e3))

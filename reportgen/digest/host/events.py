@@ -1,0 +1,140 @@
+"""The host's events and the device's work, as arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from reportgen.arrays import Rows, enclosing, innermost
+from reportgen.digest.steps import SteppedCapture
+from reportgen.intervals import Intervals, Times
+from reportgen.model.capture import Capture
+from reportgen.model.causes import GRAPH_LAUNCH
+
+NO_TIME = np.iinfo(np.int64).min
+NEVER = np.iinfo(np.int64).max
+Mask = NDArray[np.bool_]
+
+
+class StepBounds(NamedTuple):
+    starts: Times
+    ends: Times
+    numbers: NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Host:
+    """The ops and frames of the threads that launch work. Texts are held once, and rows refer to them by number."""
+
+    threads: NDArray[np.int64]
+    starts: Times
+    ends: Times
+    names: pd.Categorical
+    kinds: pd.Categorical
+    activities: pd.Categorical
+
+    @classmethod
+    def of(cls, capture: Capture) -> Self:
+        tables = [table for table in (capture.host_ops, capture.frames) if len(table)] or [capture.host_ops]
+        threads, starts, ends = (
+            np.concatenate([table[name].to_numpy() for table in tables])
+            for name in ("thread", "start_ns", "end_ns")
+        )
+        names, kinds, activities = (
+            pd.api.types.union_categoricals([_as_text(table[name]) for table in tables])
+            for name in ("name", "kind", "activity")
+        )
+        launching = [
+            each["launch_thread"].dropna().unique()
+            for each in (capture.kernels, capture.comm_ops, capture.copies)
+        ]
+        kept = np.isin(threads, np.concatenate(launching)) | (kinds == "pause")
+        if len(capture.handovers):
+            kept |= kinds == "runtime"  # another thread takes the launches from the queue
+        return cls(threads[kept], starts[kept], ends[kept], names[kept], kinds[kept], activities[kept])
+
+    def of_kind(self, *kinds: str) -> Mask:
+        return np.asarray(self.kinds.isin(kinds))
+
+    def doing(self, activity: str) -> Mask:
+        return np.asarray(self.activities == activity)
+
+    def during(self, rows: Mask) -> Intervals:
+        return Intervals.union_of(self.starts[rows], self.ends[rows])
+
+    def around(self, rows: Mask, threads: ArrayLike, times: ArrayLike) -> Rows:
+        """For each instant, the innermost of these rows around it on its thread; -1 if there is none."""
+        found = innermost(self.threads[rows], self.starts[rows], self.ends[rows], threads, times)
+        return np.append(np.flatnonzero(rows), -1)[found]
+
+    def name_codes(self, rows: Rows) -> NDArray[np.int64]:
+        return np.append(self.names.codes, -1)[rows].astype(np.int64)
+
+    def texts(self, codes: ArrayLike) -> NDArray[np.object_]:
+        return np.array([*self.names.categories, None], object).take(np.asarray(codes, np.intp))
+
+    @cached_property
+    def outermost_ops(self) -> Mask:
+        is_op = self.of_kind("op") & ~self.wrappers
+        is_op[is_op] = enclosing(self.threads[is_op], self.starts[is_op], self.ends[is_op]) < 0
+        return is_op
+
+    @cached_property
+    def wrappers(self) -> Mask:
+        """Annotations. Some formats record them as ops, and the usual ones are then told by their names."""
+        is_named = np.append(np.asarray(self.names.categories.str.contains(r"^## |\.forward$")), False)[
+            self.names.codes
+        ]
+        is_usual = is_named | self.doing("data-loading") | self.doing("optimizer")
+        return np.asarray(self.of_kind("annotation") | (self.of_kind("op") & is_usual))
+
+
+def _as_text(column: "pd.Series[Any]") -> pd.Categorical:
+    values = pd.Categorical(column)
+    return values if len(values.categories) else values.set_categories(pd.Index([], dtype="str"))
+
+
+class Work(NamedTuple):
+    """Kernels and communication ops, by their start."""
+
+    starts: Times
+    ends: Times
+    steps: NDArray[np.int64]
+    names: NDArray[np.int64]  # a kernel's, as a number; -1 for an op
+    threads: NDArray[np.int64]
+    launches: Times  # NO_TIME where none is on record
+    returns: Times  # when the host was done with the launch
+    by_graph: Mask
+
+
+def work_of(capture: SteppedCapture, host: Host) -> Work:
+    """In a capture with nothing else, copies are the work."""
+    tables = [capture.copies.assign(step=0)] if capture.only_copies else [capture.kernels, capture.comm_ops]
+    columns = [
+        np.concatenate([table[name].to_numpy(np.int64, na_value=NO_TIME) for table in tables])
+        for name in ("start_ns", "end_ns", "step", "launch_thread", "launch_ns")
+    ]
+    names = np.full(len(columns[0]), -1)
+    names[: len(capture.kernels)] = pd.Categorical(capture.kernels["name"]).codes
+    order = np.argsort(columns[0], kind="stable")
+    starts, ends, steps, threads, launches = (column[order] for column in columns)
+    calls = host.around(host.of_kind("op", "runtime"), threads, launches)
+    # Where the call itself is not on record, the span around the launch is some larger operator.
+    calls[np.append(host.starts, 0)[calls] != launches] = -1
+    returns = np.where(calls >= 0, np.append(host.ends, 0)[calls], launches)
+    if len(capture.handovers):
+        sent = (
+            capture.handovers.groupby("start_ns")["sent_ns"]
+            .max()
+            .reindex(starts, fill_value=NO_TIME)
+            .to_numpy()
+        )
+        returns = np.where(sent != NO_TIME, sent, returns)
+        launches = np.where(launches == NO_TIME, sent, launches)
+    if capture.records.work_on_host:
+        returns = np.full(len(starts), NEVER)
+    by_graph = np.append(host.doing(GRAPH_LAUNCH), False)[calls]
+    return Work(starts, ends, steps, names[order], threads, launches, returns, by_graph)

@@ -1,0 +1,75 @@
+"""How far the host is ahead of the device, and what it loses when it waits for it."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from reportgen.arrays import Floats
+from reportgen.digest.host.events import NO_TIME, Host, Work
+from reportgen.digest.host.pieces import CODES, Pieces
+from reportgen.digest.steps import SteppedCapture
+from reportgen.intervals import Intervals, Times
+from reportgen.model.tables import digested
+from reportgen.model.tables.table import Tables
+
+AHEAD_NS = 200_000
+"""The host is ahead if a kernel waits this long between its launch and its start."""
+LONG_GAP_US = 1000
+MOST_SLICES = 120
+
+
+def launch_tables(capture: SteppedCapture, host: Host, work: Work, pieces: Pieces, room: int) -> Tables:
+    if capture.records.work_on_host or not len(pieces.starts) or not (work.launches != NO_TIME).any():
+        return {}
+    steps = np.union1d(work.steps, pieces.steps)
+
+    def by_step(of_steps: NDArray[np.int64], amounts: ArrayLike) -> Floats:
+        return np.bincount(np.searchsorted(steps, of_steps), np.asarray(amounts, float), len(steps)).astype(
+            float
+        )
+
+    is_kernel, syncs = work.names >= 0, host.during(host.doing("sync"))
+    sync_steps = pieces.steps[np.searchsorted(pieces.ends, syncs.ends).clip(max=len(pieces.ends) - 1)]
+    queued_us = pieces.lengths_us * (pieces.causes == CODES["queued"])
+    columns = {
+        "step": steps,
+        "kernels": by_step(work.steps, is_kernel),
+        "by_graph": by_step(work.steps, is_kernel & work.by_graph),
+        "by_optimizer": by_step(
+            work.steps, is_kernel & host.during(host.doing("optimizer")).holds(work.launches)
+        ),
+        "syncs": by_step(sync_steps, np.ones(len(syncs))),
+        "after_sync_us": by_step(sync_steps, _after_syncs_ns(syncs, work, pieces) / 1e3),
+        "stalled_us": by_step(
+            pieces.steps, queued_us * (np.bincount(pieces.gaps, queued_us) > LONG_GAP_US)[pieces.gaps]
+        ),
+    }
+    return {digested.LAUNCHES: digested.LAUNCHES.table(columns), digested.QUEUE: _queue(work, room // 8)}
+
+
+def _after_syncs_ns(syncs: Intervals, work: Work, pieces: Pieces) -> Times:
+    """A sync empties the queue, which exposes the host's next work. Without it, the host would have kept its lead."""
+    late = Intervals.union_of(pieces.starts[pieces.is_late], pieces.ends[pieces.is_late])
+    is_ahead = (work.launches != NO_TIME) & (work.starts - work.returns > AHEAD_NS)
+    ahead = np.append(np.sort(work.returns[is_ahead]), work.ends.max())
+    until = ahead[np.searchsorted(ahead, syncs.ends).clip(max=len(ahead) - 1)]
+    until = np.minimum(until, np.append(syncs.starts, ahead[-1])[1:])
+    lead = Intervals.union_of(work.starts, work.ends).length_within(syncs.starts, syncs.ends)
+    exposed: Times = np.minimum(late.length_within(syncs.ends, until), lead) + late.length_within(
+        syncs.starts, syncs.ends
+    )
+    return exposed
+
+
+def _queue(work: Work, limit: int) -> pd.DataFrame:
+    rows = np.flatnonzero(work.launches != NO_TIME)
+    starts, returns, steps = work.starts[rows], work.returns[rows], work.steps[rows]
+    table = pd.DataFrame({"step": steps, "start_ns": starts, "end_ns": work.ends[rows]}).assign(
+        delay_us=(starts - returns).clip(min=0) / 1e3,
+        depth=(np.searchsorted(np.sort(returns), starts) - np.arange(len(rows)) - 1).clip(min=0),
+    )
+    first, last = (table.groupby("step")["start_ns"].transform(end) for end in ("min", "max"))
+    count = min(max(limit // len(np.unique(steps)), 1), MOST_SLICES)
+    table["slice"] = ((table["start_ns"] - first) / (last - first + 1) * count).astype(int)
+    measures = {"delay_us": "median", "depth": "median", "start_ns": "min", "end_ns": "max"}
+    return digested.QUEUE.table(table.groupby(["step", "slice"], as_index=False).agg(measures))

@@ -1,0 +1,143 @@
+"""Device and idle time in the user's terms: by phase, annotation, module and operator."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from reportgen.arrays import Rows, enclosing
+from reportgen.digest.host.events import Host, Work
+from reportgen.digest.host.pieces import CODES, Pieces
+from reportgen.digest.steps import SteppedCapture
+from reportgen.model.capture import Capture
+from reportgen.model.tables import digested
+
+DEEPEST = 12
+LONGEST_NAME = 80
+INSTANCE = re.compile(
+    r"(?<=[A-Za-z])_\d+$|(?<=CompiledFxGraph) \w+| ?\(.*\)|(?<=^step)\[.*|(?<=^execute)_\d*_?context.*"
+)
+"""What tells one layer, graph or batch from the next of its kind."""
+BACKWARD = re.compile(r"^autograd::engine|[Bb]ackward")
+FORWARD = re.compile(r"[Ff]orward")
+
+Path = tuple[str, ...]
+
+
+def nest(capture: SteppedCapture, host: Host, work: Work, pieces: Pieces, room: int) -> pd.DataFrame:
+    is_level = host.wrappers | host.of_kind("module") | host.outermost_ops
+    if not is_level.any():
+        return digested.NEST.empty()
+    places, paths = _paths(host, is_level)
+    places = _with_backward_under_forward(capture, host, places, paths)
+    launched = places[host.around(is_level, work.threads, work.launches)]
+    stood = np.where(
+        pieces.is_late | (pieces.causes == CODES["copy"]),
+        places[host.around(is_level, pieces.threads, pieces.middles)],
+        0,
+    )
+    device_us = np.zeros(len(launched)) if capture.only_copies else (work.ends - work.starts) / 1e3
+    rows = pd.DataFrame(
+        {
+            "step": np.append(
+                pieces.steps[:1].repeat(len(launched)) if capture.only_copies else work.steps, pieces.steps
+            ),
+            "place": np.append(launched, stood),
+            "device_us": np.append(device_us, np.zeros(len(stood))),
+            "idle_us": np.append(np.zeros(len(launched)), pieces.lengths_us),
+        }
+    )
+    totals = np.bincount(rows["place"], rows["device_us"] + rows["idle_us"], len(paths))
+    limit = max(room // 2 // rows["step"].nunique(), 16)
+    rows["path"] = _shortened(paths, totals, limit)[rows["place"]]
+    return digested.NEST.table(rows.groupby(["step", "path"], as_index=False)[["device_us", "idle_us"]].sum())
+
+
+def _paths(host: Host, is_level: NDArray[np.bool_]) -> tuple[Rows, list[Path]]:
+    """For each of the host's rows, and then for no row, a place in a list of paths. Each begins with its phase."""
+    rows = np.flatnonzero(is_level)
+    parents = enclosing(host.threads[rows], host.starts[rows], host.ends[rows])
+    folded, names = pd.factorize(np.array([_folded(name) for name in [*host.names.categories, ""]], object))
+    codes = folded[host.names.codes[rows]]
+    has_modules = host.of_kind("module").any()
+    is_forward = host.of_kind("module")[rows] | (host.outermost_ops[rows] & ~has_modules)
+    phases = np.select(
+        [host.doing("data-loading")[rows], host.doing("optimizer")[rows], is_forward], [1, 2, 3]
+    )
+    paths: list[Path] = [("other",)]
+    places = np.append(np.full(len(rows), -1), 0)
+    while len(ready := np.flatnonzero((places[:-1] < 0) & (places[parents] >= 0))):
+        keys, inverse = np.unique(
+            (places[parents[ready]] * len(names) + codes[ready]) * 4 + phases[ready], return_inverse=True
+        )
+        places[ready] = len(paths) + inverse
+        for key in keys.tolist():
+            (parent, code), phase = (
+                divmod(key // 4, len(names)),
+                ("", "data", "optimizer", "forward")[key % 4],
+            )
+            paths.append(_extended(paths[parent], names[code], phase))
+    by_row = np.zeros(len(host.starts) + 1, np.intp)
+    by_row[rows] = places[:-1]
+    return by_row, paths
+
+
+def _folded(name: str) -> str:
+    folded = (
+        INSTANCE.sub(lambda found: "_*" if re.fullmatch(r"_\d+", found[0]) else "", name)
+        if "enumerate" not in name
+        else "DataLoader"
+    )
+    return (
+        folded.removeprefix("autograd::engine::evaluate_function: ").replace("/", "\N{DIVISION SLASH}")[
+            :LONGEST_NAME
+        ]
+        or "unnamed"
+    )
+
+
+def _extended(parent: Path, name: str, phase: str) -> Path:
+    """An outer phase holds for all inside it, though a backward pass may run within a step that is called forward."""
+    if parent[0] in ("other", "forward"):
+        phase = (
+            "backward"
+            if BACKWARD.search(name)
+            else phase or ("forward" if FORWARD.search(name) else parent[0])
+        )
+    else:
+        phase = parent[0]
+    return (phase, *parent[1:DEEPEST], name)
+
+
+def _with_backward_under_forward(capture: Capture, host: Host, places: Rows, paths: list[Path]) -> Rows:
+    """Gives each backward op the path of its forward op, under the phase backward. Adds those to the paths."""
+    links = capture.autograd_links
+    forward, backward = (
+        host.around(
+            host.outermost_ops, links[f"{side}_thread"].to_numpy(), links[f"{side}_start_ns"].to_numpy()
+        )
+        for side in ("forward", "backward")
+    )
+    is_linked = (forward >= 0) & (backward >= 0)
+    distinct, inverse = np.unique(places[forward[is_linked]], return_inverse=True)
+    places = places.copy()
+    places[backward[is_linked]] = len(paths) + inverse
+    paths += [("backward", *paths[place][1:]) for place in distinct]
+    return places
+
+
+def _shortened(paths: list[Path], totals: NDArray[Any], limit: int) -> NDArray[np.object_]:
+    """The paths as text. One that is not among the costliest is cut back to the longest start that is."""
+    below: dict[Path, float] = defaultdict(float)
+    for place in np.flatnonzero(totals):
+        for depth in range(1, len(paths[place]) + 1):
+            below[paths[place][:depth]] += totals[place]
+    kept = set(sorted(below, key=lambda path: (-below[path], len(path)))[:limit])
+
+    def text(path: Path) -> str:
+        return "/".join(path) if len(path) == 1 or path in kept else text(path[:-1])
+
+    return np.array(list(map(text, paths)), object)

@@ -1,0 +1,200 @@
+"""Why the device is idle: by cause, by place, in its longest gaps, and in the model's own terms."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from reportgen.model.run import Run, within_headline
+from reportgen.model.tables import results
+from reportgen.report import charts
+from reportgen.report.charts import alt
+from reportgen.report.page import Absent, Page
+from reportgen.report.pages import serving
+from reportgen.report.scope import ALL, CHART_RANKS, Steps, ranks_within, steps_within
+from reportgen.report.words import IDLE_CAUSES
+
+DETAILED_RANKS = 16
+ROW_BUDGET = 40_000
+CHART_STEPS = 200
+MOST_GAPS = 50
+SMALLEST_SHARE = 0.002
+AHEAD_US, AHEAD_KERNELS = 1000, 10
+"""The axes reach at least this far, so that an empty queue looks empty."""
+PLACE = ["operator", "annotation", "frame"]
+LABELS = {cause: swatch.label for cause, swatch in IDLE_CAUSES.items()}
+
+
+def page(run: Run) -> Page | Absent:
+    section, run = serving.section(run), within_headline(run)
+    if results.IDLE not in run:
+        return Absent("Host", "kernels, with the host's events: profile with ProfilerActivity.CPU as well")
+    idle, charted = run[results.IDLE], ranks_within(run, CHART_RANKS)
+    with_host = run[results.NEST]["rank"].unique().tolist()
+    ranks = ranks_within(run, DETAILED_RANKS, with_host or None)
+    per_step = len(run[results.NEST]) // max(len(with_host) * len(run.info.steps), 1) + 200
+    steps = steps_within(run, len(ranks) * per_step + 4 * len(charted), ROW_BUDGET)
+    totals = idle.groupby("cause")["idle_us"].sum().sort_values(ascending=False) / len(run[results.BREAKDOWN])
+    data = {
+        "by_rank": _labelled(_by_step(run, idle[idle["rank"].isin(charted)], ["cause"], steps)),
+        "by_step": _labelled(_across_steps(run, ranks)),
+        "places": _places(run, ranks, steps),
+        "gaps": _gaps(run, ranks, steps),
+        "queue": _queue(run, ranks, steps),
+        "nest": _with_mean_rank(_by_step(run, _of(run[results.NEST], ranks), ["path"], steps), ["path"]),
+    }
+    data["causes"] = _with_mean_rank(data["by_rank"], ["cause", "label"]).sort_values(
+        "idle_us", ascending=False
+    )
+    data["causes"] = data["causes"][data["causes"]["rank"].isin([ALL, *map(str, ranks)])]
+    context = {
+        "steps": steps,
+        "ranks": ranks,
+        "charted": len(charted),
+        "totals": {
+            IDLE_CAUSES[str(cause)]: us for cause, us in totals.items() if us > SMALLEST_SHARE * totals.sum()
+        },
+        "idle_us": totals.sum(),
+        "is_unknown": totals.index[0] == "unknown",
+        "drawn": {name for name, table in data.items() if len(table)},
+        "barrier_us": run[results.OWN_TIME].get("barrier_us", pd.Series(dtype=float)).mean(),
+    }
+    specs = {
+        "causes": _cause_bars(),
+        "by_rank": _stacked("rank", "Rank"),
+        "by_step": _stacked("step", "Step"),
+        "delay": charts.with_domains(
+            _over_the_step("delay_us", "Launch to start"), y={"unionWith": [0, AHEAD_US]}
+        ),
+        "depth": charts.with_domains(
+            _over_the_step("depth", "Kernels in the queue"), y={"unionWith": [0, AHEAD_KERNELS]}
+        ),
+    }
+    return Page(
+        "host", "Host", {**context, **section.context}, {**data, **section.data}, {**specs, **section.charts}
+    )
+
+
+def _of(table: pd.DataFrame, ranks: list[int]) -> pd.DataFrame:
+    return table[table["rank"].isin(ranks)]
+
+
+def _labelled(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(label=table["cause"].map(LABELS))
+
+
+def _by_step(run: Run, table: pd.DataFrame, keys: list[str], steps: Steps) -> pd.DataFrame:
+    """Adds each rank's mean per step."""
+    measures = [column for column in table.columns if column not in ("rank", "step", *keys)]
+    mean = table.groupby(["rank", *keys], as_index=False, dropna=False)[measures].sum()
+    mean[measures] = mean[measures].div(
+        mean["rank"].map(run[results.BREAKDOWN]["rank"].value_counts()), axis=0
+    )
+    return steps.with_mean(table, mean)
+
+
+def _with_mean_rank(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    if table["rank"].nunique() < 2:
+        return table.astype({"rank": "str"})
+    measures = [column for column in table.columns if column not in ("rank", "step", *keys)]
+    mean = table.groupby(["step", *keys], as_index=False, dropna=False)[measures].sum()
+    mean[measures] = mean[measures].div(mean["step"].map(table.groupby("step")["rank"].nunique()), axis=0)
+    return pd.concat([mean.assign(rank=ALL), table.astype({"rank": "str"})], ignore_index=True)
+
+
+def _across_steps(run: Run, ranks: list[int]) -> pd.DataFrame:
+    idle = _of(run[results.IDLE], ranks)
+    idlest = idle.groupby("step")["idle_us"].sum().nlargest(CHART_STEPS).index
+    return _with_mean_rank(idle[idle["step"].isin(idlest)], ["cause"])
+
+
+def _places(run: Run, ranks: list[int], steps: Steps) -> pd.DataFrame:
+    keys = ["cause", *PLACE]
+    table = _with_mean_rank(_by_step(run, _of(run[results.IDLE_PLACES], ranks), keys, steps), keys)
+    return _labelled(table.sort_values("idle_us", ascending=False))
+
+
+def _gaps(run: Run, ranks: list[int], steps: Steps) -> pd.DataFrame:
+    """The longest, each with a link to its place on the timeline."""
+    gaps = _of(run[results.IDLE_GAPS], ranks)
+    gaps = gaps.assign(length_us=gaps["end_us"] - gaps["start_us"]).sort_values("length_us", ascending=False)
+    links = [
+        f"#timeline?rank={rank}&step={step}&from={start - length:.1f}&to={start + 2 * length:.1f}"
+        for rank, step, start, length in gaps[["rank", "step", "start_us", "length_us"]].itertuples(
+            index=False
+        )
+    ]
+    gaps = _labelled(
+        gaps.assign(link=links, on_rank=gaps["rank"], in_step=gaps["step"].mask(gaps["step"] < 0))
+    )
+    gaps = pd.concat([gaps.astype({"rank": "str"}), gaps.assign(rank=ALL)] if len(ranks) > 1 else [gaps])
+    return (
+        steps.with_mean(gaps, gaps)
+        .groupby(["rank", "step"])
+        .head(MOST_GAPS)
+        .drop(columns=["start_us", "end_us"])
+    )
+
+
+def _queue(run: Run, ranks: list[int], steps: Steps) -> pd.DataFrame:
+    """Curves cannot be averaged, so the typical step and the first rank stand for all."""
+    queue = _of(run[results.QUEUE], ranks)
+    if queue.empty:
+        return queue
+    began_us = queue.groupby(["rank", "step"])["start_us"].transform("min")
+    queue = queue.assign(time_us=queue["start_us"] - began_us).drop(columns=["start_us", "end_us"])
+    lengths = queue.groupby("step")["time_us"].max().sort_values()
+    queue = steps.with_mean(queue, queue[queue["step"] == lengths.index[(len(lengths) - 1) // 2]])
+    first = queue[queue["rank"] == queue["rank"].min()].assign(rank=ALL)
+    return pd.concat([first, queue.astype({"rank": "str"})])
+
+
+@charts.spec
+def _cause_bars() -> alt.Chart:
+    return (
+        charts.chart()
+        .mark_bar(height=16, cursor="pointer")
+        .encode(
+            y=alt.Y("label:N", sort=None, axis=alt.Axis(title=None, ticks=False, domain=False)),
+            x=alt.X("idle_us:Q", axis=charts.axis("idle_us", "Idle time in a step")),
+            color=charts.colour_by("cause", IDLE_CAUSES),
+            opacity=charts.dimmed_unless_picked(),
+            tooltip=charts.tooltips(label="Cause", idle_us="Idle"),
+        )
+        .properties(height=alt.Step(24))
+    )
+
+
+@charts.spec
+def _stacked(key: str, title: str) -> alt.Chart:
+    return (
+        charts.chart()
+        .transform_calculate(place=f"indexof({list(IDLE_CAUSES)}, datum.cause)")
+        .mark_bar(cursor="pointer")
+        .encode(
+            x=alt.X(f"{key}:O", axis=charts.rank_axis(title)),
+            y=alt.Y("idle_us:Q", axis=charts.axis("idle_us", "Idle time")),
+            color=charts.colour_by("cause", IDLE_CAUSES),
+            order="place:Q",
+            opacity=charts.dimmed_unless_picked(),
+            tooltip=charts.tooltips(**{key: title}, label="Cause", idle_us="Idle"),
+        )
+        .properties(height=180)
+    )
+
+
+@charts.spec
+def _over_the_step(measure: str, title: str) -> alt.Chart:
+    return (
+        charts.chart()
+        .mark_area(interpolate="step-after", color="var(--heat-2)", line={"color": "var(--heat-5)"})
+        .encode(
+            x=alt.X(
+                "time_us:Q",
+                axis=charts.axis("time_us", "Since the step's first kernel"),
+                scale=alt.Scale(nice=False),
+            ),
+            y=alt.Y(f"{measure}:Q", axis=charts.axis(measure, title)),
+            tooltip=charts.tooltips(time_us="At", delay_us="Launch to start", depth="In the queue"),
+        )
+        .properties(height=140)
+    )
