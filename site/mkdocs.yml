@@ -18,6 +18,7 @@ nav:
       - diagnosis.md
       - communication.md
       - host.md
+      - kernels.md
       - timeline.md
       - iterations.md
       - experts.md

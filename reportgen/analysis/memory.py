@@ -1,21 +1,91 @@
 """How much device memory each rank holds, at its peak and over time."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
 from reportgen import units
-from reportgen.arrays import median_of_others
+from reportgen.arrays import largest, median_of_others
 from reportgen.assemble.stages import stages_of
 from reportgen.model import kinds
 from reportgen.model.job import Job
+from reportgen.model.kinds import Kind
 from reportgen.model.run import Finding, Result
 from reportgen.model.tables import digested, results
 
 TELLING_EXCESS = 0.1
+NEARLY_FULL = 0.93
+UNUSED_SHARE = 0.3
+STEADY_GROWTH_BYTES = 1 << 20
 
 
 def analyse(job: Job) -> Result:
     memory = job[digested.MEMORY]
-    return Result(tables={results.MEMORY: memory}, findings=_imbalance(memory, job))
+    tables = {
+        results.MEMORY: memory,
+        results.PEAK_MEMORY: job[digested.PEAK_MEMORY],
+        results.OUTSIDE_MEMORY: job[digested.OUTSIDE_MEMORY],
+    }
+    if memory.empty:
+        return Result()
+    peaks = memory.groupby("rank")[["allocated_bytes", "reserved_bytes"]].max()
+    peaks["capacity"] = pd.Series(
+        {rank: each.memory_bytes for rank, each in job.origins.items()}, dtype=float
+    )
+    findings = (*_imbalance(memory, job), *_headroom(peaks), *_fragmentation(peaks), *_growth(job))
+    return Result(tables=tables, findings=findings)
+
+
+def _note(kind: Kind, rank: int, title: str, detail: str, remedy: str) -> Finding:
+    link = f"#memory?rank={rank}&show=curve"
+    return Finding(
+        kind=kind.name, severity="note", ranks=(rank,), title=title, detail=detail, remedy=remedy, link=link
+    )
+
+
+def _headroom(peaks: pd.DataFrame) -> Iterator[Finding]:
+    shares = (peaks["reserved_bytes"].fillna(peaks["allocated_bytes"]) / peaks["capacity"]).dropna()
+    if shares.max() > NEARLY_FULL:
+        rank = largest(shares)
+        yield _note(
+            kinds.MEMORY_HEADROOM,
+            rank,
+            f"Rank {rank}'s memory is nearly full.",
+            f"The allocator holds {units.percent(shares[rank])} of {units.size(peaks['capacity'][rank])}.",
+            "A longer input would fail, or make the allocator empty its cache. Recompute activations, or shard more.",
+        )
+
+
+def _fragmentation(peaks: pd.DataFrame) -> Iterator[Finding]:
+    """Unused reserve is harmless on a device that has room to spare."""
+    unused = peaks["reserved_bytes"] - peaks["allocated_bytes"]
+    is_roomy = peaks["reserved_bytes"] < peaks["capacity"] / 2
+    if len(
+        unused := unused[(unused > UNUSED_SHARE * peaks["reserved_bytes"]) & (unused > 2**30) & ~is_roomy]
+    ):
+        rank = largest(unused)
+        yield _note(
+            kinds.MEMORY_FRAGMENTATION,
+            rank,
+            f"Rank {rank} reserves far more memory than it uses.",
+            f"{units.size(unused[rank])} of {units.size(peaks['reserved_bytes'][rank])} is unused even at the "
+            "peak. It is fragmented, or left from a higher peak before the capture.",
+            "Set expandable_segments:True in the allocator's settings.",
+        )
+
+
+def _growth(job: Job) -> Iterator[Finding]:
+    floors = job[digested.MEMORY_FLOORS].sort_values("step")
+    growth = floors.groupby("rank")["bytes"].diff().groupby(floors["rank"]).agg(["min", "median", "count"])
+    if len(steady := growth["median"][(growth["min"] > STEADY_GROWTH_BYTES) & (growth["count"] >= 2)]):
+        rank = largest(steady)
+        yield _note(
+            kinds.MEMORY_GROWTH,
+            rank,
+            f"Rank {rank}'s memory grows with every step.",
+            f"What stays allocated rises by {units.size(steady[rank])} a step.",
+            "Look for tensors that are kept from step to step, such as a loss that is logged without detach().",
+        )
 
 
 def _imbalance(memory: pd.DataFrame, job: Job) -> tuple[Finding, ...]:
@@ -28,13 +98,8 @@ def _imbalance(memory: pd.DataFrame, job: Job) -> tuple[Finding, ...]:
     if excess.empty:
         return ()
     rank = int(excess.nlargest(1).index[0])
-    finding = Finding(
-        kind=kinds.MEMORY_IMBALANCE.name,
-        severity="note",
-        ranks=(rank,),
-        title=f"Rank {rank} needs more memory than its peers.",
-        detail=f"It peaks at {units.size(peaks[rank])}, against {units.size(usual[rank])}.",
-        remedy="Look for longer inputs on it, or for state that only it keeps. It limits the batch size of all.",
-        link=f"#memory?rank={rank}",
+    detail = f"It peaks at {units.size(peaks[rank])}, against {units.size(usual[rank])}."
+    remedy = "Look for longer inputs on it, or for state that only it keeps. It limits the batch size of all."
+    return (
+        _note(kinds.MEMORY_IMBALANCE, rank, f"Rank {rank} needs more memory than its peers.", detail, remedy),
     )
-    return (finding,)

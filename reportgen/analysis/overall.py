@@ -20,7 +20,7 @@ def analyse(job: Job) -> Result:
     inferred = exposed_by_inferred_group(job[digested.UNGROUPED], job[assembled.OPS])
     exposed = pd.concat([job[digested.EXPOSED], inferred]).sort_values(["rank", "step"], ignore_index=True)
     exposed = exposed.assign(role=exposed["group"].map(job.roles).astype("str"))
-    kernels = job[digested.OPERATORS].drop(columns="first_ns")
+    kernels = job[digested.OPERATORS][list(results.OPERATORS.columns)]
     overall = tree(as_saved(job), kernels, exposed)
     return Result(
         tables={

@@ -14,6 +14,7 @@ from reportgen.assemble.matching import with_matched_ops
 from reportgen.assemble.phases import with_phases
 from reportgen.assemble.stacking import stacked
 from reportgen.assemble.window import with_shared_step_numbers, within_shared_window
+from reportgen.assemble.work import with_checked_work
 from reportgen.errors import ReportgenError
 from reportgen.model.capture import Notice, Records
 from reportgen.model.digest import Digest
@@ -31,6 +32,7 @@ STEPS: tuple[Callable[[Job], Job], ...] = (
     with_phases,
     with_links_by_rank,
     with_whole_idle,
+    with_checked_work,
 )
 """What settles the steps and matches the operators, once the ranks and the layout are known."""
 

@@ -126,10 +126,14 @@ def _operator(calls: pd.DataFrame, who: tuple[int, ...], change_us: float) -> st
         how = "it is new"
     elif not top["new_count"]:
         how = "it no longer runs"
-    elif abs(top["by_count_us"]) > abs(top["by_call_us"]):
+    elif abs(top["by_count_us"]) > abs(top["change_us"] - top["by_count_us"]):
         how = f"{round(top['new_count'], 1):,g} calls a step against {round(top['old_count'], 1):,g}"
     else:
         how = f"{units.duration(top['new_call_us'])} a call against {units.duration(top['old_call_us'])}"
+        if abs(top["by_work_us"]) > abs(top["by_call_us"]):
+            how += f", as each is given {'more' if top['by_work_us'] > 0 else 'less'} work"
+        elif abs(top["by_work_us"]) < abs(top["change_us"]) / 10:
+            how += ", for the same work"
     name = top["name"] if len(top["name"]) <= LONGEST_NAME else top["name"][:LONGEST_NAME] + "…"
     share = (
         "Most of that is" if top["change_us"] / change_us > 0.5 else "That is spread over operators, led by"

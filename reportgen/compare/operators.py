@@ -25,14 +25,17 @@ def by_rank(pair: Pair) -> pd.DataFrame:
 
 
 def averaged(calls: pd.DataFrame) -> pd.DataFrame:
-    """Each operator on the average of these ranks, its change split into more calls and slower calls."""
-    columns = ["old_count", "new_count", "old_us", "new_us", "change_us"]
+    """Each operator on the average of these ranks, its change split into more calls, more work in each, and speed."""
+    columns = ["old_count", "new_count", "old_us", "new_us", "old_work", "new_work", "change_us"]
     table = calls.groupby("name")[columns].sum() / calls["rank"].nunique()
     for side in ("old", "new"):
         table[f"{side}_call_us"] = table[f"{side}_us"] / table[f"{side}_count"].replace(0, np.nan)
     more_calls = table["new_count"] - table["old_count"]
     table["by_count_us"] = more_calls * table["old_call_us"].fillna(table["new_call_us"])
-    table["by_call_us"] = table["change_us"] - table["by_count_us"]
+    old_work, new_work = (table.pop(f"{side}_work") / table[f"{side}_count"] for side in ("old", "new"))
+    more_work = (new_work / old_work - 1).where((old_work > 0) & (new_work > 0))
+    table["by_work_us"] = more_work * table["old_call_us"] * table["new_count"]
+    table["by_call_us"] = table["change_us"] - table["by_count_us"] - table["by_work_us"].fillna(0)
     return table.reset_index()
 
 
@@ -61,11 +64,16 @@ def _per_step(operators: pd.DataFrame, pair: Pair, prefix: str) -> pd.DataFrame:
     # Where ranks do not match, all of them stand as one.
     ranks = operators["rank"] if pair.ranks_match else pd.Series(0, operators.index, name="rank")
     steps = operators[["rank", "step"]].drop_duplicates().groupby(ranks).size()
+    # Runs that an earlier release saved have neither operations nor bytes.
+    amounts = operators.reindex(columns=["flops", "bytes"]).astype(float)
+    operators = operators.assign(work=amounts["flops"].fillna(amounts["bytes"]))
     sums = (
-        operators.groupby([ranks, operators["name"].astype("str")])[["count", "total_us"]].sum().astype(float)
+        operators.groupby([ranks, operators["name"].astype("str")])[["count", "total_us", "work"]]
+        .sum()
+        .astype(float)
     )
     return (
         sums.div(steps, axis=0, level="rank")
-        .set_axis([f"{prefix}_count", f"{prefix}_us"], axis=1)
+        .set_axis([f"{prefix}_count", f"{prefix}_us", f"{prefix}_work"], axis=1)
         .reset_index()
     )

@@ -13,7 +13,7 @@ import msgspec
 from platformdirs import user_cache_path
 
 from reportgen.model.digest import Digest
-from reportgen.model.settings import Settings
+from reportgen.model.settings import KernelNames, Settings
 from reportgen.model.source import Source
 from reportgen.version import code_version
 
@@ -27,7 +27,7 @@ class Cache:
 
     folder: Path
     limit_bytes: int
-    communication_kernels: tuple[str, ...]  # the one setting that changes a digest
+    names: KernelNames
     takes: Callable[[Path], bool]  # whether digests of this file are kept
 
     @classmethod
@@ -39,7 +39,7 @@ class Cache:
         return cls(
             folder,
             settings.cache_limit_mb << 20,
-            settings.communication_kernels,
+            settings.kernel_names,
             lambda file: is_on and not is_temporary(file),
         )
 
@@ -52,9 +52,7 @@ class Cache:
         except OSError:
             return None
         states = [(name, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for name, each in stats]
-        key = repr((code_version(), self.communication_kernels, source, states)).encode(
-            errors="backslashreplace"
-        )
+        key = repr((code_version(), self.names, source, states)).encode(errors="backslashreplace")
         return self.folder / f"{hashlib.sha256(key).hexdigest()}{SUFFIX}"
 
     def read(self, entry: Path) -> list[Digest]:

@@ -5,17 +5,31 @@ from functools import lru_cache
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from reportgen.arrays import rows_by
+from reportgen.arrays import Floats, rows_by
+from reportgen.digest.chains import chains
 from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Intervals, Times
+from reportgen.kernels.describe import describe
 from reportgen.model.capture import Capture, spans_of, steps_of
+from reportgen.model.settings import KernelNames
 from reportgen.model.tables import digested
+from reportgen.model.tables.table import Tables
 
-IDENTITY = ("name", "type", "core", "input_shapes", "input_dtypes", "output_shapes")
+IDENTITY = (
+    "name",
+    "type",
+    "core",
+    "input_shapes",
+    "input_dtypes",
+    "output_shapes",
+    "output_dtypes",
+    "arguments",
+)
 
 ATTENTION, MATMUL, CONV = FAMILIES = ("Flash Attention", "Matmul", "Conv")
+BRANCHES = {"attention": ATTENTION, "matmul": MATMUL, "convolution": CONV}
 NO_FAMILY = -1
 HOST_OP_PATTERNS = (
     "flash_attention|fusion_attention|flashattn|xformers_flash|efficient_attention|flash2attn",
@@ -27,34 +41,74 @@ TYPE_PRECEDENCE = (ATTENTION, CONV, MATMUL)
 BACKWARD = "bwd|backward|backprop|grad"
 
 
-def operators(capture: SteppedCapture) -> pd.DataFrame:
-    """The kernels of each step, added up by leaf, name and shapes."""
+def kernel_tables(capture: SteppedCapture, names: KernelNames) -> Tables:
+    """The kernels of each step, added up by leaf, name and shapes; and their chains."""
     kernels = _counted_as_computing(capture)
     if kernels.empty:
-        return digested.OPERATORS.empty()
-    families, backward = _owners(capture, kernels)
-    labels = {column: pd.Categorical(kernels[column]) for column in IDENTITY}
-    keys = np.stack([steps_of(kernels), families, backward, *(each.codes for each in labels.values())])
+        return {}
+    owners, backward = _owners(capture, kernels)
+    labels = [pd.Categorical(kernels[column]) for column in IDENTITY]
+    (starts, ends), steps = spans_of(kernels), steps_of(kernels)
+    keys = np.stack([steps, owners, backward, *(each.codes for each in labels)])
     order = np.lexsort(keys[::-1])
-    firsts = np.flatnonzero(np.append(True, np.diff(keys[:, order]).any(axis=0)))
-    starts, ends = spans_of(kernels)
+    is_first = np.append(True, np.diff(keys[:, order]).any(axis=0))
+    firsts = np.flatnonzero(is_first)
     durations, rows = (ends - starts)[order], order[firsts]
-    texts = {column: _texts(each, rows) for column, each in labels.items()}
-    kinds = zip(texts["name"], texts["type"], texts["core"], families[rows], backward[rows], strict=True)
-    return digested.OPERATORS.table(
+    texts = {column: _texts(each, rows) for column, each in zip(IDENTITY, labels, strict=True)}
+    described = [describe(*each, names.families) for each in zip(*texts.values(), strict=True)]
+    kinds = zip(
+        texts["name"], texts["type"], texts["core"], owners[rows], backward[rows], described, strict=True
+    )
+    leads = _leads_its_call(kernels)
+
+    def summed(values: ArrayLike) -> Floats:
+        return np.add.reduceat(np.asarray(values, float)[order], firsts)
+
+    calls = summed(leads)
+    table = digested.OPERATORS.table(
         texts
         | {
-            "name": labels["name"][rows],
-            "step": keys[0, rows],
-            "path": ["Computing Time/" + leaf(*kind, by_type=capture.records.kernel_types) for kind in kinds],
-            "by_host_op": families[rows] != NO_FAMILY,
+            "name": labels[0][rows],
+            "step": steps[rows],
+            "path": [
+                "Computing Time/" + leaf(*kind, each.family, by_type=capture.records.kernel_types)
+                for *kind, each in kinds
+            ],
+            "by_host_op": owners[rows] != NO_FAMILY,
             "count": np.diff(firsts, append=len(order)),
             "total_us": np.add.reduceat(durations, firsts) / 1e3,
             "min_us": np.minimum.reduceat(durations, firsts) / 1e3,
             "max_us": np.maximum.reduceat(durations, firsts) / 1e3,
             "first_ns": np.minimum.reduceat(starts[order], firsts),
+            "family": [each.family for each in described],
+            "operator": [each.operator for each in described],
+            "calls": calls,
+            "flops": calls * np.array([each.work.flops for each in described], float),
+            "bytes": calls * np.array([each.work.bytes for each in described], float),
+            "precision": [each.work.precision for each in described],
+            "output_elements": [min(each.work.output_elements, 1 << 62) for each in described],
+            "math_us": summed(kernels["math_ns"]) / 1e3,
+            "load_us": summed(kernels["load_ns"]) / 1e3,
+            "on_cpu": kernels["on_cpu"].to_numpy()[rows],
         }
     )
+    if capture.records.work_on_host:
+        return {digested.OPERATORS: table}
+    kind_of_row = (np.cumsum(is_first) - 1)[np.argsort(order)]
+    return {
+        digested.OPERATORS: table,
+        digested.CHAINS: chains(described, kind_of_row, starts, ends, steps, leads),
+    }
+
+
+def _leads_its_call(kernels: pd.DataFrame) -> NDArray[np.bool_]:
+    """An operator's work is counted once, with the longest of its kernels."""
+    calls = kernels["call"].to_numpy(np.int64, na_value=-1)
+    leads, (starts, ends) = calls < 0, spans_of(kernels)
+    if not leads.all():
+        longest_first = np.argsort(starts - ends, kind="stable")
+        leads[longest_first[np.unique(calls[longest_first], return_index=True)[1]]] = True
+    return leads
 
 
 def _counted_as_computing(capture: SteppedCapture) -> pd.DataFrame:
@@ -67,17 +121,26 @@ def _counted_as_computing(capture: SteppedCapture) -> pd.DataFrame:
 
 @lru_cache(maxsize=4096)
 def leaf(
-    name: str | None, type_: str | None, core: str | None, family: int, backward: bool, *, by_type: bool
+    name: str | None,
+    type_: str | None,
+    core: str | None,
+    owner: int,
+    backward: bool,
+    family: str,
+    *,
+    by_type: bool,
 ) -> str:
-    """A kernel's path below Computing Time. `family` and `backward` describe the host op that owns it."""
+    """A kernel's path below Computing Time. `owner` and `backward` describe the host op that owns it."""
     name = (name or "").lower()
     type_ = (type_ or name).lower() if by_type else ""
     if "pagedattention" in type_:
         return "Paged Attention"
     if name.startswith("aclnninplacecopy") and "tensormove" in name:
         return "SDMA/Tensor Move"
-    if family != NO_FAMILY:
-        return _family_path(FAMILIES[family], backward, core)
+    if owner != NO_FAMILY:
+        return _family_path(FAMILIES[owner], backward, core)
+    if not by_type and family in BRANCHES:
+        return _family_path(BRANCHES[family], bool(re.search(BACKWARD, name)), core)
     for each in TYPE_PRECEDENCE:
         if re.search(TYPE_PATTERNS[FAMILIES.index(each)], type_):
             return _family_path(each, bool(re.search(BACKWARD, type_)), core)

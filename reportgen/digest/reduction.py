@@ -1,6 +1,6 @@
 """From a rank's raw events to its digest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import pandas as pd
 
@@ -22,6 +22,7 @@ from reportgen.digest.steps import SteppedCapture, assign_steps
 from reportgen.digest.waiting_kernels import with_waiting_kernels_as_ops
 from reportgen.model.capture import Capture
 from reportgen.model.digest import Digest, DigestGroup, pack
+from reportgen.model.settings import USUAL_NAMES, KernelNames
 from reportgen.model.tables import digested
 from reportgen.model.tables.table import Table
 
@@ -29,8 +30,9 @@ REDUCTIONS: dict[Table, Callable[[SteppedCapture], pd.DataFrame]] = {
     digested.EVENTS: contents.events,
     digested.CONTENTS: contents.contents,
     digested.BREAKDOWN: breakdown.breakdown,
-    digested.OPERATORS: operators.operators,
     digested.MEMORY: memory.curve,
+    digested.OUTSIDE_MEMORY: memory.outside,
+    digested.MEMORY_FLOORS: memory.floors,
     digested.OPS: communication.ops,
     digested.LINKS: communication.links,
     digested.TRANSFERS: communication.transfers,
@@ -50,9 +52,10 @@ REDUCTIONS: dict[Table, Callable[[SteppedCapture], pd.DataFrame]] = {
 }
 
 
-def reduce(capture: Capture, communication_kernels: Sequence[str] = ()) -> Digest:
-    stepped = with_waiting_kernels_as_ops(assign_steps(capture), communication_kernels)
+def reduce(capture: Capture, names: KernelNames = USUAL_NAMES) -> Digest:
+    stepped = with_waiting_kernels_as_ops(assign_steps(capture), names.communication)
     tables = {table: reduction(stepped) for table, reduction in REDUCTIONS.items()}
+    tables |= operators.kernel_tables(stepped, names)
     tables |= host.host_tables(stepped, tables[digested.BREAKDOWN])
     return Digest(
         origin=capture.origin,

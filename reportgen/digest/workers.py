@@ -9,7 +9,7 @@ from reportgen.digest.reduction import reduce
 from reportgen.errors import ReportgenError
 from reportgen.model.capture import Capture, Notice
 from reportgen.model.digest import Digest
-from reportgen.model.settings import Settings
+from reportgen.model.settings import USUAL_NAMES, KernelNames, Settings
 from reportgen.model.source import JobData, Source
 
 Outcome = list[Digest | JobData | Notice]
@@ -23,7 +23,7 @@ def digest_all(sources: Sequence[Source], settings: Settings, cache: Cache, prog
     outcomes: list[Outcome] = [[*cache.read(entry)] if entry else [] for entry in entries]
     unread = [place for place, outcome in enumerate(outcomes) if not outcome]
     wanted = [sources[place] for place in unread]
-    work = partial(digest, communication_kernels=settings.communication_kernels)
+    work = partial(digest, names=settings.kernel_names)
     with engine_for(wanted, settings) as mapper:
         for outcome, place in zip(progress(mapper(work, wanted), len(wanted)), unread, strict=True):
             outcomes[place], entry = outcome, entries[place]
@@ -36,11 +36,9 @@ def digest_all(sources: Sequence[Source], settings: Settings, cache: Cache, prog
     return [each for outcome in outcomes for each in outcome]
 
 
-def digest(source: Source, communication_kernels: Sequence[str] = ()) -> Outcome:
+def digest(source: Source, names: KernelNames = USUAL_NAMES) -> Outcome:
     """The source's digests, then why the rest of it was lost, if it was. Our own faults are raised."""
-    return [
-        reduce(each, communication_kernels) if isinstance(each, Capture) else each for each in _read(source)
-    ]
+    return [reduce(each, names) if isinstance(each, Capture) else each for each in _read(source)]
 
 
 def _read(source: Source) -> Iterator[Capture | JobData | Notice]:

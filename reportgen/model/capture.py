@@ -27,6 +27,12 @@ KERNELS = Schema(
     input_shapes="category",  # "4096,8,512;3;3"
     input_dtypes="category",  # "BF16;INT64;INT64"
     output_shapes="category",
+    output_dtypes="category",
+    arguments="category",  # the other values that a convolution or an attention operator was given: ";;[2,2];1"
+    call="Int64",  # the same for all kernels of one call of an operator, where it can launch several
+    math_ns="float64",  # how long the hardware's arithmetic pipe was busy
+    load_ns="float64",  # and the pipe that loads from memory
+    on_cpu="bool",  # it fell back to an Ascend NPU's AI CPU
     start_ns="int64",
     end_ns="int64",
     stream="Int64",
@@ -146,6 +152,12 @@ STEP_SUMMARY = Schema(
 MEMORY = Schema(component="category", time_ns="int64", allocated_bytes="float64", reserved_bytes="float64")
 """Device memory over time. Components overlap, so they never add up."""
 
+BLOCKS = Schema(operator="category", bytes="int64", start_ns="int64", end_ns="Int64", thread="Int64")
+"""What the allocator handed out during the capture. A block has its operator, or else its thread."""
+
+OUTSIDE_MEMORY = Schema(component="str", bytes="int64")
+"""The most that each component holds outside the framework's allocator."""
+
 
 class Notice(Struct, frozen=True, omit_defaults=True):
     """Something to tell the user about a file or folder, named relative to the input."""
@@ -177,6 +189,10 @@ class Origin(Struct, frozen=True, kw_only=True):
     process: int | None = None  # its pid
     device: int | None = None
     device_name: str | None = None
+    memory_bytes: int | None = None  # the device's capacity
+    cores: int | None = None  # cube cores, or a GPU's multiprocessors
+    clock_mhz: float | None = None  # the mean over its kernels
+    top_clock_mhz: float | None = None
     level: str | None = None  # the profiler's level of detail
     captured_at_ns: int | None = None  # since 1970
     simulated: bool = False
@@ -230,6 +246,8 @@ class Capture:
     passes: pd.DataFrame = field(default_factory=PASSES.empty)
     step_marks: pd.DataFrame = field(default_factory=STEP_MARKS.empty)
     step_summary: pd.DataFrame = field(default_factory=STEP_SUMMARY.empty)
+    blocks: pd.DataFrame = field(default_factory=BLOCKS.empty)
+    outside_memory: pd.DataFrame = field(default_factory=OUTSIDE_MEMORY.empty)
     memory: pd.DataFrame = field(default_factory=MEMORY.empty)
 
 

@@ -15,6 +15,8 @@ class Kind:
     """Its fix in a few words, which may name the finding's `{ranks}`."""
     is_located: bool = False
     """It says which ranks, stage or link the others wait for, or that it is none in particular."""
+    is_tuning: bool = False
+    """It is about the kernels' own speed, and says nothing of who waits for whom."""
     wins: str = "wins"
     """The verb before its saving."""
     cause: str | None = None
@@ -71,6 +73,16 @@ _bound(DEVICE_STALL.name, "", "no gaps between kernels", "gaps")
 EXPOSED_COMMUNICATION = _bound("exposed-communication", "exposed transfers", "transfers hidden")
 PIPELINE_BUBBLE = _bound("pipeline-bubble", "the pipeline bubble", "no pipeline bubble")
 
+UNFUSED_CHAIN = _declare(Kind("unfused-chain", "unfused chains", is_tuning=True))
+INEFFICIENT_KERNEL = _declare(
+    Kind("inefficient-kernel", "inefficient shapes", fix="slow shape mended", is_tuning=True)
+)
+LOW_CLOCK = _declare(Kind("low-clock", "clocks", fix="full clock", is_tuning=True))
+CONVERSION = _declare(
+    Kind("conversion", "conversions", "bound", "no conversions", is_tuning=True, wins="wins at most")
+)
+AICPU = _declare(Kind("aicpu", "AI CPU fallbacks", "bound", "no AI CPU", is_tuning=True, wins="wins at most"))
+
 MISSING_RANKS = _declare(Kind("missing-ranks", nature="doubt"))
 NO_REPLAY = _declare(Kind("no-replay", nature="doubt"))
 STAGGERED_START = _declare(Kind("staggered-start", nature="doubt"))
@@ -82,6 +94,9 @@ BANDWIDTH_CONTENTION = _declare(Kind("bandwidth-contention", "bandwidth contenti
 RETRANSMISSION = _declare(Kind("retransmission", "retransmission"))
 
 MEMORY_IMBALANCE = _declare(Kind("memory-imbalance"))
+MEMORY_HEADROOM = _declare(Kind("memory-headroom"))
+MEMORY_FRAGMENTATION = _declare(Kind("memory-fragmentation"))
+MEMORY_GROWTH = _declare(Kind("memory-growth"))
 DATA_WAIT = _declare(Kind("data-wait", "waiting for data"))
 EXPERT_IMBALANCE = _declare(Kind("expert-imbalance", "expert load"))
 REGRESSION = _declare(Kind("regression"))

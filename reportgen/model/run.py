@@ -36,6 +36,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     detail: str = ""  # how much
     evidence: tuple[str, ...] = ()
     remedy: str = ""
+    fix: str = ""  # the remedy in a few words, where its kind's are too general
     link: str  # the view that shows it: "#timeline?rank=2"
 
     @property

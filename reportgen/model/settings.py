@@ -1,6 +1,6 @@
 """Everything a user can set, shaped like the TOML file."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
@@ -33,6 +33,47 @@ class ExpertSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     nodes: Annotated[int, Meta(ge=1, le=MOST_IDS)] = 1
 
 
+Family = Literal[
+    "matmul",
+    "attention",
+    "convolution",
+    "normalization",
+    "elementwise",
+    "reduction",
+    "data-movement",
+    "embedding",
+    "routing",
+    "optimizer",
+]
+
+
+class Device(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    tflops: dict[
+        Literal["fp32", "fp16", "fp8"], Positive
+    ] = {}  # dense; fp16 stands for BF16 too, and fp8 for INT8
+    tb_per_s: Positive | None = None
+    source: str = "the settings"
+
+
+class Pattern(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    has: Annotated[tuple[Annotated[str, Meta(pattern=r"^[\w|]+$")], ...], Meta(min_length=1)]
+    passes: Positive = 1
+    fused: dict[Literal["ascend", "gpu"], str] = {}
+
+
+class KernelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    families: dict[Family, tuple[Annotated[str, Meta(min_length=1)], ...]] = {}  # parts of names
+    patterns: dict[str, Pattern] = {}
+    devices: dict[str, Device] = {}  # by the words of their names; "" fits any
+
+
+class KernelNames(NamedTuple):
+    """The only settings that change a digest."""
+
+    communication: tuple[str, ...] = ()
+    families: tuple[tuple[str, str], ...] = ()
+
+
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str | None = None
     tags: dict[str, str] = {}
@@ -46,8 +87,14 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     strict: bool = False
     layout: dict[str, Any] = {}  # checked by the layout's own rules
     thresholds: Thresholds = Thresholds()
+    kernels: KernelSettings = KernelSettings()
     experts: ExpertSettings = ExpertSettings()
     fusion: dict[str, Annotated[int, Meta(ge=1, le=1 << 40)]] = {}  # the values of symbols in graph dumps
+
+    @property
+    def kernel_names(self) -> KernelNames:
+        families = tuple((family, part) for family, parts in self.kernels.families.items() for part in parts)
+        return KernelNames(self.communication_kernels, families)
 
     @property
     def recordings(self) -> list[int]:
@@ -58,3 +105,6 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             return [int(part) for part in parts or ()]
         except ValueError:
             raise ReportgenError(f"recording: {given!r} is not a number, or a list such as 1,2") from None
+
+
+USUAL_NAMES = KernelNames()

@@ -57,7 +57,7 @@ def _payload(page: Page) -> str:
         "charts": page.charts,
         "extra": page.extra,
     }
-    return base64.b64encode(gzip.compress(msgspec.json.encode(payload), 4, mtime=0)).decode()
+    return base64.b64encode(gzip.compress(msgspec.json.encode(payload), 6, mtime=0)).decode()
 
 
 def _values(column: "pd.Series[Any]") -> list[Any] | dict[str, list[Any]]:

@@ -13,11 +13,10 @@ MOST_FIXES = 8
 def fixes_of(run: Run, page: str = "") -> pd.DataFrame:
     """The fixes of all findings, or of those that link to one page."""
     rows: list[tuple[object, ...]] = []
-    for finding in [each for each in run.findings if each.saving_us and each.link.startswith(f"#{page}")][
-        :MOST_FIXES
-    ]:
+    linked = [each for each in run.findings if each.saving_us and each.link.startswith(f"#{page}")]
+    for finding in linked[:MOST_FIXES]:
         kind = kind_of(finding)
-        name = (kind.fix or finding.title).replace("{ranks}", name_ranks(finding.ranks, 12))
+        name = (finding.fix or kind.fix or finding.title).replace("{ranks}", name_ranks(finding.ranks, 12))
         rows.append((name[:1].upper() + name[1:], finding.saving_us, kind.nature == "bound", finding.link))
         if kind is kinds.STAGE_IMBALANCE:
             others = run[results.ALTERNATIVES][["fix", "saving_us"]]

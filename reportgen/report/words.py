@@ -117,3 +117,18 @@ LEVELS = {
 
 def step_parts(*columns: str) -> dict[str, Swatch]:
     return {column: STEP_PARTS[column] for column in columns}
+
+
+FAMILIES = {
+    "matmul": "var(--computing)",
+    "attention": "var(--overlapped)",
+    "convolution": "var(--kind-2)",
+    "normalization": "var(--cause-optimizer)",
+    "elementwise": "var(--heat-4)",
+    "reduction": "var(--preparing)",
+    "data-movement": "var(--kind-3)",
+    "embedding": "var(--cause-sync)",
+    "routing": "var(--cause-gc)",
+    "optimizer": "var(--cause-queued)",
+    "other": "var(--idle)",
+}

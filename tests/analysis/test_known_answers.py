@@ -70,7 +70,10 @@ def test_a_first_step_with_earlier_launches_is_left_out_once_for_all_ranks(built
 
 def test_two_steps_suffice_to_show_a_slow_one(built):
     run = built("jobs/torchrec-allocator")
-    assert (run.info.steps, run.verdict.title) == ((5, 6), "Step 5 takes far longer than the rest.")
+    assert (run.info.steps, run.verdict.title) == (
+        (5, 6),
+        "Step 5 takes far longer than the rest, waiting for the memory allocator.",
+    )
 
 
 def test_exposed_deep_ep_leads_with_its_time(built):
@@ -114,8 +117,9 @@ def test_a_ragged_window_is_trimmed_and_balanced(built):
 
 
 def test_graph_hashes_are_no_evidence(built):
-    (line,) = built("cases/graph-hashes").findings[0].evidence
-    assert "load_batch" in line
+    first, *rest = built("cases/graph-hashes").findings[0].evidence
+    assert "load_batch" in first
+    assert not any("CompiledFxGraph" in line for line in rest)
 
 
 def test_a_sample_of_healthy_ranks_singles_out_none(built):

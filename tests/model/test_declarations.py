@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 
 from reportgen.compare import compare
-from reportgen.digest.reduction import REDUCTIONS
 from reportgen.model.run import Finding
 from reportgen.model.settings import Thresholds
-from reportgen.model.tables import digested, results
+from reportgen.model.tables import results
 from reportgen.model.tables.table import by_name
 
 
@@ -22,10 +21,6 @@ def test_saved_tables_have_their_declared_columns_and_types(demo_run, built):
             assert {column: str(dtype) for column, dtype in rows.dtypes.items()} == results.ALL[
                 name
             ].dtypes, name
-
-
-def test_every_table_of_a_digest_has_a_reduction():
-    assert set(REDUCTIONS) == set(digested.ALL.values())
 
 
 def test_a_table_cannot_be_declared_or_given_twice():

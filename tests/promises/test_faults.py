@@ -97,7 +97,7 @@ def test_a_full_disk(start):
 
 
 def test_running_out_of_memory_does_not_pass_for_a_bad_rank(cli, original, monkeypatch):
-    monkeypatch.setattr("reportgen.digest.workers.reduce", lambda _: bytes(1 << 62))
+    monkeypatch.setattr("reportgen.digest.workers.reduce", lambda *_: bytes(1 << 62))
     result = cli("build", original, "--jobs", 1, "--no-cache")
     assert (result.status, "out of memory" in result.err, Path("report").exists()) == (2, True, False)
 

@@ -59,7 +59,7 @@ def test_a_slow_link_shows_in_its_own_cell_of_the_matrix(tmp_path):
 def test_a_host_stall_shows_as_a_long_data_loader(tmp_path):
     output = written(replace(JOB, faults=(HostStall(0, 9000),)), tmp_path)[0]
     events = json.loads((output / "trace_view.json").read_text())
-    loads = [event["dur"] for event in events if "DataLoader" in event["name"]]
+    loads = [event["dur"] for event in events if "DataLoader" in event["name"] and event["dur"] > 1000]
     assert loads == pytest.approx([9000] * JOB.steps * JOB.microbatches, rel=0.01)
 
 

@@ -23,6 +23,7 @@ from reportgen.analysis.diagnosis.doubts import doubt, poor_matches, unmatched_t
 from reportgen.analysis.diagnosis.own_time import own_times
 from reportgen.analysis.diagnosis.program import program_of
 from reportgen.analysis.diagnosis.replay import Replay
+from reportgen.analysis.diagnosis.tuning import chains, overheads, shapes
 from reportgen.arrays import largest
 from reportgen.assemble.stages import stages_of
 from reportgen.model import kinds
@@ -37,12 +38,19 @@ class Question(NamedTuple):
     kind: Kind
     ask: Callable[[Case, State], Answer]
     of_pipelines: bool = False
+    of_devices: bool = False
+    of_npus: bool = False
 
 
 QUESTIONS = (
     Question(kinds.SLOW_RANK, slow_ranks.ask),
     Question(kinds.WAITING_KERNEL, waiting_kernels.ask),
     Question(kinds.SLOW_STEP, slow_steps.ask),
+    Question(kinds.UNFUSED_CHAIN, chains.ask, of_devices=True),
+    Question(kinds.INEFFICIENT_KERNEL, shapes.ask, of_devices=True),
+    Question(kinds.CONVERSION, overheads.ask_conversions, of_devices=True),
+    Question(kinds.AICPU, overheads.ask_ai_cpu, of_npus=True),
+    Question(kinds.LOW_CLOCK, overheads.ask_clocks, of_npus=True),
     Question(kinds.STAGE_IMBALANCE, balance.ask_stages, of_pipelines=True),
     Question(kinds.UNEVEN_WORK, balance.ask_uneven),
     Question(kinds.SLOW_LINK, slow_links.ask),
@@ -92,7 +100,7 @@ def _diagnosed(job: Job) -> Result:
     is_pipelined = stages.nunique() > 1 or (layout is not None and layout.pp > 1)
     state, checks, tables = State(replay.recorded, (reason,) if reason else ()), [], _tables(case)
     for question in QUESTIONS:
-        if question.of_pipelines and not is_pipelined:
+        if not _applies(question, job, is_pipelined=is_pipelined):
             continue
         answer = question.ask(case, state)
         state = State(
@@ -104,6 +112,15 @@ def _diagnosed(job: Job) -> Result:
         tables |= answer.tables
         checks.append(_check(question, answer, job))
     return Result(tables=tables, findings=state.findings, checks=tuple(checks), warnings=poor_matches(job))
+
+
+def _applies(question: Question, job: Job, *, is_pipelined: bool) -> bool:
+    has_kernels = bool(len(job[digested.OPERATORS])) and not job.records.work_on_host
+    return (
+        (is_pipelined or not question.of_pipelines)
+        and (has_kernels or not question.of_devices)
+        and ((has_kernels and job.records.kernel_types) or not question.of_npus)
+    )
 
 
 def _with_own_time_known(job: Job) -> Job:

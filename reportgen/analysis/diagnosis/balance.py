@@ -128,6 +128,10 @@ def ask_stages(case: Case, state: State) -> Answer:
         remedy += " The rest of the cost goes only with the excess itself: make its kernels cheaper."
     else:
         detail += f". {NO_ESTIMATE}"
+    tunings = [each for each in state.findings if each.fix and each.ranks and set(each.ranks) <= set(ranks)]
+    if best := max(tunings, key=lambda each: each.worth_us, default=None):
+        detail += f" {best.title.removesuffix('.')}: fixing that {best.worth()}."
+        remedy = f"{best.remedy} {remedy}"
     finding = case.finding(
         worth_us,
         kind=kinds.STAGE_IMBALANCE.name,

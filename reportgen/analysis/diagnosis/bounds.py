@@ -23,7 +23,9 @@ def ask_communication(case: Case, state: State) -> Answer:
     if any(kind_of(finding) is kinds.MISSING_RANKS for finding in state.findings):
         return Answer(not_checkable="it cannot be told from waiting for the ranks that are missing")
     # What findings have put down to a rank or a stage is waiting, and is not at stake a second time.
-    waiting_us = sum(finding.worth_us for finding in state.findings if finding.ranks)
+    waiting_us = sum(
+        finding.worth_us for finding in state.findings if finding.ranks and not kind_of(finding).is_tuning
+    )
     (worth_us,) = case.worth(
         base, [replace(base, transfer=base.transfer * ops["is_fused"].to_numpy())], [exposed_us - waiting_us]
     )

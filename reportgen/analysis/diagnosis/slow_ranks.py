@@ -15,6 +15,7 @@ from reportgen.analysis.diagnosis.case import NO_PEERS, Answer, Case, State
 from reportgen.analysis.diagnosis.idle_words import WORDS, what_differs
 from reportgen.analysis.diagnosis.replay import Edges, Scenario
 from reportgen.analysis.diagnosis.suspects import Suspect, find_suspects, like_peers, stage_idle
+from reportgen.analysis.diagnosis.tuning.overheads import clock_evidence
 from reportgen.arrays import largest, median_of_others
 from reportgen.model import kinds
 from reportgen.model.names import name_ranks, name_steps
@@ -212,6 +213,7 @@ def _finding(case: Case, culprit: Culprit, worth_us: float, *, is_first_order: b
     whom = "its peers" if worst.has_peers else "the other stages"
     compare = evidence.slower_kernels if worst.cause == "compute" else evidence.slower_host_ops
     lines = compare(case.job, [worst.rank], others, whom)
+    lines += clock_evidence(case.job, ranks)
     idle = case.job[assembled.IDLE]
     of_others = idle[idle["rank"].isin(others) & idle["step"].isin(worst.steps)]
     growth = (

@@ -119,6 +119,8 @@ def _joined_rows(windows: Shifted, table: Table) -> pd.DataFrame:
     if table is digested.MEMORY:
         # Each curve has its own time axis, so the one that holds the peak stands for all.
         return rows.iloc[np.flatnonzero(place == place[rows["allocated_bytes"].fillna(0).argmax()])]
+    if table in (digested.PEAK_MEMORY, digested.OUTSIDE_MEMORY):
+        return rows.iloc[np.flatnonzero(place == np.bincount(place, rows["bytes"]).argmax())]
     if table is digested.PROGRESS:
         # Each window counts its totals from 0, and the next goes on where it ended.
         totals = rows[["computing_ns", "exposed_ns"]]

@@ -1,8 +1,11 @@
-"""Why a rank's device is idle, and where in the user's code its time goes."""
+"""Why a rank's device is idle, and where in the user's code its time and its memory go."""
+
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from reportgen.digest import memory
 from reportgen.digest.host import detail, gaps, launches, nest
 from reportgen.digest.host.events import Host, StepBounds, work_of
 from reportgen.digest.host.pieces import idle_pieces
@@ -17,18 +20,22 @@ MOST_ROWS, FEWEST_ROWS = 8000, 100
 
 def host_tables(capture: SteppedCapture, breakdown: pd.DataFrame) -> Tables:
     if capture.kernels.empty and not capture.only_copies:
-        return {}
+        return {digested.PEAK_MEMORY: memory.at_the_peak(capture, None)}
     # A digest's detail shrinks as the job grows, since the report has room for only so much.
     room = min(max(ROWS_OF_A_JOB // (capture.origin.world_size or 1), FEWEST_ROWS), MOST_ROWS)
     steps = _step_bounds(breakdown)
     if capture.host_ops.empty and capture.copies.empty:
-        return {digested.DETAIL: detail.detail(capture, None, steps, room)}
+        return {
+            digested.DETAIL: detail.detail(capture, None, steps, room),
+            digested.PEAK_MEMORY: memory.at_the_peak(capture, None),
+        }
     host = Host.of(capture)
     work = work_of(capture, host)
     pieces = idle_pieces(capture, host, work, steps)
     return {
         **gaps.idle_tables(pieces, host, room),
         **launches.launch_tables(capture, host, work, pieces, room),
+        digested.PEAK_MEMORY: memory.at_the_peak(capture, partial(nest.operators_and_phases, host)),
         digested.NEST: nest.nest(capture, host, work, pieces, room),
         digested.DETAIL: detail.detail(capture, host, steps, room),
     }

@@ -12,6 +12,7 @@ from reportgen.arrays import Rows, enclosing
 from reportgen.digest.host.events import Host, Work
 from reportgen.digest.host.pieces import CODES, Pieces
 from reportgen.digest.steps import SteppedCapture
+from reportgen.intervals import Times
 from reportgen.model.capture import Capture
 from reportgen.model.tables import digested
 
@@ -28,8 +29,7 @@ Path = tuple[str, ...]
 
 
 def nest(capture: SteppedCapture, host: Host, work: Work, pieces: Pieces, room: int) -> pd.DataFrame:
-    is_level = host.wrappers | host.of_kind("module") | host.outermost_ops
-    if not is_level.any():
+    if not (is_level := _levels(host)).any():
         return digested.NEST.empty()
     places, paths = _paths(host, is_level)
     places = _with_backward_under_forward(capture, host, places, paths)
@@ -54,6 +54,19 @@ def nest(capture: SteppedCapture, host: Host, work: Work, pieces: Pieces, room: 
     limit = max(room // 2 // rows["step"].nunique(), 16)
     rows["path"] = _shortened(paths, totals, limit)[rows["place"]]
     return digested.NEST.table(rows.groupby(["step", "path"], as_index=False)[["device_us", "idle_us"]].sum())
+
+
+def operators_and_phases(
+    host: Host, threads: NDArray[np.int64], times: Times
+) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
+    is_level = _levels(host)
+    places, paths = _paths(host, is_level)
+    phases = np.array([path[0] for path in paths], object)[places[host.around(is_level, threads, times)]]
+    return host.texts(host.name_codes(host.around(host.outermost_ops, threads, times))), phases
+
+
+def _levels(host: Host) -> NDArray[np.bool_]:
+    return host.wrappers | host.of_kind("module") | host.outermost_ops
 
 
 def _paths(host: Host, is_level: NDArray[np.bool_]) -> tuple[Rows, list[Path]]:

@@ -1,7 +1,7 @@
 """The tables that assembly adds to the digests', from all ranks together."""
 
 from reportgen.model.tables import digested, results
-from reportgen.model.tables.table import RANK, Catalogue, flag, integer, optional_integer
+from reportgen.model.tables.table import RANK, Catalogue, flag, integer, number, optional_integer
 
 ALL = Catalogue()
 
@@ -28,3 +28,10 @@ CLOCKS = ALL.declare(
 )
 LINKS = ALL.declare("links_by_rank", results.LINKS.row, **results.LINKS.columns)
 IDLE = ALL.declare("whole_idle", results.IDLE.row, **results.IDLE.columns)
+KERNEL_WORK = ALL.declare(
+    "checked_work",
+    results.KERNEL_WORK.row,
+    **results.KERNEL_WORK.columns,
+    peak_tflops=number("Its device's."),
+    is_miscounted=flag("Its count exceeded that peak, and is left out."),
+)

@@ -53,6 +53,13 @@ OPERATORS = ALL.declare(
     "step and distinct kernel",
     **shared.OPERATORS,
     first_ns=integer("The start of its first call."),
+    operator=text("Its type, or else a short form of its name."),
+    calls=integer("Of that operator."),
+    precision=text("fp8, fp16 or fp32, by the width of its operands."),
+    output_elements=integer("Of one call of a matmul."),
+    math_us=number("How long the arithmetic pipe was busy."),
+    load_us=number("How long the pipe that loads from memory was."),
+    on_cpu=flag("It ran on the AI CPU."),
 )
 MEMORY = ALL.declare("memory", "slice of time", **shared.MEMORY)
 EXPERT_TIME = ALL.declare("expert_time", "step, stage and layer", **shared.EXPERT_TIME)
@@ -142,3 +149,9 @@ QUEUE = ALL.declare("queue", "slice of a step", **shared.QUEUE, **SPAN)
 NEST = ALL.declare("nest", "step and place in the model", **shared.NEST)
 DETAIL = ALL.declare("detail", "long event of a slow step", **shared.DETAIL, **SPAN)
 SERVING_STEPS = ALL.declare("serving_steps", "step of a serving engine", **shared.SERVING_STEPS)
+CHAINS = ALL.declare("chains", "step and distinct run of memory-bound kernels", **shared.CHAINS)
+PEAK_MEMORY = ALL.declare("peak_memory", "operator", **shared.PEAK_MEMORY)
+OUTSIDE_MEMORY = ALL.declare("outside_memory", "component", **shared.OUTSIDE_MEMORY)
+MEMORY_FLOORS = ALL.declare(
+    "memory_floors", "step", step=STEP, bytes=number("The least that was allocated in it.")
+)

@@ -1,5 +1,8 @@
 """The tables of a saved run. The manual's reference and the report's tooltips are made from these words."""
 
+import numpy as np
+import pandas as pd
+
 from reportgen.model.tables import shared
 from reportgen.model.tables.table import (
     GROUP,
@@ -395,6 +398,7 @@ COMPARISON_OPERATORS = ALL.declare(
     old_call_us=number("One call in the baseline."),
     new_call_us=number("One call in this run."),
     by_count_us=number("The part of the change that the number of calls explains."),
+    by_work_us=number("The change that more or less work in each call explains, where the work is known."),
     by_call_us=number("The rest."),
     status=text("appeared, vanished, unchanged, slower or faster."),
     peak_rank=integer("The rank on which it changed most."),
@@ -417,3 +421,72 @@ DETAIL = ALL.declare(
 SERVING_STEPS = ALL.declare(
     "serving_steps", "rank and step of a serving engine", rank=RANK, **shared.SERVING_STEPS
 )
+
+SHAPE = {
+    "family": shared.OPERATORS["family"],
+    "operator": text("The operator that launched the kernels, or else a short form of their name."),
+    "input_shapes": shared.OPERATORS["input_shapes"],
+    "precision": text("fp8, fp16 or fp32, by the width of the operands."),
+}
+KERNEL_WORK = ALL.declare(
+    "kernel_work",
+    "rank, step, operator and shape",
+    rank=RANK,
+    step=STEP,
+    **SHAPE,
+    count=integer("Calls of the operator."),
+    total_us=number("The time of their kernels."),
+    flops=number("Floating-point operations, in all."),
+    bytes=number("Inputs and outputs, once each: a lower bound."),
+    math_us=number("On Ascend, how long the arithmetic pipe was busy."),
+    load_us=number("On Ascend, how long the pipe that loads from memory was."),
+    output_elements=integer("Of one call of a matmul, attention or convolution; 0 where unknown."),
+)
+KERNEL_GAINS = ALL.declare(
+    "kernel_gains",
+    "rank and shape that runs far below its like",
+    rank=RANK,
+    **SHAPE,
+    gain_us=number(
+        "Kernel time in a step that it would save at the rate of its like. The step may win less."
+    ),
+    like=text("The input shapes of that like."),
+    reason=text("What probably holds it back."),
+)
+CHAINS = ALL.declare(
+    "chains",
+    "rank, step and run of memory-bound kernels that could be fused",
+    rank=RANK,
+    **shared.CHAINS,
+    pattern=text("Such as cross-entropy, where it is known."),
+    fused=text("What to use instead."),
+    gain_us=number("The kernel time that fusing would save. The step may win less."),
+)
+DEVICE_LIMITS = ALL.declare(
+    "device_limits",
+    "rank",
+    rank=RANK,
+    fp32_tflops=number("The dense peak for 32-bit operands."),
+    fp16_tflops=number("For 16-bit ones."),
+    fp8_tflops=number("For 8-bit ones."),
+    tb_per_s=number("Memory bandwidth."),
+    source=text("Where these come from."),
+    utilisation_share=number(
+        "Hardware FLOPs utilisation: the counted operations, over the peak times the step."
+    ),
+    counted_share=number(
+        "Of the time in matmuls, attention and convolutions, the part whose operations are counted."
+    ),
+    known_share=number("Of all kernel time, the part whose operations or bytes are known."),
+)
+PEAK_MEMORY = ALL.declare("peak_memory", "rank and operator", rank=RANK, **shared.PEAK_MEMORY)
+OUTSIDE_MEMORY = ALL.declare("outside_memory", "rank and component", rank=RANK, **shared.OUTSIDE_MEMORY)
+
+
+def peak_tflops(precisions: "pd.Series[str]", limits: pd.DataFrame) -> "pd.Series[float]":
+    """The peak for each precision, from the row of `DEVICE_LIMITS` that stands beside it."""
+    names = ("fp32", "fp16", "fp8")
+    peaks = np.select(
+        [precisions == name for name in names], [limits[f"{name}_tflops"] for name in names], np.nan
+    )
+    return pd.Series(peaks, precisions.index)

@@ -29,6 +29,9 @@ OPERATORS = {
     "total_us": number("The time of all calls."),
     "min_us": number("The shortest call."),
     "max_us": number("The longest call."),
+    "family": text("Such as matmul, attention or elementwise."),
+    "flops": number("Floating-point operations, in all. Those of an operator count with its longest kernel."),
+    "bytes": number("Inputs and outputs, once each, likewise."),
 }
 EXPOSED = {
     "exposed_us": number("The group's communication that no computing hides."),
@@ -103,3 +106,17 @@ SERVING_STEPS = {
     "tokens": optional_integer("New tokens that the step processes."),
     "gap_us": number("Since the end of the previous step on the host."),
 }
+CHAINS = {
+    "step": STEP,
+    "operators": text("Those of its large kernels in order, joined by arrows."),
+    "shape": text("That of the tensor which they pass along."),
+    "count": integer("How often it runs."),
+    "total_us": number("The time of all."),
+    "pass_us": number("How long one read and one write of the tensor would take, for all of them."),
+}
+PEAK_MEMORY = {
+    "operator": text("The outermost that allocated it; null for all that was there before the capture."),
+    "phase": text("That in which most of it was allocated: data, forward, backward, optimizer or other."),
+    "bytes": integer("Alive at the peak."),
+}
+OUTSIDE_MEMORY = {"component": text("Such as HCCL."), "bytes": integer("The most that it held.")}

@@ -11,6 +11,7 @@ from reportgen.files.columns import translate, with_columns
 from reportgen.files.csv_table import Column, read_csv
 from reportgen.files.journal import Warn
 from reportgen.model.capture import UNMARKED_STEP
+from reportgen.readers.ascend import counters
 from reportgen.readers.ascend.names import core_kinds, known_ids
 from reportgen.readers.ascend.ops import Op
 from reportgen.readers.ascend.tasks import HELPER
@@ -32,7 +33,10 @@ KERNEL_COLUMNS = {
     "input_dtypes": Column("text", ("Input Data Types",)),
     "output_shapes": Column("text", ("Output Shapes",)),
     "mac_time": Column("number", ("mac_time(us)",)),
-    "cube_cycles": Column("number", ("aic_total_cycles",)),
+    "output_dtypes": Column("text", ("Output Data Types",)),
+    "blocks": Column("number", ("Block Dim", "Block Num")),
+    "aic_total_cycles": Column("number", ("aic_total_cycles",)),
+    **{name: Column("duration", (f"{name.replace('aic_total', 'aicore')}(us)",)) for name in counters.TIMES},
 }
 STEP_COLUMNS = {
     "device": Column("id", ("Device_id",)),
@@ -54,6 +58,19 @@ MEMORY_COLUMNS = {
     "allocated_kb": Column("number", ("Total Allocated(KB)",)),
     "reserved_kb": Column("number", ("Total Reserved(KB)",)),
     "device": Column("text", ("Device Type", "Device", "Device_id")),
+}
+BLOCK_COLUMNS = {
+    "operator": Column("text", ("Name",)),
+    "kilobytes": Column("number", ("Size(KB)",), required=True),
+    "start_ns": Column("instant", ("Allocation Time(us)",), rough=True),
+    "end_ns": Column("instant", ("Release Time(us)",), rough=True),
+    "device": Column("text", ("Device Type",)),
+}
+MODULE_COLUMNS = {
+    "component": Column("text", ("Component",), required=True),
+    "megabytes": Column("number", ("Total Reserved(MB)",)),
+    "kilobytes": Column("number", ("Total Reserved(KB)",)),
+    "time_ns": Column("instant", ("Timestamp(us)",), required=True, rough=True),
 }
 
 
@@ -79,9 +96,11 @@ def read_kernels(path: Path, warn: Warn) -> Timeline:
     distinct = dict.fromkeys(zip(*listed.to_pydict().values(), strict=True))
     ops = [Op(name, start, end, device=device, step=step) for name, start, end, device, step in distinct]
     rows = with_columns(
-        rows, task_type=rows["core"], core=core_kinds(rows["mac_time"], rows["cube_cycles"], rows["core"])
+        rows,
+        task_type=rows["core"],
+        core=core_kinds(rows["mac_time"], rows["aic_total_cycles"], rows["core"]),
     )
-    return Timeline(kernels=rows.filter(pc.invert(communicates)), ops=ops)
+    return Timeline(kernels=counters.with_pipe_times(rows.filter(pc.invert(communicates))), ops=ops)
 
 
 def read_steps(path: Path, warn: Warn) -> pa.Table:
@@ -122,6 +141,19 @@ def read_memory(path: Path, warn: Warn) -> pa.Table:
             "device": translate(rows["device"], _device_number, pa.int64()),
         }
     )
+
+
+def read_blocks(path: Path, warn: Warn) -> pa.Table:
+    rows = read_csv(path, BLOCK_COLUMNS, warn)
+    sizes = pc.round(pc.multiply(rows["kilobytes"], 1024.0)).cast(pa.int64(), safe=False)
+    rows = with_columns(rows, bytes=sizes, device=translate(rows["device"], _device_number, pa.int64()))
+    return rows.filter(rows["start_ns"].is_valid())
+
+
+def read_module_memory(path: Path, warn: Warn) -> pa.Table:
+    rows = read_csv(path, MODULE_COLUMNS, warn)
+    sizes = pc.coalesce(pc.multiply(rows["megabytes"], MEMORY_MB), pc.multiply(rows["kilobytes"], 1024.0))
+    return pa.table({"component": rows["component"], "bytes": sizes.cast(pa.int64(), safe=False)})
 
 
 def _device_number(device: str) -> int | None:

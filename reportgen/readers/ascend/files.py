@@ -11,6 +11,8 @@ _ROLES = re.compile(
     rf"(?P<kernels>(?:kernel_details|op_summary){_STAMPS}\.csv)"
     rf"|(?P<trace>(?:trace_view|msprof){_STAMPS}\.json(?:\.gz)?)"
     rf"|(?P<memory>memory_record{_STAMPS}\.csv)"
+    rf"|(?P<blocks>operator_memory{_STAMPS}\.csv)"
+    rf"|(?P<modules>npu_module_mem{_STAMPS}\.csv)"
     r"|(?P<steps>step_trace_time\.csv)"
     rf"|(?P<ops>communication{_STAMPS}\.json)"
     rf"|(?P<links>communication_matrix{_STAMPS}\.json)"
@@ -48,6 +50,8 @@ class Files:
     kernels: tuple[Path, ...] = ()
     trace: tuple[Path, ...] = ()
     memory: tuple[Path, ...] = ()
+    blocks: tuple[Path, ...] = ()
+    modules: tuple[Path, ...] = ()
     steps: tuple[Path, ...] = ()
     ops: tuple[Path, ...] = ()
     links: tuple[Path, ...] = ()
@@ -77,7 +81,9 @@ class Files:
     @property
     def has_data(self) -> bool:
         return any(
-            paths for role, paths in vars(self).items() if role not in (*DESCRIPTIVE_ROLES, "superseded")
+            paths
+            for role, paths in vars(self).items()
+            if role not in (*DESCRIPTIVE_ROLES, "blocks", "modules", "superseded")
         )
 
 

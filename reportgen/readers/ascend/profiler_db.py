@@ -12,7 +12,7 @@ from reportgen.files.columns import integers, lookup, paired, stack, translate, 
 from reportgen.files.database import Database, open_database
 from reportgen.files.journal import Warn
 from reportgen.files.values import LATEST_NS, text, whole
-from reportgen.readers.ascend import names
+from reportgen.readers.ascend import counters, names
 from reportgen.readers.ascend.ops import UNNAMED, Op
 from reportgen.readers.ascend.string_ids import Strings
 from reportgen.readers.ascend.tasks import COPYING, is_unknown
@@ -42,34 +42,6 @@ def read_timeline(path: Path, warn: Warn) -> Timeline:
     return timeline
 
 
-def read_memory(path: Path, warn: Warn) -> pa.Table | None:
-    with open_database(path, warn) as database:
-        allocators = database.integers(
-            "MEMORY_RECORD",
-            component="component",
-            time_ns="timestamp|timeStamp|time_stamp",
-            allocated_bytes="totalAllocated|total_allocated",
-            reserved_bytes="totalReserved|total_reserved",
-            device="deviceId|device_id",
-        )
-        strings = Strings(database)
-        allocators = with_columns(
-            allocators, component=strings.names(allocators["component"]).cast(pa.string())
-        )
-        samples = database.integers(
-            "NPU_MEM", component="type", time_ns="timestampNs", reserved_bytes="hbm", device="deviceId"
-        )
-        kinds = strings.enum("ENUM_MEMORY")
-        app = translate(samples["component"], lambda key: "APP" if kinds(key) == "app" else None, pa.string())
-        tables = (allocators, with_columns(samples, component=app))
-        return stack(
-            [
-                rows.filter(pc.and_(rows["component"].is_valid(), rows["time_ns"].is_valid()))
-                for rows in tables
-            ]
-        )
-
-
 class _Tables:
     """The model's tables from one database. What several of them need is read once."""
 
@@ -86,14 +58,23 @@ class _Tables:
             "input_shapes": "inputShapes",
             "input_dtypes": "inputDataTypes",
             "output_shapes": "outputShapes",
+            "output_dtypes": "outputDataTypes",
         }
-        info = self._database.integers("COMPUTE_TASK_INFO", task="globalTaskId", **texts)
+        info = self._database.integers(
+            "COMPUTE_TASK_INFO", task="globalTaskId", blocks="blockDim|blockNum", **texts
+        )
         tasks, info = self._tasks_of(info, "kernel")
         columns = {name: self._strings.names(info[name]) for name in texts}
-        mac_time, cycles = self._counters(tasks["task"], "mac_time", "aic_total_cycles")
+        wanted = ("mac_time", "aic_total_cycles", *counters.TIMES)
+        columns |= dict(
+            zip(wanted, self._counters(tasks["task"], *wanted), strict=True), blocks=info["blocks"]
+        )
+        mac_time, cycles = columns["mac_time"], columns["aic_total_cycles"]
         columns["task_type"] = columns["core"]
         columns["core"] = names.core_kinds(mac_time, cycles, columns["core"].cast(pa.string()))
-        kernels: pa.Table = stack([with_columns(tasks, **columns), self._undescribed_work(tasks)])
+        kernels: pa.Table = stack(
+            [counters.with_pipe_times(with_columns(tasks, **columns)), self._undescribed_work(tasks)]
+        )
         return with_columns(kernels, **self._launches(kernels["connection"]))
 
     def _undescribed_work(self, described: pa.Table) -> pa.Table | None:
@@ -305,11 +286,11 @@ class _Tables:
             self._warn(f"lost {counted(len(info), noun)}, as it has no TASK rows to time them")
         return self._tasks.filter(rows.is_valid()), info.take(rows.drop_null())
 
-    def _counters(self, tasks: pa.Array, *counters: str) -> list[pa.Array]:
-        keys = [self._strings.keys_of(counter) for counter in counters]
-        wanted = ", ".join(str(key) for spellings in keys for key in spellings)
+    def _counters(self, tasks: pa.Array, *wanted: str) -> list[pa.Array]:
+        keys = [self._strings.keys_of(counter) for counter in wanted]
+        listed = ", ".join(str(key) for spellings in keys for key in spellings)
         rows = self._database.integers(
-            "TASK_PMU_INFO", f"name IN ({wanted})", task="globalTaskId", name="name", value="value"
+            "TASK_PMU_INFO", f"name IN ({listed})", task="globalTaskId", name="name", value="value"
         )
         each = (rows.filter(pc.is_in(rows["name"], pa.array(spellings, pa.int64()))) for spellings in keys)
         return [lookup(tasks, values["task"], values["value"]) for values in each]

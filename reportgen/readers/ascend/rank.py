@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import structs
@@ -16,7 +17,16 @@ from reportgen.files.database import logs_of
 from reportgen.files.journal import Journal, Reader
 from reportgen.model import capture as model
 from reportgen.model.capture import Capture, Notice, Origin
-from reportgen.readers.ascend import RECORDS, analysis_db, comm_json, csv_files, profiler_db, tasks
+from reportgen.readers.ascend import (
+    RECORDS,
+    analysis_db,
+    comm_json,
+    counters,
+    csv_files,
+    memory_db,
+    profiler_db,
+    tasks,
+)
 from reportgen.readers.ascend import ops as communication
 from reportgen.readers.ascend.files import Files
 from reportgen.readers.ascend.identity import Identity
@@ -111,6 +121,8 @@ class _Sections:
     timeline: Timeline
     steps: pa.Table | None
     memory: pa.Table | None
+    blocks: pa.Table | None
+    modules: pa.Table | None
     links: list[Link]
     has_gaps: bool
 
@@ -149,7 +161,7 @@ class _Sections:
             memory = memory.filter(pc.equal(memory["device"].fill_null(device), device))
         return Capture(
             records=RECORDS,
-            origin=origin,
+            origin=structs.replace(origin, **counters.cores_and_clock(kernels)),
             groups=communication.with_lane_names(identity.groups, ops),
             hints=identity.hints,
             kernels=to_frame(model.KERNELS, _in_order(kernels, "start_ns")),
@@ -166,6 +178,8 @@ class _Sections:
             passes=to_frame(model.PASSES, timeline.passes if device == busiest else None),
             step_marks=to_frame(model.STEP_MARKS, _in_order(timeline.step_marks, "start_ns")),
             step_summary=to_frame(model.STEP_SUMMARY, _in_order(steps, "step")),
+            blocks=to_frame(model.BLOCKS, own(self.blocks)),
+            outside_memory=_outside_memory(self.modules),
             memory=to_frame(model.MEMORY, _in_order(memory, "time_ns")),
         )
 
@@ -188,8 +202,18 @@ def _read_sections(files: Files, journal: Journal, identity: Identity) -> _Secti
         table(files.steps, csv_files.read_steps), table(files.analysis, analysis_db.read_steps)
     )
     memory = journal.first(
-        table(files.memory, csv_files.read_memory), table(files.database, profiler_db.read_memory)
+        table(files.memory, csv_files.read_memory), table(files.database, memory_db.read_memory)
     )
+    blocks = modules = None
+    if memory:
+        blocks = journal.first(
+            table(files.blocks, csv_files.read_blocks), table(files.database, memory_db.read_blocks)
+        )
+        modules = journal.first(
+            table(files.modules, csv_files.read_module_memory),
+            table(files.database, memory_db.read_module_memory),
+        )
+    journal.pass_over((*files.blocks, *files.modules), "is of no use without memory_record.csv")
     records = journal.first(items(files.ops, comm_json.read_ops), items(files.analysis, analysis_db.read_ops))
     links = journal.first(
         items(files.links, comm_json.read_links), items(files.analysis, analysis_db.read_links)
@@ -201,7 +225,9 @@ def _read_sections(files: Files, journal: Journal, identity: Identity) -> _Secti
     communication.name_groups(timeline.ops, (group.id for group in identity.groups))
     links = communication.correct_kinds(links or [], ((op.group, op.name) for op in timeline.ops))
     timed = (*files.database, *files.kernels, *files.trace, *files.ops)
-    return _Sections(timeline, steps, memory, links, has_gaps=any(map(journal.has_warned, timed)))
+    return _Sections(
+        timeline, steps, memory, blocks, modules, links, has_gaps=any(map(journal.has_warned, timed))
+    )
 
 
 def _read_text_timeline(files: Files, journal: Journal) -> Timeline:
@@ -223,6 +249,21 @@ def _with_unlisted(listed: pa.Table, traced: pa.Table | None) -> pa.Table:
         return listed
     unlisted = unknown.filter(pc.invert(pc.is_in(unknown["start_ns"], listed["start_ns"])))
     return stack([listed, with_columns(unlisted, name=unlisted["name"].cast(pa.string()))])
+
+
+def _outside_memory(modules: pa.Table | None) -> pd.DataFrame:
+    """The component APP is the framework's own allocator."""
+    if not modules:
+        return model.OUTSIDE_MEMORY.empty()
+    most = (
+        modules.drop_null()
+        .group_by("component")
+        .aggregate([("bytes", "max")])
+        .rename_columns(["component", "bytes"])
+    )
+    return to_frame(
+        model.OUTSIDE_MEMORY, most.filter((pc.field("component") != "APP") & (pc.field("bytes") > 0))
+    )
 
 
 def _in_order(table: pa.Table | None, column: str) -> pa.Table | None:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from enum import IntEnum
+from functools import lru_cache
 from itertools import compress, count
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -83,6 +84,7 @@ class Args(Struct, gc=False):
     sequence: Any = field(name="Seq", default=None)
     memory_type: Scalar = field(name="Device Type", default=None)
     memory_device: Scalar = field(name="Device Id", default=None)
+    address: Scalar = field(name="Addr", default=None)
     change: Annotated[int, Meta(gt=-LATEST_NS, lt=LATEST_NS)] | None = field(name="Bytes", default=None)
     allocated: int | None = field(name="Total Allocated", default=None)
     reserved: int | None = field(name="Total Reserved", default=None)
@@ -108,6 +110,8 @@ class Allocations(NamedTuple):
     process: Integers
     device: Integers  # UNKNOWN for the host's memory
     time_ns: Integers
+    thread: Integers
+    address: Integers
     change: Integers
     allocated: Integers
     reserved: Integers
@@ -118,7 +122,9 @@ class Trace(NamedTuple):
     spans: Spans
     allocations: Allocations
     names: list[str]
-    inputs: list[tuple[bytes, bytes]]  # `Input Dims` and `Input type`, not yet decoded
+    inputs: list[
+        tuple[bytes, bytes, bytes]
+    ]  # `Input Dims`, `Input type` and `Concrete Inputs`, not yet decoded
     collectives: list[Args]
     processes: list[Scalar]  # each `pid` as it is written
     has_gaps: bool = False
@@ -154,7 +160,7 @@ class _Collector:
         self.invalid = 0
         self._spans, self._allocations = Rows(*COLUMNS), Rows(*Allocations._fields)
         self._names: dict[str, int] = defaultdict(count().__next__)
-        self._inputs: dict[tuple[bytes, bytes], int] = defaultdict(count().__next__)
+        self._inputs: dict[tuple[bytes, bytes, bytes], int] = defaultdict(count().__next__)
         self._collectives: list[Args] = []
         self._threads = _Threads()
         self._processes: dict[Scalar, int] = defaultdict(count().__next__)
@@ -194,7 +200,12 @@ class _Collector:
             "stream": streams,
             "link": wholes([each.correlation or None for each in args]),
             "inputs": [
-                self._inputs[bytes(each.dims), bytes(each.types)] if each.dims else UNKNOWN for each in args
+                self._inputs[
+                    bytes(own.dims), bytes(own.types), bytes(own.values) if _needs_values(each.name) else b""
+                ]
+                if own.dims
+                else UNKNOWN
+                for each, own in zip(events, args, strict=True)
             ],
             "collective": [
                 UNKNOWN
@@ -226,6 +237,8 @@ class _Collector:
         on_device = wholes([each.memory_type for each in args]) > 0
         columns: dict[str, ArrayLike] = {
             "device": np.where(on_device, wholes([each.memory_device for each in args]), UNKNOWN),
+            "thread": _coded(self._threads, [each.tid for each in events]),
+            "address": wholes([each.address for each in args]),
             "change": [each.change or 0 for each in args],
             "allocated": wholes([each.allocated for each in args]),
             "reserved": wholes([each.reserved for each in args]),
@@ -277,6 +290,12 @@ def _ranks_in_pids(pids: list[Scalar]) -> Integers | None:
     return np.array(
         [UNKNOWN if not each else each[-1] if is_by_tp else distinct.index(each) for each in places]
     )
+
+
+@lru_cache(maxsize=16384)
+def _needs_values(operator: str) -> bool:
+    """Strides and masks decide the work of these. Other operators' values would only make many more inputs distinct."""
+    return "conv" in operator or "attention" in operator
 
 
 def _coded(codes: Mapping[Any, int], keys: list[Any]) -> Integers:

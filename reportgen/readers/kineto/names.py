@@ -11,7 +11,7 @@ from reportgen.files.json_salvage import INVALID
 from reportgen.files.values import UNKNOWN, keyword, text, whole
 
 MATRIX_KERNEL = re.compile(
-    r"gemm|conv(?!ert)|cutlass|wgrad|dgrad|fprop|gemvx|nvjet|xmma|fmha|flash(?!infer|_kernel)|^cijk_|^bmm_",
+    r"gemm|matmul|attention|conv(?!ert)|cutlass|wgrad|dgrad|fprop|gemvx|nvjet|xmma|fmha|flash(?!infer|_kernel)|^cijk_|^bmm_",
     re.IGNORECASE,
 )
 COMMUNICATION_OP = re.compile(r"_?c10d(_functional\w*)?::|record_param_comms")
@@ -70,6 +70,14 @@ def tensors(dims: bytes, types: bytes) -> list[tuple[list[int], str]]:
         return []
     inputs = zip(map(_extents, shapes), names or [""] * len(shapes), strict=False)
     return [(shape, text(name) or "") for shape, name in inputs if shape]
+
+
+def arguments(values: bytes) -> str:
+    """`Concrete Inputs`, joined by semicolons."""
+    try:
+        return ";".join(map(str, msgspec.json.decode(values or b"[]", type=list[Any])))
+    except INVALID:
+        return ""
 
 
 def _extents(shape: object) -> list[int]:

@@ -12,7 +12,7 @@ from reportgen.errors import ReportgenError
 from reportgen.files.values import UNKNOWN, known, text, whole
 from reportgen.model.capture import EARLIEST_DATE_NS, STEP_MARKS, Capture, Notice, Origin, Records
 from reportgen.model.names import readable
-from reportgen.readers.kineto import gloo, tables, work
+from reportgen.readers.kineto import gloo, memory, tables, work
 from reportgen.readers.kineto.events import Role, Trace, read_trace
 from reportgen.readers.kineto.groups import process_groups
 from reportgen.readers.kineto.spans import Spans
@@ -89,7 +89,7 @@ class TraceSource:
             losses.append(NO_DEVICE_EVENTS.partition(";")[0] if trace.has_gaps else NO_DEVICE_EVENTS)
         collectives = [trace.collectives[row] for row in spans.collective[spans.collective != UNKNOWN]]
         groups = process_groups(trace.properties, collectives)
-        memory = tables.memory(trace.allocations, merged_rank, device, losses.append)
+        totals = memory.totals(trace.allocations, merged_rank, device, losses.append)
         ops = tables.comm_ops(trace, spans, done.take(done.communicates), groups)
         kernels = tables.kernels(trace, spans, done.take(~done.communicates))
         host_ops = tables.host_ops(trace, spans)
@@ -106,12 +106,13 @@ class TraceSource:
             frames=tables.frames(trace, spans),
             autograd_links=tables.autograd_links(spans),
             step_marks=STEP_MARKS.table(steps._asdict()),
-            memory=memory,
+            blocks=memory.blocks(trace.allocations, merged_rank, device),
+            memory=totals,
         )
         return with_serving_steps(capture)
 
     def _origin(self, trace: Trace, spans: Spans, merged_rank: int, device: int | None) -> Origin:
-        properties = trace.properties
+        properties, about = trace.properties, _about_device(trace.properties, device)
         first_ns = (
             int(starts_ns.min()) if len(starts_ns := spans.take(spans.role < Role.FRAME).start_ns) else 0
         )
@@ -124,7 +125,9 @@ class TraceSource:
             host=text(properties.get("host_name")),
             process=self._pid(trace, spans),
             device=known(device),
-            device_name=_device_name(properties, device),
+            device_name=text(about.get("name")),
+            memory_bytes=known(whole(about.get("totalGlobalMem"))),
+            cores=known(whole(about.get("numSms"))),
             captured_at_ns=first_ns if first_ns > EARLIEST_DATE_NS else None,
             versions={
                 name: version for key, name in VERSIONS.items() if (version := text(properties.get(key)))
@@ -140,9 +143,11 @@ class TraceSource:
         return (int(found[1]) or None) if found else None
 
 
-def _device_name(properties: dict[str, Any], device: int | None) -> str | None:
-    devices = properties.get("deviceProperties")
-    for each in devices if isinstance(devices, list) else ():
-        if isinstance(each, dict) and whole(each.get("id")) == device:
-            return text(each.get("name"))
-    return None
+def _about_device(properties: dict[str, Any], device: int | None) -> dict[str, Any]:
+    """ROCm numbers devices in two ways, so where all are alike any of them stands for it."""
+    listed = properties.get("deviceProperties")
+    devices = [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+    are_alike = device is not None and len({text(each.get("name")) for each in devices}) == 1
+    return next(
+        (each for each in devices if whole(each.get("id")) == device), devices[0] if are_alike else {}
+    )

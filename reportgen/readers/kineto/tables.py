@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reportgen.files.columns import from_rows, to_frame
-from reportgen.files.journal import Warn
 from reportgen.files.values import UNKNOWN, text, whole
 from reportgen.model import capture as model
 from reportgen.model.capture import Group
+from reportgen.model.causes import GRAPH_LAUNCH
 from reportgen.readers.collectives import collective_in, is_fused
-from reportgen.readers.host_names import frame_kind, host_table
+from reportgen.readers.host_names import activity_of, frame_kind, host_table
 from reportgen.readers.kineto import gloo, names
-from reportgen.readers.kineto.events import Allocations, Args, Role, Trace
+from reportgen.readers.kineto.events import Args, Role, Trace
 from reportgen.readers.kineto.spans import Integers, Spans
 from reportgen.readers.kineto.work import Work, around_launches, first_match, named, pick, where_name
 
@@ -30,17 +30,25 @@ def kernels(trace: Trace, spans: Spans, work: Work) -> pd.DataFrame:
     """A kernel's type and shapes are those of the operator that launched it."""
     own = work.spans
     op_names, inputs, cores = own.name, own.inputs, pa.nulls(own.size, pa.string())
+    calls = np.full(own.size, UNKNOWN)
     if (own.role == Role.KERNEL).all():
         ops = spans.having(Role.OP)
         ops = ops.take(~named(ops, trace.names, names.STEP_MARK))
-        rows = around_launches(ops, work)
-        op_names, inputs = pick(ops.name, rows), pick(ops.inputs, rows)
+        # All kernels of a graph have one launch, and the operator around that says nothing of them.
+        graphs = spans.having(Role.RUNTIME)
+        graphs = graphs.take(where_name(graphs, trace.names, lambda name: activity_of(name) == GRAPH_LAUNCH))
+        calls = np.where(np.isin(own.link, graphs.link), UNKNOWN, around_launches(ops, work))
+        op_names, inputs = pick(ops.name, calls), pick(ops.inputs, calls)
         cores = _texts(own.name, lambda code: names.core_of(trace.names[code]))
-    tensors = {code: names.tensors(*trace.inputs[code]) for code in np.unique(inputs[inputs >= 0]).tolist()}
+    tensors = {
+        code: names.tensors(*trace.inputs[code][:2]) for code in np.unique(inputs[inputs >= 0]).tolist()
+    }
     columns = {
         "name": _texts(own.name, trace.names.__getitem__),
         "type": _texts(op_names, trace.names.__getitem__),
         "core": cores,
+        "call": pa.array(calls, mask=calls == UNKNOWN),
+        "arguments": _texts(inputs, lambda code: names.arguments(trace.inputs[code][2])),
         "stream": own.stream,
         "is_fused": where_name(own, trace.names, is_fused),
         "collective": _texts(own.name, lambda code: _fused_collective(trace.names[code])),
@@ -77,7 +85,9 @@ def comm_ops(trace: Trace, spans: Spans, work: Work, groups: Mapping[str, Group]
         work.launch_ns,
         work.launch_thread,
     )
-    input_bytes = {c: names.tensor_bytes(*trace.inputs[c]) for c in np.unique(columns[3]).tolist() if c >= 0}
+    input_bytes = {
+        c: names.tensor_bytes(*trace.inputs[c][:2]) for c in np.unique(columns[3]).tolist() if c >= 0
+    }
     rows, undescribed = [], Args()
     for name, collective, label, inputs, start_ns, end_ns, *launch in np.stack(columns, axis=1).tolist():
         args = trace.collectives[collective] if collective != UNKNOWN else undescribed
@@ -155,26 +165,6 @@ def autograd_links(spans: Spans) -> pd.DataFrame:
     parts = {"start_ns": ops.start_ns, "end_ns": ops.end_ns, "thread": ops.place}
     return model.AUTOGRAD_LINKS.table(
         {f"{side}_{part}": values[rows[side][paired]] for side in rows for part, values in parts.items()}
-    )
-
-
-def memory(allocations: Allocations, rank: int, device: int | None, warn: Warn) -> pd.DataFrame:
-    """The allocator's totals on the device, or on the host in a job with no device."""
-    wanted = UNKNOWN if device is None else device
-    rows = np.flatnonzero((allocations.device == wanted) & ((allocations.rank == rank) | (rank == UNKNOWN)))
-    rows = rows[np.argsort(allocations.time_ns[rows], kind="stable")]
-    allocated, reserved = allocations.allocated[rows], allocations.reserved[rows]
-    if len(rows) and (allocated == UNKNOWN).all():
-        warn("records changes of memory but no totals, so memory held before the capture is not counted")
-        allocated = np.cumsum(allocations.change[rows], dtype=np.int64)
-        allocated -= min(allocated.min(), 0)
-    return model.MEMORY.table(
-        {
-            "component": "PyTorch",
-            "time_ns": allocations.time_ns[rows],
-            "allocated_bytes": np.where(allocated >= 0, allocated, np.nan),
-            "reserved_bytes": np.where(reserved > 0, reserved, np.nan),
-        }
     )
 
 

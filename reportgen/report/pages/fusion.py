@@ -36,6 +36,7 @@ def page(run: Run) -> Page | Absent:
         data["rejected"] = rejected.head(MOST_REJECTED)
     context = {
         "splits": shown,
+        "has_chains": results.CHAINS in run,
         "count": 0 if splits is None else len(splits),
         "rejected": 0 if rejected is None else len(rejected),
     }

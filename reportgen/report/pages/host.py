@@ -62,12 +62,8 @@ def page(run: Run) -> Page | Absent:
         "causes": _cause_bars(),
         "by_rank": _stacked("rank", "Rank"),
         "by_step": _stacked("step", "Step"),
-        "delay": charts.with_domains(
-            _over_the_step("delay_us", "Launch to start"), y={"unionWith": [0, AHEAD_US]}
-        ),
-        "depth": charts.with_domains(
-            _over_the_step("depth", "Kernels in the queue"), y={"unionWith": [0, AHEAD_KERNELS]}
-        ),
+        "delay": _over_the_step("delay_us", "Launch to start", AHEAD_US),
+        "depth": _over_the_step("depth", "Kernels in the queue", AHEAD_KERNELS),
     }
     return Page(
         "host", "Host", {**context, **section.context}, {**data, **section.data}, {**specs, **section.charts}
@@ -183,17 +179,23 @@ def _stacked(key: str, title: str) -> alt.Chart:
 
 
 @charts.spec
-def _over_the_step(measure: str, title: str) -> alt.Chart:
+def _over_the_step(measure: str, title: str, least_top: int) -> alt.Chart:
+    """The axis reaches at least to `least_top`, so that a short queue looks short."""
     return (
         charts.chart()
-        .mark_area(interpolate="step-after", color="var(--heat-2)", line={"color": "var(--heat-5)"})
+        .mark_area(interpolate="step-after", color="var(--heat-3)")
         .encode(
             x=alt.X(
                 "time_us:Q",
                 axis=charts.axis("time_us", "Since the step's first kernel"),
                 scale=alt.Scale(nice=False),
             ),
-            y=alt.Y(f"{measure}:Q", axis=charts.axis(measure, title)),
+            y=alt.Y(
+                f"{measure}:Q",
+                axis=charts.axis(measure, title),
+                stack=None,
+                scale=alt.Scale(domain={"unionWith": [0, least_top]}),
+            ),
             tooltip=charts.tooltips(time_us="At", delay_us="Launch to start", depth="In the queue"),
         )
         .properties(height=140)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import pandas as pd
+
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
@@ -10,6 +12,7 @@ from reportgen.report.page import Absent, Page
 from reportgen.report.scope import CHART_RANKS, ranks_within
 from reportgen.report.words import Swatch
 
+MOST_BARS = 12
 SERIES = {
     "process_bytes": Swatch(
         "Whole process",
@@ -35,6 +38,8 @@ def page(run: Run) -> Page | Absent:
     fullest = peaks.sort_values(measure, ascending=False, kind="stable")
     extremes = [*fullest["rank"].head(8), *fullest["rank"].tail(8)]
     charted = sorted({*extremes, *ranks_within(run, CHART_RANKS, peaks["rank"].tolist())})
+    alive, outside = _alive(run, charted), run[results.OUTSIDE_MEMORY]
+    outside = outside[outside["rank"].isin(charted)].sort_values("bytes", ascending=False)
     return Page(
         "memory",
         "Memory",
@@ -45,13 +50,57 @@ def page(run: Run) -> Page | Absent:
             "emptiest": fullest.dropna(subset=measure).iloc[-1],
             "charted": charted,
             "recorded": len(peaks),
+            "with_alive": alive["rank"].unique().tolist(),
+            "with_outside": outside["rank"].unique().tolist(),
+            "capacity": {each.rank: each.memory_bytes for each in run.inputs}.get(
+                int(fullest["rank"].iloc[0])
+            ),
             "without": sorted(set(run.info.ranks) - set(peaks["rank"])),
         },
         data={
-            "peaks": peaks.assign(charted=peaks["rank"].isin(charted)),
+            "peaks": _with_margins(run, peaks).assign(charted=peaks["rank"].isin(charted)),
+            "alive": alive,
+            "outside": outside,
             "curves": memory[memory["rank"].isin(charted)][["rank", "time_us", *series]],
         },
-        charts={"peaks": _peaks(tuple(series)), "curve": _curve(tuple(series))},
+        charts={"peaks": _peaks(tuple(series)), "curve": _curve(tuple(series)), "alive": _alive_bars()},
+    )
+
+
+def _with_margins(run: Run, peaks: pd.DataFrame) -> pd.DataFrame:
+    held = peaks.reindex(columns=list(SERIES))
+    capacity = peaks["rank"].map({each.rank: each.memory_bytes for each in run.inputs}).astype(float)
+    return peaks.assign(
+        unused_bytes=held["reserved_bytes"] - held["allocated_bytes"],
+        headroom_bytes=capacity - held.max(axis=1),
+    )
+
+
+def _alive(run: Run, ranks: list[int]) -> pd.DataFrame:
+    alive = run[results.PEAK_MEMORY]
+    alive = alive[alive["rank"].isin(ranks) & (alive["bytes"] > 0)].sort_values("bytes", ascending=False)
+    return alive.assign(
+        is_earlier=alive["operator"].isna(),
+        operator=alive["operator"].fillna("before the capture"),
+        peak_share=alive["bytes"] / alive.groupby("rank")["bytes"].transform("sum"),
+        place=alive.groupby("rank").cumcount(),
+    )
+
+
+@charts.spec
+def _alive_bars() -> alt.Chart:
+    return (
+        charts.chart()
+        .transform_filter(f"datum.place < {MOST_BARS}")
+        .transform_calculate(gibibytes="datum.bytes / pow(2, 30)")
+        .mark_bar(height=16)
+        .encode(
+            y=alt.Y("operator:N", sort=None, axis=alt.Axis(title=None, ticks=False, domain=False)),
+            x=alt.X("gibibytes:Q", axis=alt.Axis(title="Alive at the peak (GiB)", tickCount=5)),
+            color=alt.ColorValue(alt.ExprRef("datum.is_earlier ? 'var(--idle)' : 'var(--heat-6)'")),
+            tooltip=charts.tooltips(operator="Allocated by", bytes="Alive", peak_share="Of the peak"),
+        )
+        .properties(height=alt.Step(24))
     )
 
 

@@ -24,7 +24,7 @@ MOST_PASSES = 30_000
 MOST_SLICES = 20_000
 LISTED_PER_STEP = 50
 MOST_DETAIL = 48_000
-DETAILED_RANKS = 16
+DETAILED_RANKS = 8
 
 OP_COLUMNS = ["name", "kind", "role", "collective", "bytes", "waited_us"]
 PASS_COLUMNS = ["name", "direction", "microbatch", "chunk", "on_host"]

@@ -22,6 +22,7 @@ from reportgen.report.words import LEVELS, STEP_PARTS, Swatch
 
 MOST_CELLS = 256
 SMALLEST_PART = 0.005
+COUNTED_SHARE = 0.5
 BAR_COLOURS = {"step": "var(--idle)", "estimate": "var(--good)", "bound": "var(--good-faint)"}
 
 
@@ -33,6 +34,7 @@ def page(run: Run) -> Page | Absent:
     fixes, grid = _what_if(run), _grid(run, culprits) if culprits else None
     context = {"level": LEVELS[run.layout.level], "parts": _parts(run), "has_fixes": not fixes.empty}
     context["typical_us"] = median_low(run.info.step_times_us or [0])
+    context["utilisation"] = _utilisation(run)
     return Page(
         "verdict",
         "Verdict",
@@ -51,6 +53,13 @@ def _parts(run: Run) -> dict[Swatch, tuple[float, float]]:
     if (unaccounted_us := times.pop("unaccounted_us")) > SMALLEST_PART * step_us:
         times["unaccounted_us"] = unaccounted_us
     return {STEP_PARTS[part]: (time, time / step_us) for part, time in times.items()}
+
+
+def _utilisation(run: Run) -> dict[Hashable, float] | None:
+    """That of the average rank, if the operations of most of the arithmetic are counted."""
+    limits = run[results.DEVICE_LIMITS].dropna(subset="utilisation_share")
+    shares = limits[["utilisation_share", "counted_share", "known_share"]].mean()
+    return shares.to_dict() if shares["counted_share"] > COUNTED_SHARE else None
 
 
 def _grid(run: Run, culprits: list[int]) -> Grid | None:

@@ -35,7 +35,7 @@ function icicleBlock(node, pixels) {
     type: "button",
     style: `--device: ${(100 * node.device) / timeOfNode(node)}%`,
     title: about,
-    "aria-label": about,
+    "aria-label": pixels < LABEL_PIXELS ? about : null,
     "data-focus": `icicle ${node.path}`,
     tabindex: pixels < LABEL_PIXELS ? -1 : null,
     onclick: () => setKeys({ within: node.path }),

@@ -50,7 +50,7 @@ def packets(run: Run, steps: Steps) -> Section:
     totals["large_share"] = totals.pop("large") / totals["count"]
     sizes = per_step(steps, table, ["role", "transport", "ceiling_bytes"], ["count", "transit_us"])
     # Empty bins stay on the axis, so that a gap between sizes shows as one.
-    bins = tuple(4**power for power in range(max(round(np.log2(sizes["ceiling_bytes"].max()) / 2), 13) + 1))
+    bins = [4**power for power in range(max(round(np.log2(sizes["ceiling_bytes"].max()) / 2), 13) + 1)]
     return Section(
         context={"packet_transports": set(sizes["transport"])},
         data={"packets": totals.sort_values("transit_us", ascending=False), "sizes": sizes},

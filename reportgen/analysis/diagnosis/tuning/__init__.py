@@ -1,0 +1,1 @@
+"""Why computing is slow: kernels that could be fused, reshaped or spared."""

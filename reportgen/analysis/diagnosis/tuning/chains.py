@@ -1,0 +1,87 @@
+"""Chains of memory-bound kernels that one fused kernel could replace."""
+
+from typing import Literal
+
+import pandas as pd
+
+from reportgen import units
+from reportgen.analysis.diagnosis.case import Answer, Case, State
+from reportgen.analysis.diagnosis.tuning.gains import (
+    MOST_FINDINGS,
+    NO_SHAPES,
+    in_a_step,
+    on_ranks,
+    step_gain_us,
+)
+from reportgen.kernels.catalogue import pattern_of
+from reportgen.model import kinds
+from reportgen.model.job import Job
+from reportgen.model.run import Finding
+from reportgen.model.tables import digested, results
+
+FEWEST_UNNAMED = 3
+ARROW = " → "
+COMPILERS = {"ascend": "a fused operator of torch_npu, or graph mode", "gpu": "torch.compile"}
+
+
+def ask(case: Case, state: State) -> Answer:
+    if not case.job.holders_of("shapes"):
+        return Answer(not_checkable=NO_SHAPES)
+    if (chains := _fusable(case.job)).empty:
+        return Answer()
+    findings = []
+    patterns = chains.groupby(chains["pattern"].fillna(""))
+    for pattern in patterns["gain_us"].sum().nlargest(MOST_FINDINGS + 1).index:
+        own = patterns.get_group(pattern)
+        if case.matters(worth_us := step_gain_us(case, state, own)):
+            findings.append(_finding(case, pattern, own, worth_us))
+    return Answer(tuple(findings), tables={results.CHAINS: chains})
+
+
+def _fusable(job: Job) -> pd.DataFrame:
+    chains = job[digested.CHAINS]
+    platform: Literal["ascend", "gpu"] = "ascend" if job.records.kernel_types else "gpu"
+    described: dict[str, tuple[str | None, str, float]] = {}
+    for text in chains["operators"].unique():
+        operators = text.split(ARROW)
+        if found := pattern_of(operators, job.settings.kernels):
+            name, pattern = found
+            described[text] = (name, pattern.fused.get(platform, COMPILERS[platform]), pattern.passes)
+        elif len(operators) >= FEWEST_UNNAMED and len(set(operators)) > 1:
+            # Whatever it is, it probably has more than one input or output.
+            described[text] = (None, COMPILERS[platform], 2)
+    if not described:
+        return results.CHAINS.empty()
+    chains = chains.join(
+        pd.DataFrame(described.values(), list(described), ["pattern", "fused", "passes"]),
+        "operators",
+        "inner",
+    )
+    chains["gain_us"] = chains["total_us"] - chains["passes"] * chains["pass_us"]
+    return results.CHAINS.table(chains[chains["gain_us"] > 0])
+
+
+def _finding(case: Case, pattern: str, chains: pd.DataFrame, worth_us: float) -> Finding:
+    ranks, where = on_ranks(case, chains)
+    forms = chains.groupby(["operators", "shape"])
+    lines = []
+    for operators, shape in forms["gain_us"].sum().nlargest(MOST_FINDINGS).index:
+        own = forms.get_group((operators, shape))
+        often, took = in_a_step(case, own, "count"), units.duration(in_a_step(case, own))
+        lines.append(f"{operators}, on {shape}: {took} a step, in {units.counted(round(often), 'run')}.")
+    took = units.duration(in_a_step(case, chains))
+    return case.finding(
+        worth_us,
+        kind=kinds.UNFUSED_CHAIN.name,
+        ranks=ranks,
+        cause=pattern or None,
+        title=f"The {pattern} is not fused{where}."
+        if pattern
+        else f"Chains of small kernels are not fused{where}.",
+        detail=f"Each kernel reads and writes the whole tensor, which takes {took} a step. "
+        + case.outcome("Fused", worth_us),
+        evidence=tuple(lines),
+        remedy=f"Use {chains['fused'].iloc[0]}.",
+        fix=f"{pattern or 'other chains'} fused",
+        link=f"#kernels?rank={chains['rank'].iloc[0]}&show=chains",
+    )

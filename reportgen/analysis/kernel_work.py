@@ -1,0 +1,50 @@
+"""What the kernels do, and how near their devices' limits."""
+
+import pandas as pd
+
+from reportgen.assemble.work import limits_of
+from reportgen.model import kinds
+from reportgen.model.job import Job
+from reportgen.model.run import Check, Result
+from reportgen.model.tables import assembled, digested, results
+
+ARITHMETIC = ("matmul", "attention", "convolution")
+
+
+def analyse(job: Job) -> Result:
+    work = job[assembled.KERNEL_WORK]
+    if work.empty:
+        return Result()
+    checks: tuple[Check, ...] = ()
+    if work["is_miscounted"].any():
+        names = ", ".join(work["operator"][work["is_miscounted"]].unique()[:3])
+        note = f"the operations counted for some shapes of {names} exceed the device's peak, so they are left out"
+        checks = (
+            Check(
+                kind=kinds.INEFFICIENT_KERNEL.name, subject="some rates", outcome="not-checkable", note=note
+            ),
+        )
+    tables = {
+        results.KERNEL_WORK: work[list(results.KERNEL_WORK.columns)],
+        results.DEVICE_LIMITS: _utilisation(job.judged()),
+    }
+    return Result(tables=tables, checks=checks)
+
+
+def _utilisation(job: Job) -> pd.DataFrame:
+    work, limits = job[assembled.KERNEL_WORK], limits_of(job)
+    at_peak_us = work["flops"] / work["peak_tflops"] / 1e6
+    parts = {
+        "at_peak": at_peak_us,
+        "counted": work["total_us"].where(at_peak_us.notna(), 0),
+        "arithmetic": work["total_us"].where(work["family"].isin(ARITHMETIC)),
+        "known": work["total_us"].where(work["flops"].notna() | work["bytes"].notna(), 0),
+        "all": work["total_us"],
+    }
+    sums = pd.DataFrame(parts).groupby(work["rank"]).sum(min_count=1).reindex(limits["rank"])
+    steps_us = job[digested.BREAKDOWN].groupby("rank")["step_time_us"].sum().reindex(sums.index)
+    return limits.assign(
+        utilisation_share=(sums["at_peak"] / steps_us).to_numpy(),
+        counted_share=(sums["counted"] / sums["arithmetic"]).to_numpy(),
+        known_share=(sums["known"] / sums["all"]).to_numpy(),
+    )
