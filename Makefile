@@ -17,6 +17,7 @@ accuracy: .venv/product
 		&& $(BIN)/python -m benchmarks.accuracy.record "$$jobs" \
 		&& $(BIN)/python -m benchmarks.accuracy.real "$$jobs"
 	$(BIN)/python -m benchmarks.accuracy.simulated
+	$(BIN)/python -m benchmarks.accuracy.gate
 
 bench: .venv/tools browser
 	$(BIN)/python -m compileall -q reportgen .venv/lib || true

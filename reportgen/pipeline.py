@@ -24,7 +24,7 @@ from reportgen.model.settings import Settings
 from reportgen.model.source import JobData
 from reportgen.readers import Unpacker
 from reportgen.report.placements import placement_files
-from reportgen.report.summary import comparison_summary
+from reportgen.report.summary import summaries
 from reportgen.store import folder, saved
 
 
@@ -35,19 +35,15 @@ def build(
     progress: workers.Progress,
     baseline: Path | None = None,
 ) -> Run:
-    folder.check_replaceable(out)
+    folder.check_replaceable(out, baseline)
     base = _baseline_of(baseline, settings, progress) if baseline else None
     run = analyse(paths, settings, progress)
     if base:
         run = compare(base, _timed(run, paths[0]), settings.thresholds)
+    texts = {f"placements/{Path(name).name}": text for name, text in placement_files(run).items()}
     with folder.replacing(out) as staged:
-        saved.save(run, staged)
+        saved.save(run, staged, texts | summaries(run))
         (staged / "index.html").write_text(report.render(run), encoding="utf-8")
-        if run.comparison:
-            (staged / "comparison.md").write_text(comparison_summary(run), encoding="utf-8")
-        for name, text in placement_files(run).items():
-            (staged / "placements").mkdir(exist_ok=True)
-            (staged / "placements" / Path(name).name).write_text(text, encoding="utf-8")
     return run
 
 
@@ -131,6 +127,7 @@ def layout_json(layout: Layout) -> bytes:
 
 def draw_layout(layout: Layout, out: Path) -> None:
     """Writes the layout page alone, with no capture behind it."""
+    folder.check_replaceable(out)
     info = RunInfo(name=layout.describe())
     run = Run(info=info, layout=LayoutInfo.of(Resolution(layout=layout, level="configured")))
     with folder.replacing(out) as staged:

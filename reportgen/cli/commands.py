@@ -3,7 +3,6 @@
 import gc
 import signal
 import sys
-import traceback
 from enum import StrEnum, auto
 from importlib.metadata import version
 from pathlib import Path
@@ -13,7 +12,7 @@ import typer
 from typer import Argument, Option
 
 from reportgen.cli import terminal
-from reportgen.errors import MEMORY_ADVICE, ReportgenError
+from reportgen.errors import explained
 
 GATE_FAILED, UNUSABLE = 1, 2
 
@@ -25,6 +24,8 @@ Paths = Annotated[
     list[Path], Argument(metavar="PATH", help="Captures, or folders or archives that hold them.")
 ]
 Out = Annotated[Path, Option("--out", "-o", help="The folder to write the report to.")]
+Name = Annotated[str | None, Option(help="The job's name. By default, that of the first path.")]
+Tags = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A label. May be repeated.")]
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings. Flags win over the file.")]
 Algorithm = Annotated[str | None, Option(help="megatron, megatron-pp-dp, mindspeed, mindie or vllm.")]
 Tp = Annotated[int | None, Option(help="Tensor parallel size.")]
@@ -53,17 +54,8 @@ def main() -> None:
         app()
     except Stopped as stop:
         _fail("interrupted. Any earlier report is as it was", 128 + stop.args[0])
-    except ReportgenError as error:
-        _fail(str(error))
-    except MemoryError:
-        _fail(f"out of memory. {MEMORY_ADVICE}")
-    except OSError as error:
-        _fail(": ".join(str(part) for part in (error.filename, error.strerror or error) if part))
     except Exception as error:  # Python would exit with 1, which promises a report
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        _fail(
-            f"a fault in reportgen, at {Path(place.filename).name}:{place.lineno}: {error!r}. Please report it"
-        )
+        _fail(explained(error))
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
@@ -90,8 +82,8 @@ def _options(show_version: Annotated[bool, Option("--version", help="Show the ve
 def build(
     paths: Paths,
     out: Out = Path("report"),
-    name: Annotated[str | None, Option(help="The job's name. By default, that of the first path.")] = None,
-    tag: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A label. May be repeated.")] = None,
+    name: Name = None,
+    tag: Tags = None,
     steps: Annotated[str | None, Option(metavar="LIST", help="Only these steps, such as 3-7,9.")] = None,
     recording: Annotated[
         str | None, Option(metavar="N", help="Which recording of `list` to build. 1,2 joins two.")
@@ -169,7 +161,13 @@ def publish(
     from reportgen.portal import publish
 
     done = publish(runs or [], portal, remove or [])
-    for outcome, ids in (("Removed", done.removed), ("Added", done.added), ("Already there", done.present)):
+    outcomes = {
+        "Removed": done.removed,
+        "Added": done.added,
+        "Updated": done.updated,
+        "Already there": done.present,
+    }
+    for outcome, ids in outcomes.items():
         for id_ in ids:
             terminal.say(f"{outcome}: {id_}")
     terminal.say(f"Portal: {done.home}")
@@ -183,12 +181,16 @@ def compare(
     fail_above: Annotated[
         float | None, Option(metavar="PERCENT", min=0, help="Exit with 1 if the step is slower by more.")
     ] = None,
+    name: Name = None,
+    tag: Tags = None,
 ) -> None:
     """Build the report of a run, with what changed since a baseline."""
     from reportgen import pipeline
-    from reportgen.model.settings import Settings
+    from reportgen.cli.config import load_settings, parse_tags
+    from reportgen.model.names import readable
 
-    compared = pipeline.build([run], out, Settings(), terminal.progress, base)
+    settings = load_settings(None, name=name and readable(name), tags=parse_tags(map(readable, tag or [])))
+    compared = pipeline.build([run], out, settings, terminal.progress, base)
     terminal.show_run(compared, out)
     if fail_above is not None and compared.comparison and compared.comparison.is_slower_by(fail_above):
         terminal.say(f"The gate failed: the step is more than {fail_above:g}% slower.", "red", stderr=True)

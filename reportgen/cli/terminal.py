@@ -70,6 +70,8 @@ def show_run(run: Run, out: Path) -> None:
     for place, finding in enumerate(listed[:MOST_FINDINGS], 1):
         line = ": ".join(filter(None, (finding.title.removesuffix("."), finding.worth())))
         say(f"  {place}. [{finding.severity}] {line}")
+    if remedy := next((each.remedy for each in listed if each.remedy), None):
+        say(f"\nWhat to try first: {remedy}")
     say("")
     show_report(out)
 

@@ -36,13 +36,14 @@ def compare(base: Run, run: Run, thresholds: Thresholds) -> Run:
     tables = dict(zip(TABLES, (waterfall, ranks, operators.changes(calls, pair)), strict=True))
     findings = run.findings
     if change.verdict == "slower":
-        severity = grade(pair.change_us, pair.old.step_us, thresholds)
+        change_us = change.judged_change * pair.old.step_us
+        severity = grade(change_us, pair.old.step_us, thresholds)
         regression = Finding(
             kind=kinds.REGRESSION.name,
             severity="high" if severity == "high" else "medium",
             ranks=cause.ranks,
             cause=cause.kind,
-            at_stake_us=pair.change_us,
+            at_stake_us=change_us,
             title=comparison.title,
             detail=comparison.detail,
             evidence=(comparison.significance,),

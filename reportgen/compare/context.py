@@ -3,7 +3,7 @@
 from reportgen.compare.pair import Pair, Side
 from reportgen.model import kinds
 from reportgen.model.names import name_ranks
-from reportgen.model.run import ChangedSetting, Finding, Run, kind_of
+from reportgen.model.run import ChangedSetting, Finding, Run, kind_of, within_headline
 from reportgen.model.tables import results
 
 
@@ -25,10 +25,15 @@ def findings_only_in(run: Run, other: Run, *, by_rank: bool) -> tuple[Finding, .
 
     known = {identity(finding) for finding in other.findings if finding.severity != "note"}
     blind = {check.kind for check in other.checks if check.outcome == "not-checkable"}
+    unseen = set(run.info.ranks) - set(within_headline(other)[results.BREAKDOWN]["rank"].unique())
+
+    def was_looked_for(finding: Finding) -> bool:
+        return finding.kind not in blind and unseen.isdisjoint(finding.ranks)
+
     return tuple(
         finding
         for finding in run.findings
-        if finding.severity != "note" and finding.kind not in blind and identity(finding) not in known
+        if finding.severity != "note" and was_looked_for(finding) and identity(finding) not in known
     )
 
 

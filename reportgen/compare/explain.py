@@ -28,14 +28,21 @@ class Cause(NamedTuple):
 
 def headline(pair: Pair, change: Change) -> str:
     times = f"{units.duration(pair.new.step_us)} against {units.duration(pair.old.step_us)}"
-    if change.verdict == "within-noise":
-        return f"The step time is within noise of the baseline: {times}."
-    how = "longer" if change.verdict == "slower" else "less time"
-    return f"A step takes {units.percent(abs(change.step_time_change))} {how} than in the baseline: {times}."
+    size = f"{units.percent(abs(change.judged_change))} {'longer' if change.verdict == 'slower' else 'less time'}"
+    said = (
+        f"a step takes {size} than in"
+        if change.verdict != "within-noise"
+        else "the step time is within noise of"
+    )
+    if change.steady_change is not None:
+        return f"Lone slow steps aside, {said} the baseline. With them, it is {times}."
+    return f"{said.capitalize()} the baseline: {times}."
 
 
 def significance(change: Change) -> str:
     size = f"The change is {change.step_time_change:+.1%}"
+    if change.steady_change is not None:
+        size += f", or {change.steady_change:+.1%} without lone slow steps"
     floor = f"under {ALWAYS_NOISE:.0%} always counts as noise"
     if change.noise is None:
         return f"{size}. With one step a side, noise is unknown; {floor}."
@@ -52,7 +59,8 @@ def cause_of(
     average = f"On the average rank: {average}." if average else ""
     if abs(lead_us := parts.get(REMAINDER, 0.0)) > TELLING_SHARE * named.abs().max():
         average += f" The longest rank's lead over the average: {_signed(lead_us)}."
-    if change.verdict == "within-noise":
+    # The parts are means over all steps, so they cannot explain a change that a lone step has reversed.
+    if change.verdict == "within-noise" or change.judged_change * change.step_time_change <= 0:
         return Cause(average)
 
     sign = 1 if change.verdict == "slower" else -1

@@ -6,7 +6,6 @@ from statistics import fmean
 import pandas as pd
 
 from reportgen.errors import ReportgenError
-from reportgen.model.capture import UNMARKED_STEP
 from reportgen.model.run import Run, in_phase, phases_of, within_headline
 from reportgen.model.tables import results
 from reportgen.model.tables.table import Table
@@ -44,23 +43,13 @@ def with_like_steps(base: Run, run: Run) -> Run:
     """The baseline in the run's serving phase. Refuses one whose steps are another thing than the run's."""
     if run.info.phase != base.info.phase and run.info.phase in phases_of(base).values():
         return in_phase(base, str(run.info.phase))
-    old, new = _what_a_step_is(base), _what_a_step_is(run)
+    old, new = base.info.step_kind, run.info.step_kind
     if old != new:
         raise ReportgenError(
             f"the runs cannot be compared: a step is {old} in the baseline, and {new} in the other. "
             "Capture both in the same way"
         )
     return base
-
-
-def _what_a_step_is(run: Run) -> str:
-    if run.info.phase:
-        return f"a {run.info.phase} step of a serving engine"
-    return (
-        "the whole capture, which marks no steps,"
-        if run.info.steps == (UNMARKED_STEP,)
-        else "a marked iteration"
-    )
 
 
 def pair_up(base: Run, run: Run) -> Pair:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from reportgen import units
 from reportgen.layout import Layout, Resolution
 from reportgen.model import kinds
-from reportgen.model.capture import Notice, Origin, Platform
+from reportgen.model.capture import UNMARKED_STEP, Notice, Origin, Platform
 from reportgen.model.change import Change
 from reportgen.model.kinds import Kind
 from reportgen.model.settings import Thresholds
@@ -117,6 +117,17 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     versions: dict[str, str] = {}  # of the job's software; several are joined by commas
     tuning: dict[str, str] = {}
 
+    @property
+    def step_kind(self) -> str:
+        """What a step is. Only runs that agree in this can be compared."""
+        if self.phase:
+            return f"a {self.phase} step of a serving engine"
+        return (
+            "the whole of a capture with no step marks"
+            if self.steps == (UNMARKED_STEP,)
+            else "a marked iteration"
+        )
+
 
 class LayoutInfo(Struct, frozen=True, kw_only=True):
     """A layout as it is saved. At the level "undefined" its fields are null."""
@@ -168,7 +179,7 @@ class Comparison(Change, frozen=True, kw_only=True):
     gone_findings: tuple[Finding, ...] = ()
 
     def is_slower_by(self, percent: float) -> bool:
-        return self.verdict == "slower" and self.step_time_change * 100 > percent
+        return self.verdict == "slower" and self.judged_change * 100 > percent
 
 
 class Run(Struct, frozen=True, kw_only=True, eq=False):

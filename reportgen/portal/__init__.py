@@ -11,7 +11,8 @@ from reportgen.portal.intake import examine
 @dataclass(frozen=True)
 class Publication:
     added: list[str]  # ids of runs
-    present: list[str]  # those that the portal held already
+    updated: list[str]  # those that the portal held with other tags, or another comparison or report
+    present: list[str]  # those that it held just so
     removed: list[str]
     home: Path
 
@@ -21,11 +22,17 @@ def publish(runs: Sequence[Path], folder: Path, remove: Sequence[str] = ()) -> P
     arrivals = [examine(run) for run in runs]
     removed = list(dict.fromkeys(remove))
     added: list[str] = []
+    updated: list[str] = []
     present: list[str] = []
     with store.opened(folder, create=bool(arrivals) and not removed) as portal:
+        staged = [portal.stage(arrival, place) for place, arrival in enumerate(arrivals)]
         portal.remove(removed)
-        for arrival in arrivals:
-            (added if portal.add(arrival) else present).append(arrival.id)
+        for arrival in staged:
+            if twin := portal.twin_of(arrival):
+                (updated if portal.update(twin, arrival) else present).append(twin)
+            else:
+                portal.add(arrival)
+                added.append(arrival.id)
         pages.write(portal)
         site.build(portal)
-    return Publication(added, present, removed, portal.site / "index.html")
+    return Publication(added, updated, present, removed, portal.site / "index.html")

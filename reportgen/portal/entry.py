@@ -40,6 +40,7 @@ class Entry(Struct, frozen=True, kw_only=True):
     finding_count: int = 0
     warning_count: int = 0
     tables: tuple[str, ...] = ()
+    step_kind: str | None = None
 
     @classmethod
     def of(cls, run: Run, published_at: datetime) -> Self:
@@ -64,7 +65,17 @@ class Entry(Struct, frozen=True, kw_only=True):
             finding_count=len(run.findings),
             warning_count=len(run.warnings),
             tables=tuple(sorted(run.tables)),
+            step_kind=info.step_kind,
         )
+
+    @property
+    def recording(self) -> tuple[object, ...]:
+        """What stays the same when a run is tagged, compared or rendered again."""
+        return self.name, self.simulated, self.captured_at, self.rank_count, self.step_times_us
+
+    @property
+    def world_size(self) -> int:
+        return self.rank_count + self.missing_rank_count
 
     @property
     def date(self) -> datetime:

@@ -8,7 +8,7 @@ from pathlib import Path
 from reportgen.errors import ReportgenError
 from reportgen.portal.entry import Entry, address
 from reportgen.store import saved
-from reportgen.store.folder import GENERATOR_TAG
+from reportgen.store.folder import is_report
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,10 @@ def _refuse_links(folder: Path) -> None:
 
 
 def _require_report(page: Path) -> None:
-    if page.is_file():
-        with page.open("rb") as file:
-            if GENERATOR_TAG in file.read(4096):
-                return
-    raise ReportgenError(
-        f"{page}: is missing, or is not a report. Render it again with `reportgen build RUN -o OUT`"
-    )
+    if not is_report(page):
+        raise ReportgenError(
+            f"{page}: is missing, or is not a report. Render it again with `reportgen build RUN -o OUT`"
+        )
 
 
 def _digest(path: Path) -> bytes:

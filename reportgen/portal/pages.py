@@ -3,9 +3,10 @@
 Every page is the index.md of its folder, so a relative address holds with or without `use_directory_urls`.
 """
 
-import shutil
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -16,11 +17,16 @@ from reportgen.portal.history import Point, history
 from reportgen.portal.store import Portal
 from reportgen.report.templates import environment, templates_folder
 
+EARLIER_CONFIGS = ("eeb102bc53f9643f11878fb533409b5106276e1b7af1c26c79f96ae20377f578",)
+"""The SHA-256 of each mkdocs.yml that earlier releases wrote. One that was never edited is brought up to date."""
 LOOKALIKES = str.maketrans('<>&"\\{}', "\uff1c\uff1e\uff06\uff02\uff3c\uff5b\uff5d")  # their full-width forms
 
 
 def write(portal: Portal) -> None:
-    if not portal.config.exists():
+    if (
+        not portal.config.exists()
+        or hashlib.sha256(portal.config.read_bytes()).hexdigest() in EARLIER_CONFIGS
+    ):
         portal.write(portal.config, (templates_folder() / "portal" / "mkdocs.yml").read_bytes())
     for name, content in _assets():
         portal.write(portal.docs / "assets" / name, content)
@@ -36,7 +42,9 @@ def write(portal: Portal) -> None:
     portal.write(portal.docs / "index.md", _index(points, jobs))
     for page_file in list(portal.docs.glob("jobs/*/index.md")):
         if page_file.parent.name not in jobs:
-            shutil.rmtree(page_file.parent)
+            page_file.unlink()
+            with suppress(OSError):
+                page_file.parent.rmdir()
 
 
 def _assets() -> Iterator[tuple[str, bytes]]:

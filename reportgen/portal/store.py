@@ -3,6 +3,8 @@
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from filecmp import cmp
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -12,6 +14,7 @@ from filelock import FileLock
 from reportgen.errors import ReportgenError
 from reportgen.portal.entry import Entry
 from reportgen.portal.intake import Arrival
+from reportgen.store import saved
 
 T = TypeVar("T")
 FORMAT = 1
@@ -36,22 +39,56 @@ class Portal:
         return sorted(run.name for run in self.runs.glob("*") if run.is_dir())
 
     def entries(self) -> dict[str, Entry]:
-        return {
-            id_: _read(self.runs / id_ / ENTRY, Entry, f"Restore it, or drop the run with --remove {id_}")
-            for id_ in self.ids()
-        }
+        return {id_: self._entry(id_) for id_ in self.ids()}
 
-    def add(self, arrival: Arrival) -> bool:
-        """Takes the run in, and says whether it was new."""
-        if (self.runs / arrival.id).exists():
-            return False
-        staged = self.scratch / "arrival"
-        (staged / "report" / "tables").mkdir(parents=True)
+    def _entry(self, id_: str) -> Entry:
+        return _read(self.runs / id_ / ENTRY, Entry, f"Restore it, or drop the run with --remove {id_}")
+
+    def stage(self, arrival: Arrival, place: int) -> Arrival:
+        """A copy that outlasts the removal of runs, as an arrival may be the portal's own copy of one."""
+        copy = self.scratch / f"arrival-{place}" / "report"
+        (copy / "tables").mkdir(parents=True)
         for name in arrival.files:
-            shutil.copyfile(arrival.folder / name, staged / "report" / name)
-        (staged / ENTRY).write_bytes(_encoded(arrival.entry))
+            shutil.copyfile(arrival.folder / name, copy / name)
+        return replace(arrival, folder=copy)
+
+    def twin_of(self, arrival: Arrival) -> str | None:
+        """The id under which the portal holds this recording already."""
+        if (self.runs / arrival.id).exists():
+            return arrival.id
+        same_name = (id_ for id_ in self.ids() if id_.rpartition("-")[0] == arrival.id.rpartition("-")[0])
+        twins = (id_ for id_ in same_name if self._entry(id_).recording == arrival.entry.recording)
+        # Step times to the nanosecond tell recordings apart. Without them, only the tables can.
+        return next(
+            (
+                id_
+                for id_ in twins
+                if arrival.entry.step_times_us or _same_tables(self.runs / id_ / "report", arrival.folder)
+            ),
+            None,
+        )
+
+    def add(self, staged: Arrival) -> None:
+        (staged.folder.parent / ENTRY).write_bytes(_encoded(staged.entry))
         self.runs.mkdir(parents=True, exist_ok=True)
-        staged.rename(self.runs / arrival.id)
+        staged.folder.parent.rename(self.runs / staged.id)
+
+    def update(self, id_: str, staged: Arrival) -> bool:
+        """Keeps the run's address, first date and earlier tags. Says whether there was anything new."""
+        report, old = self.runs / id_ / "report", self._entry(id_)
+        if all(
+            (report / name).is_file() and cmp(report / name, staged.folder / name, shallow=False)
+            for name in staged.files
+        ):
+            return False
+        for name in reversed(staged.files):  # the tables before the summary that lists them
+            (staged.folder / name).replace(report / name)
+        entry = msgspec.structs.replace(
+            staged.entry, published_at=old.published_at, tags=old.tags | staged.entry.tags
+        )
+        self.write(self.runs / id_ / ENTRY, _encoded(entry))
+        for name in {*old.tables} - {*entry.tables}:
+            (report / "tables" / f"{Path(name).name}.parquet").unlink(missing_ok=True)
         return True
 
     def remove(self, ids: Sequence[str]) -> None:
@@ -90,6 +127,11 @@ def opened(folder: Path, *, create: bool) -> Iterator[Portal]:
         raise ReportgenError(
             f"{error.filename or folder}: cannot publish: {error.strerror or error}"
         ) from error
+
+
+def _same_tables(first: Path, second: Path) -> bool:
+    ours, theirs = saved.load(first).tables, saved.load(second).tables
+    return ours.keys() == theirs.keys() and all(ours[name].equals(theirs[name]) for name in ours)
 
 
 def _check(folder: Path, create: bool) -> None:

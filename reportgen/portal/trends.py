@@ -6,7 +6,6 @@ from typing import Any
 
 import altair as alt
 
-from reportgen.model.change import Change
 from reportgen.portal.history import Point
 from reportgen.report import charts
 from reportgen.report.words import step_parts
@@ -15,8 +14,12 @@ PARTS = step_parts("computing_us", "exposed_communication_us", "free_us", "prepa
 VERDICTS = {"slower": "▲ slower", "faster": "▼ faster", "within-noise": "within noise"}
 
 
-def describe(change: Change | None) -> str:
-    return f"{change.step_time_change:+.1%} {VERDICTS[change.verdict]}" if change else "–"
+def describe(point: Point) -> str:
+    if not point.change:
+        return "–"
+    if point.resized_from:
+        return f"{point.change.step_time_change:+.1%} ◆ {point.resized_from} → {point.entry.world_size} ranks"
+    return f"{point.change.judged_change:+.1%} {VERDICTS[point.verdict]}"
 
 
 def rows(points: Sequence[Point]) -> list[dict[str, Any]]:
@@ -29,8 +32,8 @@ def rows(points: Sequence[Point]) -> list[dict[str, Any]]:
             + ("" if point.entry.captured_at else ", published"),
             "run": point.id + (" (simulated)" if point.entry.simulated else ""),
             "step_time_us": point.entry.step_time_us,
-            "verdict": point.change.verdict if point.change else "first",
-            "change": describe(point.change),
+            "verdict": point.verdict,
+            "change": describe(point),
         }
         | {part: point.entry.parts_us.get(part) for part in PARTS}
         for order, point in enumerate(points)
@@ -50,9 +53,9 @@ def specs() -> dict[str, dict[str, Any]]:
 
 
 def _step_time(base: alt.Chart) -> Any:
-    marked = ["slower", "faster", "within-noise", "first"]
-    colours = ["var(--slower)", "var(--faster)", "currentColor", "currentColor"]
-    shapes = ["triangle-up", "triangle-down", "circle", "circle"]
+    marked = ["slower", "faster", "within-noise", "first", "resized"]
+    colours = ["var(--slower)", "var(--faster)", "currentColor", "currentColor", "currentColor"]
+    shapes = ["triangle-up", "triangle-down", "circle", "circle", "diamond"]
     timed = base.encode(y=_time("step_time_us", "Step time").scale(zero=False, padding=16))
     points = timed.mark_point(filled=True, opacity=1, cursor="pointer").encode(
         color=charts.colour_by("verdict", dict(zip(marked, colours, strict=True))),

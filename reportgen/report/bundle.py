@@ -13,6 +13,7 @@ import pandas as pd
 
 from reportgen.model.run import Run
 from reportgen.report import words
+from reportgen.report.coverage import partial_ranks
 from reportgen.report.page import Page
 from reportgen.report.provenance import provenance
 from reportgen.report.templates import environment, templates_folder
@@ -34,6 +35,7 @@ def bundle(run: Run, pages: Sequence[Page]) -> str:
         style="".join(file.read_text(encoding="utf-8") for file in sorted((folder / "css").iterdir())),
         scripts=scripts,
         script_hashes=[base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts],
+        partial_ranks=partial_ranks(run),
         version=version("reportgen"),
     )
 

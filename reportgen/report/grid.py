@@ -1,5 +1,6 @@
 """The rank grid at one fold level, as the script draws it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,8 @@ import pandas as pd
 
 from reportgen import layout as layouts
 from reportgen.layout import Layout, View
+from reportgen.model.run import Run, kind_of
+from reportgen.report.coverage import partial_ranks
 
 LONGEST_RANK_TEXT = 80
 
@@ -17,10 +20,32 @@ class Grid:
     elements: pd.DataFrame  # name, ranks, x, y, and for each type of connection the number of its group
     about: dict[str, Any]
 
+    def marked(self, run: Run) -> "Grid":
+        """With a culprit of each cell that holds one, and whether its ranks are missing or partial."""
+        places = self.about["elementOf"]
+        place_of = places if isinstance(places, dict) else dict(enumerate(places))
+
+        def count(ranks: Iterable[int]) -> "pd.Series[int]":
+            held = pd.Series([place_of.get(rank) for rank in ranks], dtype="Int64")
+            return held.value_counts().reindex(self.elements.index, fill_value=0).astype(int)
+
+        missing, partial = count(run.info.missing_ranks), count(partial_ranks(run))
+        gap = np.select([missing == self.about["members"], missing + partial > 0], ["missing", "partial"], "")
+        culprit = {place_of.get(rank): rank for rank in reversed(culprits_of(run))}
+        return Grid(
+            self.elements.assign(gap=gap, culprit=self.elements.index.map(culprit).astype("Int64")),
+            self.about,
+        )
+
     def without_connections(self) -> "Grid":
         """The cells alone, for a page that neither draws groups nor looks ranks up."""
         cells = self.elements.loc[:, ~self.elements.columns.str.startswith("group_")]
         return Grid(cells, self.about | {"elementOf": []})
+
+
+def culprits_of(run: Run) -> list[int]:
+    located = [each for each in run.findings if kind_of(each).is_located and each.severity != "note"]
+    return sorted({rank for finding in located for rank in finding.ranks} & set(run.info.ranks))
 
 
 def grid_of(layout: Layout, view: View) -> Grid:

@@ -2,8 +2,16 @@
 
 import re
 
-# Inline markup, the openers of lists, and what makes an address or an emoji of a word.
-ACTIVE = re.compile(r"""[!"#$&'*<=>@\[\\\]^_`{|}~]|^[-+:]|:(?! )|\.(?=[^\W\d])|(?<=\d)[.)](?= |\Z)""")
+ACTIVE = re.compile(
+    r"""
+    [!"#$&*<=>@\[\\\]^`{|}~]
+    | (?<![^\W_])[_'] | [_'](?![^\W_])  # within a word these are plain, and a chat shows references as they are
+    | ^[-+:]  # the openers of lists
+    | :(?!\ ) | (?<=www)\.  # what makes an emoji or an address of a word
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |\Z)")
 MENTION = re.compile(r"&#64;|&#35;(?=\d)")  # an escaped @name or #12
 BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
@@ -11,7 +19,8 @@ BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 def escape(text: object) -> str:
     """One line that reads as written in CommonMark, on GitHub and in Python-Markdown, in a table cell too."""
     # Dialects differ in what a backslash escapes; they all agree on character references.
-    return ACTIVE.sub(lambda match: f"&#{ord(match[0])};", BLANKS.sub(" ", str(text)).strip())
+    line = ACTIVE.sub(lambda match: f"&#{ord(match[0])};", BLANKS.sub(" ", str(text)).strip())
+    return LIST_NUMBER.sub(lambda match: f"{match[1]}&#{ord(match[2])};", line)
 
 
 def without_mentions(markdown: str) -> str:

@@ -1,11 +1,27 @@
-"""A comparison in Markdown, short enough for a comment on a pull request."""
+"""A run, and its comparison, in Markdown that is short enough for a chat or a pull request."""
 
-from reportgen.model.run import Run
+from reportgen.model import kinds
+from reportgen.model.run import Run, kind_of
+from reportgen.report.coverage import gaps
 from reportgen.report.markdown import without_mentions
 from reportgen.report.pages.compare import changed_operators, parts
 from reportgen.report.templates import environment
 
 MOST_ROWS = 5
+
+
+def summaries(run: Run) -> dict[str, str]:
+    """The text of each file, by its name."""
+    texts = {"summary.md": run_summary(run)}
+    return texts | {"comparison.md": comparison_summary(run)} if run.comparison else texts
+
+
+def run_summary(run: Run) -> str:
+    fixes = [
+        each for each in run.findings if each.severity != "note" and kind_of(each) is not kinds.REGRESSION
+    ]
+    template = environment().get_template("report/summary.md")
+    return without_mentions(template.render(run=run, fixes=fixes, gaps=gaps(run), most=MOST_ROWS))
 
 
 def comparison_summary(run: Run) -> str:

@@ -15,7 +15,7 @@ _VOCABULARY = 16_384
 
 _FLOPS_PER_NS = 250_000
 _MEMORY_BYTES_PER_NS = 1200
-_CYCLES_PER_NS = 1.65
+_CYCLES_PER_NS = 1.85
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Kernel:
 
     @cached_property
     def blocks(self) -> int:
-        return 20 if self.on_cube else 40
+        return 24 if self.on_cube else 48
 
     def counters(self, duration_ns: int) -> tuple[int, int, int, float, int, float]:
         """Core time, cycles, then the time and ratio of the arithmetic pipe and of the load pipe."""

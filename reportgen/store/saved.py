@@ -1,6 +1,8 @@
 """A run as summary.json and Parquet tables."""
 
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,10 +23,18 @@ class Contents(msgspec.Struct):
 
     format: int
     tables: dict[Annotated[str, msgspec.Meta(pattern=r"^\w+\Z")], int] = {}  # each table's number of rows
+    files: list[str] | None = None  # the others that were written with it, but for index.html
 
 
-def save(run: Run, folder: Path) -> None:
-    contents = Contents(FORMAT, {name: len(table) for name, table in sorted(run.tables.items())})
+def save(run: Run, folder: Path, texts: Mapping[str, str] | None = None) -> None:
+    """`texts` are further files, by their paths within the folder."""
+    texts = texts or {}
+    for name, content in texts.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(content, encoding="utf-8")
+    contents = Contents(
+        FORMAT, {name: len(table) for name, table in sorted(run.tables.items())}, sorted(texts)
+    )
     summary = {"format": FORMAT} | msgspec.to_builtins(msgspec.structs.replace(run, tables={}))
     text = msgspec.json.format(msgspec.json.encode(summary | msgspec.to_builtins(contents)), indent=1)
     (folder / SUMMARY).write_bytes(text + b"\n")
@@ -51,6 +61,21 @@ def load(path: Path) -> Run:
     run, contents = _read_summary(folder)
     tables = {name: _read_table(folder, name, rows) for name, rows in contents.tables.items()}
     return msgspec.structs.replace(run, tables=tables)
+
+
+def files_of(folder: Path) -> set[str]:
+    """The paths of the files that were saved here, but for index.html. None, if this is no saved run."""
+    try:
+        run, contents = _read_summary(folder)
+    except ReportgenError:
+        return set()
+    files = contents.files
+    if files is None:  # the first release kept no list
+        files = ["comparison.md"] if run.comparison else []
+        with suppress(ReportgenError, KeyError):
+            plan = _read_table(folder, "expert_plan", contents.tables["expert_plan"])
+            files += [f"placements/{load}.json" for load in plan["load"].unique()]
+    return {SUMMARY, *(f"tables/{name}.parquet" for name in contents.tables), *files}
 
 
 def _read_summary(folder: Path) -> tuple[Run, Contents]:

@@ -15,6 +15,7 @@ from reportgen.report.markdown import escape
 from reportgen.report.summary import comparison_summary
 from reportgen.simulate import Job, parse_fault, write_captures
 from reportgen.store import saved
+from tests.traces import window, write
 
 
 def analysed(path):
@@ -173,3 +174,32 @@ def test_two_captures_of_one_job_are_within_noise(samples):
     run = compared(*(analysed(samples / "data" / "ascend" / name) for name in ("text-level2", "db-level2")))
     assert run.comparison.verdict == "within-noise"
     assert "noise is unknown" in run.comparison.significance
+
+
+def test_a_few_very_slow_steps_fail_the_gate(cli, few_pages, base, simulated, tmp_path):
+    slow = simulated("slow-compute:rank=3,factor=10,steps=2+3")
+    sides = stored(base, tmp_path / "base"), stored(slow, tmp_path / "slow")
+    result = cli("compare", *sides, "--fail-above", 3, "--name", "nightly", "--tag", "commit=abc")
+    run = load("report")
+    assert (result.status, run.info.name, run.info.tags) == (1, "nightly", {"commit": "abc"})
+    assert f"What to try first: {run.findings[1].remedy}" in result.out
+
+
+def test_a_lone_slow_step_in_the_baseline_covers_no_regression(base):
+    old, new = with_info(base, step_times_us=(100, 101, 99, 400)), with_info(base, step_times_us=(110,) * 4)
+    comparison = compare(old, new, Thresholds()).comparison
+    assert comparison.title.startswith("Lone slow steps aside, a step takes 10% longer")
+    assert comparison.is_slower_by(9)
+
+
+def test_a_finding_is_not_gone_because_its_rank_was_not_captured(slow, simulated):
+    gone = compare(slow, simulated(missing_ranks=(3,)), Thresholds()).comparison.gone_findings
+    assert slow.findings[0].ranks == (3,)
+    assert not [finding for finding in gone if 3 in finding.ranks]
+
+
+def test_a_capture_with_no_marks_is_not_compared_with_a_marked_one(tmp_path):
+    for marked in (False, True):
+        write(tmp_path / f"{marked}.json", window(0, [1, 2, 3, 4], marked=marked))
+    with pytest.raises(ReportgenError, match="no step marks"):
+        compare(analysed(tmp_path / "True.json"), analysed(tmp_path / "False.json"), Thresholds())

@@ -14,6 +14,8 @@ from reportgen.errors import ReportgenError
 from reportgen.model.digest import unpack
 from reportgen.model.settings import ExpertSettings, Settings
 from reportgen.model.tables import digested
+from reportgen.report import render
+from reportgen.report.placements import placement_files
 from reportgen.simulate.experts import write_experts
 from tests.captures import capture, span
 
@@ -182,10 +184,14 @@ def test_an_offered_placement_is_whole_even_and_better(seed, ranks, slots, new_r
     )
     redundant = -count % new_ranks + spare * new_ranks
     tokens, new_slots = values.reshape(3, -1), (count + redundant) // new_ranks
-    assert all(set(layer.ravel()) == set(range(count)) for layer in eplb.place(tokens, new_ranks, new_slots))
+    if new_slots <= count:
+        for layer in eplb.place(tokens, new_ranks, new_slots):
+            assert set(layer.ravel()) == set(range(count))
+            assert all(len(set(rank)) == new_slots for rank in layer)
     offered = plan(load, ExpertSettings(ranks=new_ranks, redundant_slots=redundant), lambda _: None).experts
     if offered is not None:
         assert offered.shape == (3, new_ranks, new_slots)
+        assert all(len(set(rank)) == new_slots for layer in offered for rank in layer)
         assert all(set(layer.ravel()) == set(range(count)) for layer in offered)
         busiest = sum(
             max(sum(row[expert] / (layer == expert).sum() for expert in rank) for rank in layer)
@@ -218,3 +224,32 @@ def test_a_dump_past_the_limit_is_refused_before_its_array_is_made(tmp_path):
     dump(tmp_path, num_moe_layers=100)
     (tmp_path / "decode_9999.csv").write_text("1,2,3\n" * 100)
     assert "over 2,000,000 cells" in said(analysed(tmp_path))
+
+
+@pytest.mark.parametrize("nodes", [1, 4])
+def test_both_placement_files_keep_the_rules_of_their_engines_loaders(tmp_path, nodes):
+    tokens = np.random.default_rng(0).lognormal(5, 1.5, (61, 256)).round()
+    tokens[:3] = 0
+    (tmp_path / "load.json").write_text(json.dumps({"logical_count": tokens.tolist()}))
+    files = placement_files(analysed(tmp_path, ranks=32, redundant_slots=32, groups=8, nodes=nodes))
+    ascend, sglang = map(json.loads, files.values())
+
+    assert ascend["moe_layer_count"] == len(ascend["layer_list"]) == 58
+    placed = [[device["device_expert"] for device in layer["device_list"]] for layer in ascend["layer_list"]]
+    assert all(len(rank) == len(set(rank)) == 9 for layer in placed for rank in layer)
+    # SGLang passes the keys on as arguments, and looks up every expert of every layer, dense or not.
+    (layers,) = sglang.values()
+    assert (list(sglang), np.shape(layers)) == (["physical_to_logical_map"], (61, 288))
+    assert all(set(layer) == set(range(256)) for layer in layers)
+    assert layers[3:] == np.reshape(placed, (58, -1)).tolist()
+
+
+def test_a_load_by_expert_names_its_hottest_rank(tmp_path):
+    (tmp_path / "load.json").write_text('{"logical_count": [[1, 1, 5, 5]]}')
+    run = analysed(tmp_path, ranks=2)
+    assert run.findings[0].evidence == ("Layer 0 is the worst: rank 1 has 1.67 times the mean.",)
+    assert "The worst is rank 1 in layer 0" in render(run)
+
+
+def test_the_worst_load_leads(built):
+    assert "prefill" in built("experts/hotspot").verdict.title

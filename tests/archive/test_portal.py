@@ -146,3 +146,29 @@ def test_adding_a_run_opens_no_other_report(tmp_path, portal):
     opened = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     assert any(name.endswith(f"{old}/entry.json") for name in opened)
     assert [name for name in opened if f"{old}/report/" in name and Path(name).is_file()] == []
+
+
+def test_a_run_with_a_new_tag_is_the_same_run(cli, tmp_path, portal):
+    runs = [save_run(tmp_path / "a"), save_run(tmp_path / "b", day=2, step_us=1200, tags={"a": "1"})]
+    ids = publish(runs, portal).added
+    again = save_run(tmp_path / "c", day=2, step_us=1200, tags={"commit": "c0ffee9"})
+    assert f"Updated: {ids[1]}" in cli("publish", again, "--portal", portal).out
+    assert listed(portal) == {*ids}
+    page = (portal / "site/runs" / ids[1] / "index.html").read_text()
+    assert all(text in page for text in ("a: 1", "commit: c0ffee9", "+20.0% ▲ slower"))
+    assert saved.load(portal / "site/runs" / ids[1] / "report").info.tags == {"commit": "c0ffee9"}
+
+
+def test_the_portals_own_copy_survives_the_removal_of_its_id(tmp_path, portal):
+    (id_,) = publish([save_run(tmp_path / "a")], portal).added
+    assert publish([portal / "docs/runs" / id_ / "report"], portal, [id_]).added == [id_]
+    assert listed(portal) == {id_}
+
+
+@pytest.mark.parametrize(("start", "schema"), [("on:", "github-workflows"), ("pages:", "gitlab-ci")])
+def test_the_manuals_recipes_for_pages_pass_a_linter(tmp_path, start, schema):
+    manual = (Path(__file__).parents[2] / "site/docs/portal.md").read_text(encoding="utf-8")
+    (tmp_path / "recipe.yml").write_text(start + manual.partition(f"```yaml\n{start}")[2].partition("```")[0])
+    command = [sys.executable, "-m", "check_jsonschema", "--builtin-schema", schema, tmp_path / "recipe.yml"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout

@@ -8,6 +8,7 @@ import pytest
 from reportgen.model.run import Finding, Run, RunInfo, Verdict
 from reportgen.portal.entry import Entry, address
 from reportgen.portal.history import history
+from reportgen.portal.trends import describe
 from reportgen.store import saved
 
 
@@ -62,3 +63,14 @@ def test_a_run_is_judged_against_the_last_comparable_run_of_its_job():
 )
 def test_addresses_are_plain_and_never_change(name, slug):
     assert address(name, b"abc") == f"{slug}-ba7816bf8f01"  # SHA-256's published example
+
+
+def test_twins_that_the_first_release_stored_are_both_judged_against_the_run_before():
+    slow = make_run(day=2, step_us=1200)
+    assert judged(a=make_run(), b=slow, c=slow)[1:] == [("b", "a", "slower"), ("c", "a", "slower")]
+
+
+def test_another_world_size_is_no_regression():
+    runs = {"a": make_run(), "b": make_run(day=2, step_us=1200, missing_ranks=(2, 3))}
+    _, point = history({id_: Entry.of(run, datetime.now(UTC)) for id_, run in runs.items()})
+    assert (point.verdict, describe(point)) == ("resized", "+20.0% ◆ 2 → 4 ranks")

@@ -29,6 +29,7 @@ def root(tmp_path_factory):
     runs.append(save_run(root / "untimed", "llama", 12, None))
     runs.append(save_run(root / "tagged", "qwen", tags={"commit": "walrus"}, simulated=True))
     runs.append(save_run(root / "markup", MARKUP, words=MARKUP, tags={MARKUP: MARKUP}))
+    runs.append(save_run(root / "chinese", "通义千问训练", tags={"commit": "c0ffee9"}))
     publish(runs, root / "portal")
     return root
 
@@ -133,3 +134,56 @@ def test_the_pages_work_inside_a_teams_site_with_directory_urls(page, root):
     mkdocs_build(root / "team")
     page.goto("/team/site/perf/profiles/")
     follow_the_regression(page)
+
+
+def test_trends_and_filters_work_under_instant_navigation(page, root, origin):
+    shutil.copytree(root / "portal/docs", root / "instant/docs")
+    theme = "{name: material, font: false, features: [navigation.instant]}"
+    (root / "instant/mkdocs.yml").write_text(
+        f"site_name: Team\nsite_url: {origin}/instant/site/\ntheme: {theme}\n"
+    )
+    mkdocs_build(root / "instant")
+    page.goto("/instant/site/", wait_until="networkidle")
+    page.evaluate("window.isSameDocument = true")
+    for _ in range(2):
+        page.get_by_role("article").get_by_role("link", name="llama", exact=True).first.click()
+        expect(page.locator("reportgen-trend[data-ready]")).to_have_count(2)
+        assert page.locator("reportgen-trend svg").first.bounding_box()["width"] > 500
+        expect(page.locator(".portal-filter")).to_contain_text("10 of 10")
+        page.get_by_role("link", name="All runs").click()
+        expect(page.locator(".portal-filter")).to_contain_text("13 of 13")
+    assert page.evaluate("window.isSameDocument")
+
+
+@pytest.mark.parametrize("words", ["commit=c0ffee9", " C0FF ", "千问"])
+def test_a_filter_finds_a_run_from_a_disk_and_stays_in_the_link(browser, root, words):
+    with browser.new_context(offline=True) as context:
+        page = context.new_page()
+        page.goto((root / "portal/site/index.html").as_uri())
+        page.get_by_label("Filter runs").fill(words)
+        page.reload()
+        expect(page.locator("table").last.locator("tbody tr:visible")).to_contain_text(["通义千问训练"])
+        expect(page.locator(".portal-filter")).to_contain_text("1 of 13")
+        page.get_by_label("Filter runs").fill("")
+        page.get_by_label("Job", exact=True).select_option("llama")
+        expect(page.locator(".portal-filter")).to_contain_text("10 of 13")
+
+
+def test_the_colours_follow_the_system_and_a_phone_shows_the_change(page):
+    page.set_viewport_size({"width": 360, "height": 800})
+    for system, scheme in (("light", "default"), ("dark", "slate")):
+        page.emulate_media(color_scheme=system)
+        page.goto("/portal/site/")
+        expect(page.locator("body")).to_have_attribute("data-md-color-scheme", scheme)
+    assert page.locator(".portal-change").evaluate_all(
+        "all => all.every(each => each.getBoundingClientRect().right <= 360)"
+    )
+
+
+def test_a_report_leads_back_to_its_portal(browser, demo, tmp_path):
+    (id_,) = publish([demo], tmp_path / "portal").added
+    with browser.new_context(offline=True) as context:
+        page = context.new_page()
+        page.goto((tmp_path / "portal/site/runs" / id_ / "report/index.html").as_uri())
+        page.get_by_role("link", name="Portal").click()
+        expect(page.get_by_role("link", name="All runs")).to_be_visible()

@@ -140,7 +140,7 @@ def ask_stages(case: Case, state: State) -> Answer:
         detail=detail,
         evidence=tuple(lines),
         remedy=remedy,
-        link=f"#timeline?rank={ranks[0]}",
+        link=f"#timeline?rank={ranks[0]}&lanes=pp",
     )
     return Answer((finding,), tables=tables)
 

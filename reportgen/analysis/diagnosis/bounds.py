@@ -66,7 +66,7 @@ def ask_bubble(case: Case, state: State) -> Answer:
         fact="They would do so even with equal stages.",
         change="Removing that wait",
         remedy="Use more micro-batches in a step, an interleaved schedule, or fewer stages.",
-        link="#timeline",
+        link="#timeline?lanes=pp",
     )
 
 

@@ -170,5 +170,5 @@ def _finding(case: Case, slow: pd.DataFrame, cells: pd.DataFrame, worth_us: floa
         evidence=tuple(lines),
         remedy="Check the ports, cables and switch between these devices for errors or a lowered rate, and for "
         "other traffic. Run a bandwidth test on this path.",
-        link=f"#communication?{urlencode({'role': group.role or '', 'rank': ranks[0]})}",
+        link=f"#communication?{urlencode({'role': group.role or '', 'rank': ranks[0]})}&show=links",
     )

@@ -81,7 +81,7 @@ def ask(case: Case, state: State) -> Answer:
             *((growth.sentence, *growth.places) if growth else ()),
         ),
         remedy=WORDS[growth.cause].remedy if growth else REMEDIES[cause],
-        link=f"#host?step={worst}&show=causes" if growth else f"#breakdown?step={worst}",
+        link=f"#host?step={worst}&show=causes" if growth else f"#breakdown?step={worst}&show=steps",
     )
     return Answer((finding,), slow_steps=frozenset(steps))
 

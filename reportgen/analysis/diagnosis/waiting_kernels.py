@@ -78,5 +78,5 @@ def _among_peers(case: Case, operators: pd.DataFrame) -> Finding | None:
         "it was counted as computing.",
         remedy="If it does communicate, name it under communication_kernels in the settings file and build again. "
         f"If it does not, rank {rank} has other work than its peers.",
-        link=f"#overall?rank={rank}",
+        link=f"#overall?rank={rank}&show=kernels",
     )

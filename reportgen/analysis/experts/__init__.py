@@ -13,7 +13,7 @@ from reportgen.analysis.experts.plan import Plan, plan
 from reportgen.analysis.experts.tables import tables_of
 from reportgen.model import kinds
 from reportgen.model.capture import Notice
-from reportgen.model.experts import ExpertFiles
+from reportgen.model.experts import Counts, ExpertFiles
 from reportgen.model.job import Job
 from reportgen.model.run import Finding, Result, checked
 from reportgen.model.tables import digested, results
@@ -33,6 +33,7 @@ def analyse(job: Job) -> Result:
         return Result(warnings=tuple(warnings or (Notice(each.origin.path, lone) for each in folders)))
     rebalanced = {load.stage for load in loads if load.version == "balanced" and load.kind != "placement"}
     parts, findings = defaultdict(list), []
+    imbalances: dict[str, float] = {}
     for load in loads:
         planned = plan(load, job.settings.experts, warnings.append)
         for table, rows in tables_of(load, planned).items():
@@ -40,6 +41,9 @@ def analyse(job: Job) -> Result:
         is_past = load.version == "unbalanced" and load.stage in rebalanced
         if not is_past and (finding := _finding(load, planned)):
             findings.append(finding)
+            known = map(imbalance, (_by_rank(load, planned), load.by_slot, load.by_expert))
+            imbalances[finding.link] = next(ratio for ratio in known if not np.isnan(ratio))
+    findings.sort(key=lambda finding: -imbalances[finding.link])
     tables = {table: pd.concat(each, ignore_index=True) for table, each in parts.items()}
     if findings or tables[results.EXPERT_LOADS]["over_ranks"].count():
         check = checked(kinds.EXPERT_IMBALANCE, "finding" if findings else "clean")
@@ -53,21 +57,27 @@ def analyse(job: Job) -> Result:
     )
 
 
+def _by_rank(load: Load, planned: Plan) -> Counts:
+    """As measured or, for a load that is summed over ranks, as the placement in force would share it out."""
+    return load.by_rank if planned.in_force is None else planned.in_force
+
+
 def _finding(load: Load, planned: Plan) -> Finding | None:
     during = f" in {load.stage}" if load.stage else ""
     during += " even after balancing" if load.version == "balanced" else ""
-    link, ratio = f"#experts?load={load.id}", imbalance(load.by_rank)
+    link, ratio = f"#experts?load={load.id}", imbalance(_by_rank(load, planned))
     remedy = "Replicate the hot experts and spread them over the ranks."
     if planned.predicted is not None:
         predicted = imbalance(planned.predicted)
-        remedy = (
-            f"Load placements/{load.id}.json: for this traffic it predicts {predicted:.2f} times the mean."
-        )
+        name = f"{load.id}.sglang" if load.kind == "experts" and load.routed.all() else load.id
+        remedy = f"Load placements/{name}.json: for this traffic it predicts {predicted:.2f} times the mean."
     if ratio >= TELLING_OVER_RANKS:
-        layers = spread(load.by_rank)
+        layers = spread(_by_rank(load, planned))
         worst = np.nanargmax(layers["imbalance"])
         recorded, ranks = np.isfinite(load.values).any(axis=(0, 2)).sum(), load.values.shape[1]
         coverage = f" Only {recorded} of {ranks} ranks are recorded." if recorded < ranks else ""
+        if planned.in_force is not None:
+            coverage = " The ranks' loads are predicted from the experts' tokens."
         return Finding(
             kind=kinds.EXPERT_IMBALANCE.name,
             severity="medium",

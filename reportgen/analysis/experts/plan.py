@@ -58,7 +58,12 @@ def plan(load: Load, settings: ExpertSettings, warn: Warn) -> Plan:
         return refused(f"A plan is limited to {MOST_CELLS:,} slots over all layers.")
     if not load.routed.all() and (current.shape[1:] != (ranks, slots) or load.deployment is None):
         return refused(NEEDS_DEPLOYMENT)
-    if settings.nodes > 1 and not eplb.divide_evenly(count, ranks, settings.groups, settings.nodes):
+    nodes = settings.nodes if eplb.divide_evenly(count, ranks, settings.groups, settings.nodes) else 1
+    if slots > count // nodes:
+        return refused(
+            f"With {slots} slots and {counted(count // nodes, 'expert')} to choose from, a rank would hold one twice."
+        )
+    if nodes < settings.nodes:
         uneven = f"{count} experts, {settings.groups} groups and {ranks} ranks do not divide evenly"
         warn(Notice(load.path, f"is planned as if on one node: on {settings.nodes} nodes, {uneven}"))
     return _improvement(load, current, eplb.place(tokens, ranks, slots, settings.groups, settings.nodes))
@@ -70,7 +75,7 @@ def _improvement(load: Load, current: Ids, experts: Ids) -> Plan:
     today = eplb.predict(tokens, current)
     if experts.shape == current.shape:
         gains = eplb.predict(tokens, experts).max(axis=1) < today.max(axis=1)
-        experts = np.where(gains[:, None, None], experts, current)
+        experts = np.where((gains | eplb.holds_twice(current))[:, None, None], experts, current)
     predicted = eplb.predict(tokens, experts)
     sizes = f"{counted(ranks, 'rank')} with {counted(ranks * slots - load.routed_count, 'redundant slot')}"
     in_force = today if load.kind == "experts" else None

@@ -37,7 +37,6 @@ def page(run: Run) -> Page | Absent:
             "charted": len(charted),
             "stack": STACK,
             "chart_steps": CHART_STEPS,
-            "computing": run[results.BREAKDOWN].groupby("rank")["computing_us"].mean().dropna(),
             "average": with_own_time(run[results.BREAKDOWN]).mean(),
             "evidence": set(evidence),
             "has_peers": "own" in evidence and evidence["own"]["excess_idle_us"].notna().any(),

@@ -113,4 +113,8 @@ def _grid(run: Run, ranks: pd.DataFrame) -> Grid:
         changes = changes.loc[changes.abs().max(axis=1).nlargest(MOST_CELLS).index].sort_index()
         grid, cells = flat_grid(changes.index.tolist()), np.arange(len(changes))
     highs, lows = changes.groupby(cells).max(), changes.groupby(cells).min()
-    return Grid(grid.elements.join(highs.where(highs >= -lows, lows)), grid.about).without_connections()
+    return (
+        Grid(grid.elements.join(highs.where(highs >= -lows, lows)), grid.about)
+        .marked(run)
+        .without_connections()
+    )

@@ -53,7 +53,6 @@ def page(run: Run) -> Page | Absent:
         "totals": {
             IDLE_CAUSES[str(cause)]: us for cause, us in totals.items() if us > SMALLEST_SHARE * totals.sum()
         },
-        "idle_us": totals.sum(),
         "is_unknown": totals.index[0] == "unknown",
         "drawn": {name for name, table in data.items() if len(table)},
         "barrier_us": run[results.OWN_TIME].get("barrier_us", pd.Series(dtype=float)).mean(),

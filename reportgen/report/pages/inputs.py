@@ -9,6 +9,7 @@ from reportgen.model.capture import Origin
 from reportgen.model.run import Run
 from reportgen.model.source import JobOrigin
 from reportgen.model.tables import results
+from reportgen.report.coverage import gaps, partial_ranks
 from reportgen.report.page import Absent, Page
 
 MOST_FILES = 12
@@ -23,9 +24,11 @@ CONTENTS = {
 
 def page(run: Run, absent: Sequence[Absent]) -> Page:
     holders = {what: set(run[table]["rank"].unique()) for table, what in CONTENTS.items() if table in run}
+    partial = set(partial_ranks(run))
     ranks = pd.DataFrame(
         {
             "rank": origin.rank,
+            "state": "partial" if origin.rank in partial else None,
             "host": origin.host,
             "device": origin.device,
             "lacks": ", ".join(what for what in holders if origin.rank not in holders[what]) or None,
@@ -50,6 +53,7 @@ def page(run: Run, absent: Sequence[Absent]) -> Page:
         "Inputs",
         context={
             "absent": absent,
+            "gaps": gaps(run),
             "held": list(holders),
             "settings": dict(list(settings.items())[:100]),
             "skipped": len(skipped),

@@ -50,7 +50,7 @@ def page(run: Run) -> Page | Absent:
     else:
         grids = {FULL_VIEW: flat_grid(list(range(world) if world <= MOST_ELEMENTS else run.info.ranks))}
     steps = steps_within(run, len(run.info.ranks), ROW_BUDGET)
-    data = {f"elements {name}": grid.elements for name, grid in grids.items()}
+    data = {f"elements {name}": grid.marked(run).elements for name, grid in grids.items()}
     if has_figures:
         data |= _figures(run, layout, views, steps)
     metrics = {name: _metrics(data[f"values {name}"]) for name in grids if has_figures}

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import pandas as pd
 
 from reportgen.model.run import Run
@@ -51,7 +49,6 @@ def page(run: Run) -> Page | Absent:
             "steps": steps,
             "ranks": ranks,
             "mapped": len(mapped),
-            **_headline(tree[(tree["rank"] == ALL) & (tree["step"] == steps.options[0][0])]),
             "with_kernels": with_kernels,
             "by_host_op": operators is not None and operators["by_host_op"].any(),
             "kinds_left_out": max(kinds - KERNEL_KINDS, 0),
@@ -59,13 +56,6 @@ def page(run: Run) -> Page | Absent:
         data=data,
         charts={"icicle": _icicle(), "heat": _heat_map(tree[tree["mapped"]], run.info.step_time_us or 0)},
     )
-
-
-def _headline(tree: pd.DataFrame) -> dict[str, Any]:
-    """Each category's share, and the costliest part of computing."""
-    parts = tree[(tree["depth"] == 1) & tree["category"].str.startswith("Computing/")]
-    shares = tree.set_index("category")["total_share"].dropna()
-    return {"shares": shares, "largest": next(iter(parts.nlargest(1, "total_us")["label"]), None)}
 
 
 def _over_steps(run: Run, table: pd.DataFrame, keys: list[str], steps: Steps) -> pd.DataFrame:

@@ -205,7 +205,7 @@ def _communication(ops: pd.DataFrame, everyones: pd.DataFrame) -> Drawn:
     if len(collectives):
         data["collectives"] = collectives[["collective", "members", "complete", "last"]]
         by_wait = collectives.sort_values(["waited_us", "longest_us"], ascending=False)
-        data["listed"] = by_wait.groupby("step").head(LISTED_PER_STEP)
+        data["listed"] = by_wait.groupby("step").head(LISTED_PER_STEP).assign(lanes="members")
     if not is_kept.all():
         data["rest"] = _slices(ops[~is_kept])
     return data
@@ -219,6 +219,8 @@ def _collectives(ops: pd.DataFrame) -> pd.DataFrame:
         .agg(
             step=("step", "first"),
             name=("name", "first"),
+            kind=("kind", "first"),
+            bytes=("bytes", "max"),
             role=("role", "first"),
             members=("rank", "size"),
             complete=("complete", "all"),

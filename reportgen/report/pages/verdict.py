@@ -10,13 +10,14 @@ import pandas as pd
 
 from reportgen import layout as layouts
 from reportgen import units
-from reportgen.model.run import Run, kind_of
+from reportgen.model.run import Run
 from reportgen.model.step_parts import parts_of
 from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.charts import alt
+from reportgen.report.coverage import gaps
 from reportgen.report.fixes import fixes_of
-from reportgen.report.grid import Grid, flat_grid, grid_of
+from reportgen.report.grid import Grid, culprits_of, flat_grid, grid_of
 from reportgen.report.page import Absent, Page
 from reportgen.report.words import LEVELS, STEP_PARTS, Swatch
 
@@ -29,16 +30,16 @@ BAR_COLOURS = {"step": "var(--idle)", "estimate": "var(--good)", "bound": "var(-
 def page(run: Run) -> Page | Absent:
     if not run.inputs and not run.job_inputs:
         return Absent("Verdict", "any capture")
-    located = [each for each in run.findings if kind_of(each).is_located and each.severity != "note"]
-    culprits = sorted({rank for finding in located for rank in finding.ranks})
-    fixes, grid = _what_if(run), _grid(run, culprits) if culprits else None
+    culprits, lacks = culprits_of(run), gaps(run)
+    fixes, grid = _what_if(run), _grid(run) if culprits or (lacks and run.info.world_size > 1) else None
     context = {"level": LEVELS[run.layout.level], "parts": _parts(run), "has_fixes": not fixes.empty}
     context["typical_us"] = median_low(run.info.step_times_us or [0])
     context["utilisation"] = _utilisation(run)
     return Page(
         "verdict",
         "Verdict",
-        context=context | {"culprits": culprits, "has_grid": grid is not None},
+        context=context
+        | {"culprits": culprits, "gaps": lacks, "cells": grid and grid.elements.sort_values("x")},
         data={"fixes": fixes} | ({"elements": grid.elements} if grid else {}),
         charts={"fixes": _what_if_bars()},
         extra=grid and grid.about,
@@ -62,18 +63,15 @@ def _utilisation(run: Run) -> dict[Hashable, float] | None:
     return shares.to_dict() if shares["counted_share"] > COUNTED_SHARE else None
 
 
-def _grid(run: Run, culprits: list[int]) -> Grid | None:
-    """The finest fold level that fits beside the findings, with the cells that hold a culprit marked."""
+def _grid(run: Run) -> Grid | None:
+    """The finest fold level that fits beside the findings."""
     if layout := run.layout.layout():
         view = next((view for view in layouts.views(layout) if len(view.x) <= MOST_CELLS), None)
         grid = view and grid_of(layout, view)
     else:
-        grid = flat_grid(list(run.info.ranks)) if len(run.info.ranks) <= MOST_CELLS else None
-    if not grid:
-        return None
-    held = {grid.about["elementOf"][rank]: rank for rank in reversed(culprits) if rank in run.info.ranks}
-    elements = grid.elements.assign(culprit=grid.elements.index.map(held).astype("Int64"))
-    return Grid(elements, grid.about).without_connections()
+        choices = (sorted(run.info.ranks + run.info.missing_ranks), list(run.info.ranks))
+        grid = next((flat_grid(ranks) for ranks in choices if len(ranks) <= MOST_CELLS), None)
+    return grid.marked(run).without_connections() if grid else None
 
 
 def _what_if(run: Run) -> pd.DataFrame:

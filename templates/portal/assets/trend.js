@@ -2,6 +2,12 @@
 (() => {
   if (customElements.get("reportgen-trend")) return;
 
+  // Loaded from here, as a site that navigates without reloading runs a page's scripts in any order.
+  const src = new URL("vega.js", document.currentScript.src);
+  const vegaLoaded = new Promise((onload) => {
+    document.body.append(Object.assign(document.createElement("script"), { src, onload }));
+  });
+
   const UNITS = [
     [1e6, "s"],
     [1e3, "ms"],
@@ -32,7 +38,9 @@
 
   class Trend extends HTMLElement {
     async connectedCallback() {
+      await vegaLoaded;
       const spec = JSON.parse(this.dataset.spec);
+      this.style.display = "block"; // its width is measured next, and the style sheet may still be loading
       const autosize = { type: "fit-x", contains: "padding" };
       const { view } = await vegaEmbed(
         this,

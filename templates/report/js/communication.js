@@ -1,6 +1,7 @@
 import { embedChart } from "./chart.js";
 import { selectRows } from "./data.js";
 import { el } from "./dom.js";
+import { FORMATTERS } from "./format.js";
 
 const WHOLE_JOB = "job";
 const MATRIX = { cell: 44, side: 620, margin: 70, narrowest: 300 };
@@ -52,6 +53,12 @@ export function settleGroup(node, payload, view) {
   node.replaceChildren(...parts.filter(Boolean));
 }
 
+/** With its kind and size, as a GPU runs many collectives under one kernel's name. */
+export function nameCollective({ name, kind, bytes }) {
+  const facts = [kind, bytes != null && FORMATTERS.size(bytes)].filter(Boolean).join(", ");
+  return facts ? `${name} (${facts})` : name;
+}
+
 /** Settles the collective to line up, and writes its name and its link to the timeline. */
 export function settleCollective(node, payload, view) {
   const offered = selectRows(payload.data.collectives, ["step", "role"], view);
@@ -59,12 +66,12 @@ export function settleCollective(node, payload, view) {
   view.collective = String(chosen?.collective);
   node.parentNode.querySelector("figure").hidden = !chosen;
   const isOnTimeline = chosen?.collective >= 0 && document.getElementById("timeline");
-  const href = `#timeline?collective=${view.collective}&step=${chosen?.in_step}`;
+  const href = `#timeline?collective=${view.collective}&step=${chosen?.in_step}&lanes=members`;
   node.replaceChildren(
     el(
       "span",
       {},
-      el("code", {}, chosen?.name ?? ""),
+      el("code", {}, chosen ? nameCollective(chosen) : ""),
       " ",
       isOnTimeline && el("a", { href, class: "onward" }, "See it on the timeline"),
     ),

@@ -6,6 +6,12 @@ function conditionHolds(condition, view) {
   return values === undefined ? Boolean(view[key]) : wordsOf(values).includes(view[key]);
 }
 
+/** The same figure at another fold level of the rank grid: `computing_us` is `Max_computing_us` when folded. */
+function atThisFold(metric, offered) {
+  const unfolded = (name) => name?.replace(/^(Max|Min|Range|SumOfMax)_/, "");
+  return offered.find((option) => unfolded(option.value) === unfolded(metric));
+}
+
 /** Sets a page's controls from the fragment's keys, and returns the view: those keys with defaults filled in. */
 export function applyControls(page, keys) {
   const view = { ...keys };
@@ -21,7 +27,7 @@ export function applyControls(page, keys) {
     }
     const offered = [...control.options].filter((option) => !option.hidden);
     const find = (value) => offered.find((option) => option.value === value);
-    const chosen = find(keys[key]) ?? find(first) ?? offered[0];
+    const chosen = find(keys[key]) ?? atThisFold(keys[key], offered) ?? find(first) ?? offered[0];
     if (!chosen) continue;
     chosen.selected = true;
     view[key] = chosen.value;

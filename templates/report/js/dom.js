@@ -1,4 +1,4 @@
-const SVG_TAGS = new Set(["svg", "g", "rect", "path", "text", "title", "circle", "line"]);
+const SVG_TAGS = new Set(["svg", "g", "rect", "path", "text", "title", "circle", "line", "clipPath"]);
 
 /** An element. Children that are text stay text, so no name from a capture is ever parsed as markup. */
 export function el(tag, attributes = {}, ...children) {

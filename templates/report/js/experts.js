@@ -4,9 +4,14 @@ const EXPERT_MAP = { left: 44, bottom: 38, missing: 36, height: 420 };
 const EXPERT_AXES = { slot: "Rank, and its slots", rank: "Rank", expert: "Logical expert" };
 
 export function drawPlacement(node, payload, view) {
-  const name = `${view.load}.json`;
-  const onclick = () => download(name, payload.extra.files[name], "application/json");
-  node.replaceChildren(el("button", { type: "button", onclick }, `Download ${name}`));
+  const engines = { [`${view.load}.json`]: "MindIE, vLLM-Ascend", [`${view.load}.sglang.json`]: "SGLang" };
+  const buttons = Object.keys(engines)
+    .filter((name) => payload.extra.files[name])
+    .map((name) => {
+      const onclick = () => download(name, payload.extra.files[name], "application/json");
+      return el("button", { type: "button", onclick }, `Download ${name} (${engines[name]})`);
+    });
+  node.replaceChildren(...buttons.flatMap((button) => [button, " "]));
 }
 
 /** A cell's value against its layer's mean, or the value itself in a map without means. */

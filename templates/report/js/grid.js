@@ -124,11 +124,19 @@ export function drawGrid(
     });
     const text = labelOf && el("text", { x: x + width / 2, y: y + height * 0.46 }, labelOf(element));
     const attributes = {
-      class: `cell ${classes}${index === picked ? " current" : ""}`,
+      class: ["cell", classes, element.gap, element.culprit != null && "named", index === picked && "current"]
+        .filter(Boolean)
+        .join(" "),
       "data-index": index,
       "data-rank": element.rank,
     };
-    return el("g", attributes, el("title", {}, tooltip), box, text);
+    return el(
+      "g",
+      attributes,
+      el("title", {}, element.gap ? `${tooltip} (${element.gap})` : tooltip),
+      box,
+      text,
+    );
   });
   const drawn = connections.map(({ type, members, onPick: onclick }, order) => {
     const centres = members.map(anchor);
@@ -139,11 +147,19 @@ export function drawGrid(
       "g",
       attributes,
       el("title", {}, `${type} group`),
-      el("path", { d, class: "halo" }),
-      el("path", { d }),
+      el("path", { d, class: "halo", "clip-path": "url(#clear-of-labels)" }),
+      el("path", { d, "clip-path": "url(#clear-of-labels)" }),
       dots,
     );
   });
+
+  const labelBoxes = (labelOf && connections.length ? elements : []).map((element) => {
+    const [x, y] = corner(element);
+    const wide = labelOf(element).length * LABEL_WIDTH + 6;
+    return `M${x + (width - wide) / 2},${y + height * 0.46 - 7}h${wide}v14h${-wide}z`;
+  });
+  const outside = el("path", { d: `M-99,-99H1e6V1e6H-99z${labelBoxes.join("")}`, "clip-rule": "evenodd" });
+  if (drawn.length) drawn.push(el("clipPath", { id: "clear-of-labels" }, outside));
 
   const onclick = (event) => {
     const cell = event.target.closest(".cell");
@@ -169,7 +185,7 @@ export function drawGrid(
   node.replaceChildren(
     el("svg", { ...size, ...access, onclick, onkeydown }, bandLabels(about, geometry), cells, drawn),
   );
-  const current = node.querySelector(".current, .culprit")?.getBBox();
+  const current = (node.querySelector(".current") ?? node.querySelector(".named"))?.getBBox();
   if (current && (current.y < node.scrollTop || current.y + height > node.scrollTop + node.clientHeight)) {
     node.scrollTop = current.y - node.clientHeight / 2;
   }

@@ -58,7 +58,7 @@ function groupButtons(groups, chosen, elements, about) {
 function drawScale(node, metric, low, high) {
   const ends = metric && [low, high].map((value) => formatValue(metric.column, value));
   const ramp = metric ? [el("b", {}, metric.label), ...rampLegend(HEAT_CLASSES, ...ends)] : [];
-  const keys = Object.entries({ missing: "no data", partial: "some ranks have no data" })
+  const keys = Object.entries({ named: "named in a finding", missing: "missing", partial: "partial" })
     .filter(([name]) => node.querySelector(`.cell.${name}`))
     .map(([name, text]) => el("span", { class: `key ${name}` }, text));
   node.querySelector(".scale").replaceChildren(...ramp, ...keys);

@@ -6,14 +6,16 @@ import { drawCulprits } from "./culprits.js";
 import { ALL, payloadOf, valueFor } from "./data.js";
 import { refocus } from "./dom.js";
 import { drawExpertMap, drawPlacement } from "./experts.js";
+import { drawHeading } from "./headings.js";
 import { drawIcicle } from "./icicle.js";
 import { drawLayout } from "./layout.js";
-import { followLink, parseFragment, setKeys } from "./state.js";
+import { followLink, noteScroll, parseFragment, setKeys } from "./state.js";
 import { drawSentences, drawTable } from "./table.js";
 import { drawTimeline } from "./timeline.js";
 import { drawTree } from "./tree.js";
 
 const WIDGETS = {
+  heading: drawHeading,
   chart: drawChart,
   table: drawTable,
   sentences: drawSentences,
@@ -32,7 +34,7 @@ const WIDGETS = {
 
 const pages = [...document.querySelectorAll(".page")];
 const reportTitle = document.title;
-let shown = { page: null, view: {} };
+let shown = { page: null, keys: {} };
 let drawing = Promise.resolve();
 
 function openPage(page) {
@@ -54,7 +56,17 @@ function fillCaptions(page, payload, view) {
   }
 }
 
-async function draw() {
+/** Scrolls to what the link's `show` names, or to what a key that has just been set is about. */
+function reveal(page, keys) {
+  const isNew = (key) => keys[key] && (page !== shown.page || keys[key] !== shown.keys[key]);
+  for (const node of page.querySelectorAll("[data-show], [data-reveal]")) {
+    const isWanted = isNew(node.dataset.reveal) || (isNew("show") && node.dataset.show === keys.show);
+    if (isWanted && !node.closest("[hidden]")) node.scrollIntoView({ block: "nearest" });
+  }
+}
+
+/** `scroll` is where the reader left this view, if they have been here before. */
+async function draw(scroll) {
   const fragment = location.hash;
   const { page: id, keys } = parseFragment(fragment);
   const page = pages.find((each) => each.id === id) ?? pages[0];
@@ -67,17 +79,15 @@ async function draw() {
     if (!node.closest("[hidden]")) await WIDGETS[node.dataset.widget](node, payload, view);
   }
   if (focused && document.activeElement === document.body) refocus(page, focused);
-  for (const node of page.querySelectorAll("[data-reveal]")) {
-    const value = view[node.dataset.reveal];
-    if (value && value !== shown.view[node.dataset.reveal]) node.scrollIntoView({ block: "nearest" });
-  }
-  shown = { page, view };
+  if (scroll === undefined) reveal(page, keys);
+  else scrollTo(0, scroll);
+  shown = { page, keys };
   if (location.hash === fragment) document.documentElement.dataset.ready = page.id;
 }
 
-function redrawPage() {
+function redrawPage(scroll) {
   delete document.documentElement.dataset.ready;
-  drawing = drawing.then(draw).catch(reportError);
+  drawing = drawing.then(() => draw(scroll)).catch(reportError);
 }
 
 document.addEventListener("change", ({ target }) => {
@@ -87,7 +97,7 @@ document.addEventListener("click", (event) => {
   const link = event.target.closest('a[href^="#"]');
   if (link && !event.ctrlKey && !event.metaKey && !event.shiftKey) {
     event.preventDefault();
-    followLink(link.hash);
+    followLink(link.hash, { isNavigation: Boolean(link.closest("nav")) });
   }
   const clear = event.target.closest("[data-clear]");
   if (clear) setKeys({ [clear.dataset.clear]: null });
@@ -101,5 +111,16 @@ addEventListener("resize", () => {
   clearTimeout(resizing);
   resizing = setTimeout(redrawPage, 100);
 });
-addEventListener("hashchange", redrawPage);
-redrawPage();
+let scrolling;
+addEventListener("scroll", () => {
+  clearTimeout(scrolling);
+  scrolling = setTimeout(noteScroll, 100);
+});
+history.scrollRestoration = "manual";
+addEventListener("hashchange", () => redrawPage(history.state?.scroll));
+redrawPage(history.state?.scroll);
+
+// A portal keeps each report in runs/ID/report/, below the run's own page.
+document.querySelector(".to-portal").hidden = !/\/runs\/[^/]+-[\da-f]{12}\/report\/[^/]*$/.test(
+  location.pathname,
+);

@@ -2,7 +2,7 @@ import { csvButton } from "./csv.js";
 import { ALL, selectRows, valueFor } from "./data.js";
 import { el, refocus, wordsOf } from "./dom.js";
 import { formatValue } from "./format.js";
-import { pickRow } from "./state.js";
+import { noteKeys, pickRow } from "./state.js";
 
 const FIRST_ROWS = 12;
 const MORE_ROWS = 100;
@@ -28,10 +28,22 @@ function compareValues(a, b) {
   return typeof a === "number" ? a - b : String(a).localeCompare(String(b), "en", { numeric: true });
 }
 
+/** Text as a reader would type it: figures are written with spaces that do not break. */
+function asTyped(text) {
+  return text.replace(/\s+/g, " ").trim().toLowerCase();
+}
+
+/** The keys that hold a table's sort and filter, such as `ranks.sort=-computing_us`. */
+function tableKeys(node) {
+  const { rows } = node.dataset;
+  const siblings = [...node.closest(".page").querySelectorAll(`[data-widget=table][data-rows="${rows}"]`)];
+  const name = siblings.indexOf(node) > 0 ? `${rows}${siblings.indexOf(node) + 1}` : rows;
+  return { sort: `${name}.sort`, filter: `${name}.filter` };
+}
+
 function arranged(rows, columns, { filter, sortBy, descending }) {
-  const wanted = filter.toLowerCase();
-  const holds = (row) =>
-    columns.some(({ name }) => formatValue(name, row[name]).toLowerCase().includes(wanted));
+  const wanted = asTyped(filter);
+  const holds = (row) => columns.some(({ name }) => asTyped(formatValue(name, row[name])).includes(wanted));
   const kept = wanted ? rows.filter(holds) : [...rows];
   if (!sortBy) return kept;
   const known = kept.filter((row) => row[sortBy] != null);
@@ -53,12 +65,16 @@ function cellText(name, value) {
   return text.length > LONGEST_UNCLIPPED ? el("span", { class: "long", title: text }, text) : text;
 }
 
+function isChosen(row, keys, view) {
+  return keys.length > 0 && keys.every((key) => String(row[key]) === view[key]);
+}
+
 function bodyRow(row, columns, { title, pick }, view) {
   const keys = wordsOf(pick);
   const cells = columns.map(({ name, kind }) => el("td", { class: kind }, cellText(name, row[name])));
   if (row.link) cells[0].append(el("a", { href: row.link }, cells[0].firstChild));
   if (!keys.length) return el("tr", {}, cells);
-  const picked = keys.every((key) => String(row[key]) === view[key]);
+  const picked = isChosen(row, keys, view);
   const focus = [title, ...keys.map((key) => row[key])].join();
   cells[0].append(
     el("button", { type: "button", "data-focus": focus, "aria-pressed": picked }, cells[0].firstChild),
@@ -80,7 +96,10 @@ function tableBody(node, rows, columns, view, redraw) {
     {},
     columns.map((column) => headerCell(column, state, redraw)),
   );
-  const lines = rows.slice(0, state.limit).map((row) => bodyRow(row, columns, node.dataset, view));
+  const chosen = rows.findIndex((row) => isChosen(row, wordsOf(node.dataset.pick), view));
+  const lines = rows
+    .filter((_, index) => index < state.limit || index === chosen)
+    .map((row) => bodyRow(row, columns, node.dataset, view));
   const table = el(
     "table",
     { class: state.wraps ? null : "clipped" },
@@ -108,12 +127,19 @@ export function drawTable(node, payload, view) {
   const table = payload.data[node.dataset.rows];
   const rows = selectRows(table, wordsOf(where), view);
   const columns = columnsOf(node, table);
-  if (!tableStates.has(node)) tableStates.set(node, { filter: "", limit: FIRST_ROWS, wraps: false });
-  const state = tableStates.get(node);
+  if (!tableStates.has(node)) tableStates.set(node, { limit: FIRST_ROWS, wraps: false });
+  const keys = tableKeys(node);
+  const state = Object.assign(tableStates.get(node), {
+    filter: view[keys.filter] ?? "",
+    sortBy: view[keys.sort]?.replace(/^-/, ""),
+    descending: view[keys.sort]?.startsWith("-"),
+  });
 
   const body = el("div");
   const redraw = (changes) => {
     Object.assign(state, changes);
+    const sort = state.sortBy && (state.descending ? "-" : "") + state.sortBy;
+    if (changes) noteKeys({ [keys.sort]: sort, [keys.filter]: state.filter });
     const focused = document.activeElement.dataset?.focus;
     const hadFocus = body.contains(document.activeElement);
     body.replaceChildren(...tableBody(node, arranged(rows, columns, state), columns, view, redraw));

@@ -198,7 +198,11 @@ function laneGroup(lane, scale, scene) {
   const heading = passes.some((pass) => pass.on_host) ? "Host times" : "Passes";
   return el(
     "g",
-    { class: lane.rank === scene.rank ? "lane current" : "lane", "data-rank": lane.rank },
+    {
+      class: lane.rank === scene.rank ? "lane current" : "lane",
+      "data-rank": lane.rank,
+      "data-reveal": lane.rank === scene.rank ? "rank" : null,
+    },
     el("text", { class: "lane-name", x: 0, y: top + height / 2 }, lane.label),
     passes.length > 0 && el("text", { x: 0, y: lane.head + PASS_HEIGHT / 2 }, heading),
     ground,

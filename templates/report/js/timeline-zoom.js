@@ -43,7 +43,7 @@ export class TimeWindow {
 
   save() {
     const [from, to] = [this.from, this.to].map((time) => (this.isWhole ? null : time.toFixed(1)));
-    setKeys({ from, to });
+    setKeys({ from, to }, { replace: true });
   }
 }
 

@@ -1,3 +1,4 @@
+import { nameCollective } from "./communication.js";
 import { selectRows } from "./data.js";
 import { el } from "./dom.js";
 import { FORMATTERS } from "./format.js";
@@ -16,14 +17,16 @@ function chooseLanes({ data, extra }, view, members) {
   const held = selectRows(data.lanes);
   const chosen = held.find((lane) => String(lane.rank) === view.rank);
   const size = extra.sizes[view.lanes];
+  const isMember = (lane) => members.some((op) => op.rank === lane.rank);
+  if (view.lanes === "members" && members.length) return { lanes: held.filter(isMember), caption: "" };
   if (!size) {
-    const isMember = (lane) => members.some((op) => op.rank === lane.rank);
     const isWanted = (lane) => view.lanes === "all" || lane.opening || lane === chosen || isMember(lane);
     return { lanes: held.filter(isWanted), caption: "" };
   }
-  const anchor = chosen ?? held[0];
+  const anchor = chosen ?? held.find(isMember) ?? held[0];
   const lanes = held.filter((lane) => lane[view.lanes] === anchor[view.lanes]);
   const part = lanes.length < size ? `: this page holds ${lanes.length} of its ${size} ranks` : "";
+  lanes.push(...held.filter((lane) => isMember(lane) && !lanes.includes(lane)));
   return { lanes, caption: `The ${view.lanes} group of rank ${anchor.rank}${part}. ` };
 }
 
@@ -111,7 +114,7 @@ function pickSummary({ picked, members, collective }, view, shown) {
     shown.save();
   };
   return [
-    el("span", {}, el("b", {}, picked[0].name), ": ", sentences.filter(Boolean).join(" ")),
+    el("span", {}, el("b", {}, nameCollective(picked[0])), ": ", sentences.filter(Boolean).join(" ")),
     el("button", { onclick, "data-focus": "collective" }, "Zoom to it"),
     clear,
   ];
@@ -126,7 +129,12 @@ function rowsAt(rows, time, reach) {
 
 function describeOp(op) {
   const { duration, size } = FORMATTERS;
-  const facts = [op.role && `${op.role} group`, op.bytes != null && size(op.bytes), duration(op.length_us)];
+  const facts = [
+    op.kind,
+    op.role && `${op.role} group`,
+    op.bytes != null && size(op.bytes),
+    duration(op.length_us),
+  ];
   const split =
     op.waited_us == null
       ? "Its wait is not known"

@@ -41,7 +41,6 @@ def section(run: Run, steps: Steps) -> Section:
             "held_groups": len(held),
             "all_groups": groups["group"].nunique(),
             "chart_ranks": CHART_RANKS,
-            "costliest": roles[roles["step"] == steps.options[0][0]].to_dict("records"),
             "meanings": {role: GROUP_MEANINGS[role] for role in roles["role"] if role in GROUP_MEANINGS},
         },
         data={

@@ -141,7 +141,12 @@ def _matrix(metric: str) -> alt.LayerChart:
     outline: dict[str, Any] = {"stroke": "var(--rule-strong)", "strokeWidth": 0.5}
     rated = cells.transform_filter(f"!({unrated})").mark_rect(**outline).encode(color=_colour(metric))
     return alt.LayerChart(
-        layer=[cells.transform_filter(unrated).mark_rect(color="var(--idle)", **outline), rated]
+        layer=[
+            cells.transform_filter(unrated).mark_rect(
+                color="transparent", strokeDash=[2, 2], stroke="var(--muted)"
+            ),
+            rated,
+        ]
     )
 
 
@@ -154,5 +159,5 @@ def _colour(metric: str) -> alt.Color:
     return alt.Color(
         "bandwidth_gb_per_s:Q",
         scale=alt.Scale(type="quantize", range=charts.HEAT[::-1], zero=True),
-        legend=alt.Legend(title="Bandwidth (GB/s)", orient="bottom", gradientLength=240, format=".3~r"),
+        legend=alt.Legend(title="Bandwidth (GB/s)", orient="bottom", gradientLength=300, format=".2~r"),
     )

@@ -41,6 +41,11 @@ def page(run: Run) -> Page | Absent:
         lines.append(_lines(layers, load))
         load["views"] = list(maps[load["load"]])
         load["series"] = [SERIES[name] for name in lines[-1]["over"].unique()]
+        by_rank = lines[-1][lines[-1]["over"].isin(["ranks", "predicted_in_force"])]
+        load["hottest"] = next(iter(by_rank.nlargest(1, "imbalance").to_dict("records")), None)
+        planned = run[results.EXPERT_PLAN][run[results.EXPERT_PLAN]["load"] == load["load"]]
+        routed = planned[~planned["expert"].isin(cells["expert"][cells["shared"]])]
+        load["is_unsafe"] = routed.duplicated(["layer", "rank", "expert"]).any()
         load["has_history"] = load["load"] in set(history["load"])
         load["placement"] = _placement(cells) if load["kind"] == "placement" else None
     links = [each.link for each in run.findings if each.link.startswith("#experts")]
@@ -50,7 +55,9 @@ def page(run: Run) -> Page | Absent:
         context={"loads": loads, "first": links[0].partition("=")[2] if links else None},
         data={
             "loads": table[["load", "label", "over_ranks", "over_slots", "over_experts", "predicted"]],
-            "layers": layers[~layers["over"].isin(["predicted", "predicted_in_force"])],
+            "layers": layers[layers["over"] != "predicted"].replace(
+                {"over": {"predicted_in_force": "ranks (predicted)"}}
+            ),
             "lines": pd.concat(lines)[["load", "over", "layer", "imbalance"]],
             "history": history,
         },

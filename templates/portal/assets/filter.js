@@ -1,0 +1,56 @@
+// Filters the table of runs that follows it. It needs no server, and keeps its state in the URL's fragment.
+(() => {
+  if (customElements.get("reportgen-filter")) return;
+
+  /** A tag is shown as `commit: c0ffee9`, and typed as `commit=c0ffee9`. */
+  function asTyped(text) {
+    return text.normalize("NFKC").toLowerCase().replace(/: +/g, "=");
+  }
+
+  function create(tag, properties) {
+    return Object.assign(document.createElement(tag), properties);
+  }
+
+  class Filter extends HTMLElement {
+    connectedCallback() {
+      const table = [...document.querySelectorAll("table:has(.portal-change)")].at(-1);
+      const rows = [...table.tBodies[0].rows];
+      const jobOf = (row) => row.querySelector('a[href*="jobs/"]')?.textContent;
+      const jobs = [...new Set(rows.map(jobOf))].sort();
+      const job = create("select", { ariaLabel: "Job", hidden: jobs.length < 2 });
+      job.append(new Option("All jobs", ""), ...jobs.map((name) => new Option(name, name)));
+      const text = create("input", { type: "search", ariaLabel: "Filter runs", placeholder: "Name or tag" });
+      const count = create("span", { role: "status" });
+
+      const apply = () => {
+        const words = asTyped(text.value).split(/\s+/);
+        for (const row of rows) {
+          const held = asTyped(row.textContent);
+          row.hidden = (job.value && jobOf(row) !== job.value) || !words.every((word) => held.includes(word));
+        }
+        count.textContent = `${rows.filter((row) => !row.hidden).length} of ${rows.length}`;
+      };
+      const readFragment = () => {
+        const keys = new URLSearchParams(location.hash.slice(1));
+        [job.value, text.value] = [keys.get("job") ?? "", keys.get("filter") ?? ""];
+        apply();
+      };
+      this.oninput = () => {
+        const given = Object.entries({ job: job.value, filter: text.value }).filter(([, value]) => value);
+        history.replaceState(history.state, "", `#${new URLSearchParams(given)}`);
+        apply();
+      };
+      this.className = "portal-filter";
+      this.replaceChildren(job, text, count);
+      this.listening = new AbortController();
+      addEventListener("hashchange", readFragment, { signal: this.listening.signal });
+      readFragment();
+    }
+
+    disconnectedCallback() {
+      this.listening?.abort();
+    }
+  }
+
+  customElements.define("reportgen-filter", Filter);
+})();
