@@ -143,7 +143,7 @@ def test_the_first_screen_names_missing_ranks_and_the_simulated_input(read):
     reader = read(report_of(run, verdict), java_script_enabled=False)
     reader.page.goto(reader.url)
     missing, simulated = reader.page.locator("#verdict > .notice").all_inner_texts()
-    assert "no capture of ranks 2, 3" in missing
+    assert "Ranks 2, 3 are missing." in missing
     assert ("made-up" in simulated, "measured" in simulated) == (True, False)
     assert reader.page.locator(".simulated").inner_text() == "Simulated data: 1 of 2 inputs"
 

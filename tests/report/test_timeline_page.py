@@ -178,8 +178,8 @@ def test_a_large_job_stays_light_and_opens_with_the_blamed_and_the_critical_rank
 )
 def test_real_captures_draw_and_a_listed_collective_marks_its_members(read, reported, name, ranks, unknown):
     reader = read(reported(name))
-    reader.open("#timeline")
-    shown = reader.click("[data-rows=listed] tr.pickable")
+    shown = reader.open("#timeline")
     assert (shown.locator(".lane").count(), shown.locator(".lane-unknown").count()) == (ranks, unknown)
+    shown = reader.click("[data-rows=listed] tr.pickable")
     assert shown.locator(".timeline-member").count() >= 2
     assert shown.locator(".timeline-last").count() == 1
