@@ -24,7 +24,7 @@ CASES: dict[str, tuple[Factors, Factors, float, bool]] = {
     "no change, but one step takes 1.3 times as long": (steady(1), with_slow_steps(1, 1.3), 0.01, False),
     "10% slower, 1% scatter": (steady(1), steady(1.1), 0.01, True),
     "10% slower, 5% scatter": (steady(1), steady(1.1), 0.05, True),
-    "two steps take 7 times as long": (steady(1), with_slow_steps(2, 7), 0.01, True),
+    "up to two steps take 7 times as long": (steady(1), with_slow_steps(2, 7), 0.01, True),
     "10% slower, and one step of the baseline takes 3 times as long": (
         with_slow_steps(1, 3),
         steady(1.1),

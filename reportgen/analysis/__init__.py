@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from reportgen.analysis import (
     advisors,
+    backlog,
     breakdown,
     communication,
     coverage,
@@ -30,6 +31,7 @@ Analysis = Callable[[Job], Result]
 
 OF_RANKS: tuple[Analysis, ...] = (
     coverage.analyse,
+    backlog.analyse,
     breakdown.analyse,
     ops.analyse,
     overall.analyse,

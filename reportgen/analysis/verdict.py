@@ -43,6 +43,12 @@ def _likely_gain_us(finding: Finding) -> float:
 
 
 def conclude(findings: Sequence[Finding], checks: Sequence[Check], job: Job) -> Verdict:
+    verdict = _answer(findings, checks, job)
+    caveats = [finding.title for finding in findings if kind_of(finding) is kinds.BACKLOG]
+    return Verdict(verdict.title, _joined(verdict.detail, *caveats), verdict.link)
+
+
+def _answer(findings: Sequence[Finding], checks: Sequence[Check], job: Job) -> Verdict:
     serious = [finding for finding in findings if finding.severity != "note"]
     specific = [finding for finding in serious if _is_specific(finding)]
     doubt = next((finding for finding in findings if kind_of(finding).nature == "doubt"), None)

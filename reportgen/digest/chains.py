@@ -41,7 +41,8 @@ def chains(
     own = kind_of_row[rows]
     sizes, links = np.log2(elements[own].clip(min=1)), is_link[own]
     # Halves count as the same tensor, as a rotary embedding works on them.
-    goes_on = links[1:] & links[:-1] & (np.abs(np.diff(sizes)) <= 1) & (np.diff(steps[rows]) == 0)
+    is_same = np.isin(np.abs(np.diff(sizes)).round(2), (0, 1))
+    goes_on = links[1:] & links[:-1] & is_same & (np.diff(steps[rows]) == 0)
     edges = np.flatnonzero(np.diff(np.concatenate([[False], goes_on, [False]]).astype(np.int8)))
     found: dict[tuple[int, bytes], list[Times]] = defaultdict(list)
     for first, last in edges.reshape(-1, 2).tolist():

@@ -7,7 +7,7 @@ from reportgen.model.names import name_ranks
 from reportgen.model.run import Run
 
 SAYS_LOSS = re.compile(
-    "lost|cut off|damaged|empty|incomplete|left out|(not|cannot) be read|was not read|unlike other ranks|different steps"
+    "lost|cut off|damaged|empty|incomplete|left out|not (be )?read|unlike other ranks|different steps"
 )
 """Saved runs keep only a warning's words. The others tell of an assumption, which makes no rank partial."""
 

@@ -4,10 +4,10 @@ import re
 
 ACTIVE = re.compile(
     r"""
-    [!"#$&*<=>@\[\\\]^`{|}~]
-    | (?<![^\W_])[_'] | [_'](?![^\W_])  # within a word these are plain, and a chat shows references as they are
+    [!"#$&*<>@\[\\\]^`{|}~]
+    | (?<![^\W_])[_'=] | [_'=](?![^\W_])  # within a word these are plain, and a chat shows references as they are
     | ^[-+:]  # the openers of lists
-    | :(?!\ ) | (?<=www)\.  # what makes an emoji or an address of a word
+    | :(?=//|[\w+-]+:) | (?<=www)\.  # what makes an emoji or an address of a word
     """,
     re.VERBOSE | re.IGNORECASE,
 )

@@ -158,3 +158,14 @@ def test_the_loaders_predicted_gain_is_the_one_that_workers_gave(built):
     assert "data loader" in before.verdict.title
     assert before.info.step_time_us - before.findings[0].saving_us == pytest.approx(125_000, rel=0.08)
     assert "What changed most is data loading" in compare(before, after, Thresholds()).comparison.detail
+
+
+def test_an_item_that_makes_no_runtime_call_is_not_counted_as_a_wait(built):
+    """The trace has 27 calls of aten::item in its step, 7 stream synchronisations and one of the device."""
+    (finding,) = (each for each in built("ascend/text-level2").findings if each.cause == "sync")
+    assert "waits for the device 8 times a step" in finding.evidence[-1]
+
+
+def test_accumulating_gradients_is_backward_work(built):
+    paths = built("kineto/rccl-ddp-4rank").tables["nest"]["path"]
+    assert {path.partition("/")[0] for path in paths if "AccumulateGrad" in path} == {"backward"}

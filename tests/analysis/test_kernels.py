@@ -223,3 +223,20 @@ def test_memory_that_grows_fragments_or_runs_out(tmp_path, kept, reserved, kinds
     device = {"id": 0, "name": "GPU", "totalGlobalMem": 8192 * MIB}
     write(tmp_path / "a.json", events, header={"deviceProperties": [device]})
     assert {each.kind for each in analysed(tmp_path / "a.json").findings if "memory" in each.kind} == kinds
+
+
+def test_a_lone_chain_with_no_name_is_found_and_another_tensor_ends_it(tmp_path):
+    chain = [(f"aten::{name}", "elementwise_kernel", [[4096, 4096]], 500) for name in ("tanh", "sqrt", "cos")]
+    other = ("aten::sin", "elementwise_kernel", [[4096, 3000]], 500)
+    run = analysed(trace(tmp_path / "a.json", [*chain, other, matmul(1000, 1000, 1000, 40)]), steps="1")
+    assert run.tables["chains"]["operators"].tolist() == ["aten::tanh → aten::sqrt → aten::cos"]
+
+
+def test_a_lone_step_with_kernels_of_the_step_before_says_so(built):
+    run = built("jobs/qwen-h100")
+    assert of_kind(run, "backlog")[0].detail.startswith("436 of its 1,465 kernels")
+    assert "looks longer than it is" in run.verdict.detail
+
+
+def test_a_kernel_is_not_put_down_to_an_operator_that_launches_nothing(built):
+    assert "aten::empty" not in set(built("jobs/torchrec-allocator").tables["kernel_work"]["operator"])

@@ -27,4 +27,4 @@ def test_slow_steps_neither_hide_a_change_nor_fake_one(old, new, verdict):
 def test_the_gate_is_seldom_wrong_on_steady_jobs(steps):
     assert share_wrong("no change, 1% scatter", steps, 100) <= 0.05
     assert share_wrong("10% slower, 1% scatter", steps, 100) == 0
-    assert share_wrong("two steps take 7 times as long", steps, 100) == 0
+    assert share_wrong("up to two steps take 7 times as long", steps, 100) == 0

@@ -135,11 +135,10 @@ def _check(question: Question, answer: Answer, job: Job) -> Check:
     found = any(finding.kind == question.kind.name for finding in answer.findings)
     if answer.not_checkable and not found:
         return checked(question.kind, "not-checkable", answer.not_checkable)
-    return checked(
-        question.kind,
-        "finding" if found else "clean",
-        "among the captured ranks" if job.missing_ranks else "",
-    )
+    note = "among the captured ranks" if job.missing_ranks else ""
+    if question.kind.is_tuning and len(job.holders_of("kernels")) < len(job.origins):
+        note = "on the ranks that list kernels"
+    return checked(question.kind, "finding" if found else "clean", note)
 
 
 def _tables(case: Case) -> dict[Table, pd.DataFrame]:

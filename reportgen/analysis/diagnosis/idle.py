@@ -77,7 +77,7 @@ def _finding(case: Case, cause: str, time_us: float, worth_us: float) -> Finding
         remedy = "Each kernel takes microseconds to start. Fuse small kernels, or use larger batches."
     elif cause == "unknown":
         title = f"{devices} {'is' if s else 'are'} idle, and the capture does not show why."
-        remedy = "Profile with ProfilerActivity.CPU among the activities, and keep the trace or the database."
+        remedy = "Add the profiler's trace or database to the input. It must be recorded with ProfilerActivity.CPU."
     facts, remedy = _particulars(case, cause, time_us, remedy)
     detail = (
         f"That leaves {'it' if s else 'even the least idle rank'} idle for {units.duration(time_us)} a step. "
@@ -90,6 +90,8 @@ def _finding(case: Case, cause: str, time_us: float, worth_us: float) -> Finding
         detail += f"Removing all of it would win at most {units.duration(worth_us)} of {units.duration(case.step_us)}."
     else:
         detail += case.outcome("Without that", worth_us)
+    if worth_us > 1.1 * time_us:
+        facts.append("The gain exceeds one rank's idle time, as ranks also wait out one another's.")
     causes = LAUNCHING if cause == "launch" else [cause]
     return case.finding(
         worth_us,

@@ -8,6 +8,7 @@ import pandas as pd
 from reportgen import units
 from reportgen.analysis.diagnosis.evidence import comparable
 from reportgen.model.job import Job
+from reportgen.model.names import name_steps
 from reportgen.model.tables import assembled, digested
 
 MOST_PLACES = 3
@@ -26,8 +27,8 @@ WORDS = {
     ),
     "sync": Words(
         "the host to catch up after each synchronisation",
-        "Defer .item(), printing and logging to the end of the step, or do them every few steps. Avoid operators "
-        "whose shape depends on values, such as nonzero and boolean indexing.",
+        "Defer .item(), printing and logging to the end of the step, and pass non_blocking=True to .to(). "
+        "Avoid operators whose shape depends on values, such as nonzero and boolean indexing.",
     ),
     "gc": Words(
         "Python's garbage collector",
@@ -45,10 +46,11 @@ WORDS = {
     ),
     "copy": Words(
         "copies",
-        "Copy fewer, larger tensors. Pin the host's memory, and copy with non_blocking=True on a stream of its own.",
+        "Copy fewer, larger tensors. For copies from the host, pin its memory, "
+        "and use non_blocking=True on a stream of its own.",
     ),
-    "optimizer": Words("the optimizer's launches", "Use the optimizer's fused=True or foreach=True form."),
-    "profiler": Words("the profiler", "Nothing in the job needs mending. Add warm-up steps, or record less."),
+    "optimizer": Words("the optimizer's launches", "Use the optimizer's fused=True form."),
+    "profiler": Words("the profiler", "Nothing in the job needs fixing. Add warm-up steps, or record less."),
     "launch": Words(
         "the host to launch work",
         "Launch fewer, larger kernels: capture the step as a graph, compile it (torch.compile), or use larger batches.",
@@ -112,8 +114,9 @@ def what_differs(
     excess_us = own_us - usual_us.reindex(own_us.index, fill_value=0)
     if not excess_us.max() > 0 or (cause := str(excess_us.idxmax())) == "unknown":
         return None
+    when = f"in {name_steps(list(steps))}" if len(steps) == 1 else "a step"
     sentence = (
-        f"Rank {rank} waits {units.duration(own_us[cause])} a step for {WORDS[cause].waits_for}, against "
+        f"Rank {rank} waits {units.duration(own_us[cause])} {when} for {WORDS[cause].waits_for}, against "
         f"{units.duration(usual_us.get(cause, 0))} {whom}."
     )
     return Growth(cause, sentence, places(job, [cause], [rank], steps))

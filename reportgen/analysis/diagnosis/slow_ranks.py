@@ -25,6 +25,7 @@ from reportgen.model.tables import assembled, digested
 MOST_CULPRITS = 16
 MOST_REPLAYED_RANKS = 64
 LONGEST_STEP_LIST = 30
+SURE_SHARE = 0.75
 MASKED_BELOW = 0.75
 """Culprits mask one another when their separate gains add up to less than this share of their joint gain."""
 
@@ -252,6 +253,7 @@ def _finding(case: Case, culprit: Culprit, worth_us: float, *, is_first_order: b
         outcome = (
             case.estimate("At the pace of the next slowest", worth_us) + " That is a first-order figure."
         )
+    lines += _next_slowest_host(case, others, worth_us)
     return case.finding(
         worth_us,
         is_estimate=case.trusted or is_first_order,
@@ -265,6 +267,18 @@ def _finding(case: Case, culprit: Culprit, worth_us: float, *, is_first_order: b
         remedy=remedy,
         link=f"#timeline?rank={worst.rank}" + (f"&step={step}" if when else ""),
     )
+
+
+def _next_slowest_host(case: Case, others: list[int], worth_us: float) -> list[str]:
+    """A doubt, where another host seems to need most of the time that the replay would win."""
+    busy = case.job[digested.HOST_BUSY]
+    busy_us = busy[busy["rank"].isin(others)].groupby("rank")["busy_us"].median()
+    if not 0 < (least_us := case.step_us - busy_us.max()) < SURE_SHARE * worth_us:
+        return []
+    return [
+        f"Rank {busy_us.idxmax()}'s host seems busy for {units.duration(busy_us.max())} a step too, "
+        f"so the gain may be as little as {units.duration(least_us)}."
+    ]
 
 
 def _figures(

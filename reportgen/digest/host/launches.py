@@ -28,7 +28,7 @@ def launch_tables(capture: SteppedCapture, host: Host, work: Work, pieces: Piece
             float
         )
 
-    is_kernel, syncs = work.names >= 0, host.during(host.doing("sync"))
+    is_kernel, syncs = work.names >= 0, _waits_for_the_device(host)
     sync_steps = pieces.steps[np.searchsorted(pieces.ends, syncs.ends).clip(max=len(pieces.ends) - 1)]
     queued_us = pieces.lengths_us * (pieces.causes == CODES["queued"])
     columns = {
@@ -45,6 +45,16 @@ def launch_tables(capture: SteppedCapture, host: Host, work: Work, pieces: Piece
         ),
     }
     return {digested.LAUNCHES: digested.LAUNCHES.table(columns), digested.QUEUE: _queue(work, room // 8)}
+
+
+def _waits_for_the_device(host: Host) -> Intervals:
+    """`.item()` of a host tensor, such as Adam's step count, is brief and makes no runtime call: it is no wait."""
+    syncs, is_runtime = host.during(host.doing("sync")), host.of_kind("runtime")
+    if not is_runtime.any():
+        return syncs
+    calls = host.during(is_runtime & (host.doing("sync") | host.doing("copy")))
+    waits = (calls.length_within(syncs.starts, syncs.ends) > 0) | (syncs.ends - syncs.starts > AHEAD_NS)
+    return Intervals(syncs.starts[waits], syncs.ends[waits])
 
 
 def _after_syncs_ns(syncs: Intervals, work: Work, pieces: Pieces) -> Times:

@@ -22,7 +22,7 @@ INSTANCE = re.compile(
     r"(?<=[A-Za-z])_\d+$|(?<=CompiledFxGraph) \w+| ?\(.*\)|(?<=^step)\[.*|(?<=^execute)_\d*_?context.*"
 )
 """What tells one layer, graph or batch from the next of its kind."""
-BACKWARD = re.compile(r"^autograd::engine|[Bb]ackward")
+BACKWARD = re.compile(r"^(torch::)?autograd::|[Bb]ackward")
 FORWARD = re.compile(r"[Ff]orward")
 
 Path = tuple[str, ...]

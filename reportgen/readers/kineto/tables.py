@@ -23,6 +23,8 @@ from reportgen.readers.kineto.work import Work, around_launches, first_match, na
 
 HOST_KINDS = {Role.OP: "op", Role.ANNOTATION: "annotation", Role.RUNTIME: "runtime"}
 NCCL_ANNOTATION = re.compile(r"^nccl:")
+LAUNCHES_NOTHING = re.compile(r"^aten::(empty|empty_strided|empty_like|as_strided|view)$")
+"""The runtime's clock can be microseconds off the operators', so a launch may seem to begin in one of these."""
 LARGEST_BYTES = 1 << 62
 
 
@@ -33,7 +35,7 @@ def kernels(trace: Trace, spans: Spans, work: Work) -> pd.DataFrame:
     calls = np.full(own.size, UNKNOWN)
     if (own.role == Role.KERNEL).all():
         ops = spans.having(Role.OP)
-        ops = ops.take(~named(ops, trace.names, names.STEP_MARK))
+        ops = ops.take(~named(ops, trace.names, names.STEP_MARK) & ~named(ops, trace.names, LAUNCHES_NOTHING))
         # All kernels of a graph have one launch, and the operator around that says nothing of them.
         graphs = spans.having(Role.RUNTIME)
         graphs = graphs.take(where_name(graphs, trace.names, lambda name: activity_of(name) == GRAPH_LAUNCH))

@@ -30,9 +30,9 @@ def ask(case: Case, state: State) -> Answer:
     if (chains := _fusable(case.job)).empty:
         return Answer()
     findings = []
-    patterns = chains.groupby(chains["pattern"].fillna(""))
-    for pattern in patterns["gain_us"].sum().nlargest(MOST_FINDINGS + 1).index:
-        own = patterns.get_group(pattern)
+    named = chains.assign(pattern=chains["pattern"].fillna(""))
+    for pattern in named.groupby("pattern")["gain_us"].sum().nlargest(MOST_FINDINGS + 1).index:
+        own = named[named["pattern"] == pattern]
         if case.matters(worth_us := step_gain_us(case, state, own)):
             findings.append(_finding(case, pattern, own, worth_us))
     return Answer(tuple(findings), tables={results.CHAINS: chains})

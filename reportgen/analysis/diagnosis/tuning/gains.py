@@ -39,7 +39,11 @@ def _listed(case: Case) -> list[int]:
 def on_ranks(case: Case, rows: pd.DataFrame) -> tuple[tuple[int, ...], str]:
     """The ranks of these rows and words that name them, unless they are all."""
     ranks = tuple(sorted(rows["rank"].unique().tolist()))
-    return ((), "") if len(ranks) >= len(_listed(case)) else (ranks, f" on {name_ranks(ranks)}")
+    if len(ranks) >= len(listed := _listed(case)):
+        return (), ""
+    peers = case.stages.index[case.stages.isin(case.stages.reindex(ranks))]
+    unlisted = peers.difference(listed).tolist()
+    return ranks, f" on {name_ranks(ranks)}" + (f" and, it seems, {name_ranks(unlisted)}" if unlisted else "")
 
 
 def in_a_step(case: Case, rows: pd.DataFrame, column: str = "total_us") -> float:

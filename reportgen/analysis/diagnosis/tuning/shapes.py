@@ -27,6 +27,13 @@ FAR_BELOW = 0.55
 LIKE_INTENSITY, LIKE_SIZE = 2, 4
 """A like does at most this many times the operations for each byte, and for each call. More of either is easier."""
 TILE_ELEMENTS = 128 * 128
+REMEDIES = {
+    "32-bit": "Run it in 16 bits, or allow TF32.",
+    "too few tiles": "Give it more work at once: a larger batch, or several such calls as one.",
+    "a dimension": "Pad that dimension to a multiple of 128.",
+}
+"""By how the reason begins."""
+OTHER_REMEDY = "Try the other memory layout of its operands, or split its longest dimension."
 
 
 def ask(case: Case, state: State) -> Answer:
@@ -116,8 +123,9 @@ def _finding(case: Case, rows: pd.DataFrame, worth_us: float) -> Finding:
             f"It takes {call} a call, and {units.duration(in_a_step(case, rows))} a step.",
             f"It is probably held back by {first['reason']}.",
         ),
-        remedy="Try the other layout of its operands, pad its dimensions to multiples of 128, split or batch it "
-        "so that it fills the cores, and run it in 16 bits.",
+        remedy=next(
+            (remedy for start, remedy in REMEDIES.items() if first["reason"].startswith(start)), OTHER_REMEDY
+        ),
         link=f"#kernels?rank={first['rank']}&show=shapes",
     )
 

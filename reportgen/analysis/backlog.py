@@ -1,0 +1,27 @@
+"""A lone step cannot be set aside, so where it holds work of the step before, the verdict says so."""
+
+from reportgen.assemble.first_step import BACKLOG_SHARE
+from reportgen.model import kinds
+from reportgen.model.capture import UNMARKED_STEP
+from reportgen.model.job import Job
+from reportgen.model.run import Finding, Result
+from reportgen.model.tables import digested
+
+
+def analyse(job: Job) -> Result:
+    if len(job.steps) != 1 or job.steps[0] == UNMARKED_STEP or not job.records.lagging_device:
+        return Result()
+    events = job[digested.EVENTS]
+    counts = events[events["step"] == job.steps[0]][["kernels", "ops", "unlaunched"]].mean()
+    total = counts["kernels"] + counts["ops"]
+    if not BACKLOG_SHARE * total < counts["unlaunched"] < total:
+        return Result()
+    finding = Finding(
+        kind=kinds.BACKLOG.name,
+        severity="note",
+        title="The one captured step probably holds work of the step before, and so looks longer than it is.",
+        detail=f"{counts['unlaunched']:,.0f} of its {total:,.0f} kernels have no launch on record.",
+        remedy="Capture three steps or more. A first step like this is then left out.",
+        link="#timeline",
+    )
+    return Result(findings=(finding,))
