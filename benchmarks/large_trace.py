@@ -18,6 +18,7 @@ from benchmarks.measure import build_cost, megabytes_in
 TRACES = {
     "Ascend": "ascend/text-level2/rank0_ascend_pt/ASCEND_PROFILER_OUTPUT/trace_view.json",
     "Kineto": "kineto/trace_diff/control/control.json.gz",
+    "Kineto, nine tenths Python frames": "jobs/sglang-prefill/sglang_Qwen3-8B_prefilldecode.json.gz",
 }
 COUNTER = re.compile(rb'("ts":"?|"(?:id|correlation)":"?|ProfilerStep#)(\d+)')
 """What must differ between the copies: times, the ids that link events, and step numbers."""

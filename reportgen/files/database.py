@@ -1,21 +1,22 @@
 """Read-only access to SQLite files whose tables and columns vary by version."""
 
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
+from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
+import msgspec
 import pyarrow as pa
 
 from reportgen import units
 from reportgen.errors import ReportgenError
 from reportgen.files.journal import Warn
 
-T = TypeVar("T")
 Row = tuple[Any, ...]
 
-ROWS_PER_FETCH = 50_000
+BATCH_ROWS = 1_000_000
 MAGIC = b"SQLite format 3\0"
 HEADER_BYTES = 100
 DAMAGE = (sqlite3.DatabaseError, UnicodeDecodeError)  # SQLite's message may quote the damaged bytes
@@ -29,40 +30,50 @@ class Database:
         self.damaged: set[str] = set()  # among the tables read so far
 
     def rows(self, table: str, *columns: str) -> list[Row]:
-        return [row for rows in self._fetch(table, columns, "{}", "1", list) for row in rows]
+        with self._noting_damage(table):
+            if found := self._found(table, columns):
+                return self._connection.execute(f"SELECT {', '.join(found)} FROM {table}").fetchall()
+        return []
 
     def integers(self, table: str, where: str = "1", /, **columns: str) -> pa.Table:
         """The columns as 64-bit integers, under the names of the keywords."""
         schema = pa.schema(dict.fromkeys(columns, pa.int64()))
+        with self._noting_damage(table):
+            if found := self._found(table, columns.values()):
+                return pa.Table.from_batches(
+                    list(self._batches(table, found, where, schema)), schema
+                ).combine_chunks()
+        return schema.empty_table()
 
-        def batch(rows: list[Row]) -> pa.RecordBatch:
-            return pa.record_batch(list(zip(*rows, strict=True)), schema=schema)
+    def _batches(
+        self, table: str, found: list[str], where: str, schema: pa.Schema
+    ) -> Iterator[pa.RecordBatch]:
+        """SQLite joins each column into one JSON array, which is far quicker than a Python tuple for each row."""
+        cast = ", ".join(f"CAST({column} AS INTEGER) AS c{place}" for place, column in enumerate(found))
+        joined = ", ".join(f"json_group_array(c{place})" for place in range(len(found)))
+        query = f"SELECT {joined} FROM (SELECT {cast} FROM {table} WHERE {where} LIMIT {BATCH_ROWS} OFFSET ?)"
+        for offset in count(0, BATCH_ROWS):
+            arrays = self._connection.execute(query, (offset,)).fetchone()
+            batch = pa.record_batch(
+                [pa.array(msgspec.json.decode(each), pa.int64()) for each in arrays], schema=schema
+            )
+            yield batch
+            if len(batch) < BATCH_ROWS:
+                return
 
-        batches = self._fetch(table, tuple(columns.values()), "CAST({} AS INTEGER)", where, batch)
-        return pa.Table.from_batches(batches, schema).combine_chunks()
-
-    def _fetch(
-        self, table: str, columns: tuple[str, ...], form: str, where: str, pack: Callable[[list[Row]], T]
-    ) -> list[T]:
-        try:
-            cursor = self._select(table, columns, form, where)
-            return [pack(rows) for rows in iter(lambda: cursor.fetchmany(ROWS_PER_FETCH), [])]
-        except DAMAGE:
-            self.damaged.add(table)
-            return []
-
-    def _select(self, table: str, columns: tuple[str, ...], form: str, where: str) -> sqlite3.Cursor:
+    def _found(self, table: str, columns: Iterable[str]) -> list[str]:
+        """Each column as this table spells it, or NULL. Nothing, if there is no such table."""
         described = self._connection.execute("SELECT lower(name) FROM pragma_table_info(?)", (table,))
         present = {name for (name,) in described}
-        if not present:
-            return self._connection.execute("SELECT 1 WHERE 0")
-        found = (
-            next((f'"{name}"' for name in column.lower().split("|") if name in present), "NULL")
-            for column in columns
-        )
-        return self._connection.execute(
-            f"SELECT {', '.join(map(form.format, found))} FROM {table} WHERE {where}"
-        )
+        spellings = (column.lower().split("|") for column in columns if present)
+        return [next((f'"{name}"' for name in names if name in present), "NULL") for names in spellings]
+
+    @contextmanager
+    def _noting_damage(self, table: str) -> Iterator[None]:
+        try:
+            yield
+        except DAMAGE:
+            self.damaged.add(table)
 
 
 @contextmanager

@@ -54,3 +54,12 @@ def test_changes_that_wait_in_a_log_are_named_until_they_are_merged(path):
         writer.executescript("PRAGMA journal_mode = WAL; INSERT INTO FIRST VALUES (3)")
         assert "a.db-wal are not merged" in read(path)[1][0]
     assert read(path) == ([[(1,), (3,)], [(2,)]], [])
+
+
+def test_integers_keep_their_order_nulls_and_range_across_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr("reportgen.files.database.BATCH_ROWS", 2)
+    values = [2**63 - 1, None, -(2**63), "17", 2.9]
+    path = write(tmp_path, {"a.db": {"T": ["n", *((value,) for value in values)]}}) / "a.db"
+    with open_database(path, pytest.fail) as database:
+        table = database.integers("T", n="n", absent="m")
+    assert table.to_pydict() == {"n": [2**63 - 1, None, -(2**63), 17, 2], "absent": [None] * 5}
