@@ -16,6 +16,7 @@ EVIDENCE = {
     "stage-imbalance": ".lane.current",
     "pipeline-bubble": ".lane",
     "uneven-work": ".lane",
+    "backlog": ".lane",
     "host-bound": "[data-chart=causes] svg",
     "device-stall": "[data-chart=causes] svg",
     "slow-step": "[data-chart=causes] svg, [data-chart=steps] svg",
