@@ -28,9 +28,8 @@ def variant(run: Run, report: Path, number: int) -> Path:
     folder = report.with_name(f"run-{number}")
     if not folder.exists():
         folder.mkdir()
-        info = msgspec.structs.replace(
-            run.info, name=f"job-{number // RUNS_PER_JOB}", tags={"n": str(number)}
-        )
+        times_us = tuple(time_us + number for time_us in run.info.step_times_us)
+        info = msgspec.structs.replace(run.info, name=f"job-{number // RUNS_PER_JOB}", step_times_us=times_us)
         saved.save(msgspec.structs.replace(run, info=info), folder)
         shutil.copyfile(report / "index.html", folder / "index.html")
     return folder

@@ -50,6 +50,7 @@ def nest(capture: SteppedCapture, host: Host, work: Work, pieces: Pieces, room: 
             "idle_us": np.append(np.zeros(len(launched)), pieces.lengths_us),
         }
     )
+    rows = rows.groupby(["step", "place"], as_index=False).sum()
     totals = np.bincount(rows["place"], rows["device_us"] + rows["idle_us"], len(paths))
     limit = max(room // 2 // rows["step"].nunique(), 16)
     rows["path"] = _shortened(paths, totals, limit)[rows["place"]]
