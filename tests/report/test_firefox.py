@@ -12,7 +12,8 @@ def firefox(tmp_path):
     if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
         pytest.skip("Firefox is not installed")
     offline = {"network.dns.disabled": True}
-    driver = Marionette(bin=program, headless=True, port=0, prefs=offline, workspace=str(tmp_path))
+    log = str(tmp_path / "gecko.log")
+    driver = Marionette(bin=program, headless=True, port=0, prefs=offline, workspace=str(tmp_path), gecko_log=log)
     try:
         driver.start_session()
         yield driver
