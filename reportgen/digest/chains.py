@@ -79,7 +79,7 @@ def _chain(step: int, kinds: list[Described], times_us: Floats) -> dict[str, Any
     if len(members) < 2 or not known:
         return None
     largest = max((kind for kind, _ in members), key=lambda kind: kind.work.elements)
-    itemsize = max(min(kind.work.itemsize for kind, _ in members), 2)
+    itemsize = max(min(kind.work.itemsize for kind, _ in members if kind.work.bytes), 2)
     us_per_byte = sum(us for _, us in known) / sum(size for size, _ in known)
     return {
         "step": step,

@@ -28,7 +28,7 @@ class Hardware(NamedTuple):
 
 HARDWARE = {
     "ascend": Hardware("NPU", "Cube", "Vector"),
-    "gpu": Hardware("GPU", "Tensor Core", "General"),
+    "gpu": Hardware("GPU", "Matrix", "General"),
     "cpu": Hardware("CPU", "Matrix", "General"),
 }
 

@@ -240,3 +240,9 @@ def test_a_lone_step_with_kernels_of_the_step_before_says_so(built):
 
 def test_a_kernel_is_not_put_down_to_an_operator_that_launches_nothing(built):
     assert "aten::empty" not in set(built("jobs/torchrec-allocator").tables["kernel_work"]["operator"])
+
+
+def test_an_operator_on_a_list_of_tensors_takes_its_place_in_a_chain(built):
+    # Transformers' rotate_half is cat((-x2, x1)), and the trace gives the shapes of both halves.
+    chains = built("jobs/qwen-h100").tables["chains"].set_index("pattern")
+    assert "aten::neg → aten::cat → aten::mul" in chains["operators"]["rotary embedding"]

@@ -13,7 +13,9 @@ def firefox(tmp_path):
         pytest.skip("Firefox is not installed")
     offline = {"network.dns.disabled": True}
     log = str(tmp_path / "gecko.log")
-    driver = Marionette(bin=program, headless=True, port=0, prefs=offline, workspace=str(tmp_path), gecko_log=log)
+    driver = Marionette(
+        bin=program, headless=True, port=0, prefs=offline, workspace=str(tmp_path), gecko_log=log
+    )
     try:
         driver.start_session()
         yield driver

@@ -17,6 +17,8 @@ MATRIX_KERNEL = re.compile(
 COMMUNICATION_OP = re.compile(r"_?c10d(_functional\w*)?::|record_param_comms")
 STEP_MARK = re.compile(r"ProfilerStep ?#(\d{1,18})$")
 PEER = re.compile(r"\d+ ?(?:->|<-) ?(\d{1,9})$")
+LONGEST_TENSOR_LIST = 4
+"""An optimizer's lists hold every parameter, and their shapes would fill the page."""
 
 KINDS = {
     "barrier": "barrier",
@@ -68,8 +70,8 @@ def tensors(dims: bytes, types: bytes) -> list[tuple[list[int], str]]:
         shapes, names = (msgspec.json.decode(listed or b"[]", type=list[Any]) for listed in (dims, types))
     except INVALID:
         return []
-    inputs = zip(map(_extents, shapes), names or [""] * len(shapes), strict=False)
-    return [(shape, text(name) or "") for shape, name in inputs if shape]
+    inputs = zip(shapes, names or [""] * len(shapes), strict=False)
+    return [(shape, text(name) or "") for given, name in inputs for shape in _shapes(given) if shape]
 
 
 def arguments(values: bytes) -> str:
@@ -80,8 +82,14 @@ def arguments(values: bytes) -> str:
         return ""
 
 
+def _shapes(given: object) -> list[list[int]]:
+    """Of one input, which is a tensor or, as for `cat`, a list of them."""
+    if isinstance(given, list) and given and isinstance(given[0], list):
+        return list(map(_extents, given)) if len(given) <= LONGEST_TENSOR_LIST else []
+    return [_extents(given)]
+
+
 def _extents(shape: object) -> list[int]:
-    """Nothing for what is not one tensor, such as a list of them."""
     extents = list(map(whole, shape)) if isinstance(shape, list) else []
     return [] if UNKNOWN in extents else extents
 
