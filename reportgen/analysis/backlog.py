@@ -1,5 +1,6 @@
 """A lone step cannot be set aside, so where it holds work of the step before, the verdict says so."""
 
+from reportgen import units
 from reportgen.assemble.first_step import BACKLOG_SHARE
 from reportgen.model import kinds
 from reportgen.model.capture import UNMARKED_STEP
@@ -12,14 +13,17 @@ def analyse(job: Job) -> Result:
     if len(job.steps) != 1 or job.steps[0] == UNMARKED_STEP or not job.records.lagging_device:
         return Result()
     events = job[digested.EVENTS]
-    counts = events[events["step"] == job.steps[0]][["kernels", "ops", "unlaunched"]].mean()
+    counts = events[events["step"] == job.steps[0]][["kernels", "ops", "unlaunched", "unlaunched_us"]].mean()
     total = counts["kernels"] + counts["ops"]
     if not BACKLOG_SHARE * total < counts["unlaunched"] < total:
+        return Result()
+    if not counts["unlaunched_us"] > job.settings.thresholds.medium_share * (job.step_time_us or 0):
         return Result()
     finding = Finding(
         kind=kinds.BACKLOG.name,
         severity="note",
-        title="The one captured step probably holds work of the step before, and so looks longer than it is.",
+        title=f"The one captured step probably holds {units.duration(counts['unlaunched_us'])} of work from the step "
+        "before, and so looks longer than it is.",
         detail=f"{counts['unlaunched']:,.0f} of its {total:,.0f} kernels have no launch on record.",
         remedy="Capture three steps or more. A first step like this is then left out.",
         link="#timeline",

@@ -45,6 +45,12 @@ def _likely_gain_us(finding: Finding) -> float:
 def conclude(findings: Sequence[Finding], checks: Sequence[Check], job: Job) -> Verdict:
     verdict = _answer(findings, checks, job)
     caveats = [finding.title for finding in findings if kind_of(finding) is kinds.BACKLOG]
+    if all(finding.severity == "note" for finding in findings):
+        caveats += [
+            f"How well the kernels use the device was not checked: {check.note}."
+            for check in checks
+            if kind_of(check) is kinds.INEFFICIENT_KERNEL and check.outcome == "not-checkable"
+        ]
     return Verdict(verdict.title, _joined(verdict.detail, *caveats), verdict.link)
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from reportgen.arrays import Floats, Rows
 from reportgen.intervals import Times
 from reportgen.kernels.describe import Described
+from reportgen.kernels.work import ARITHMETIC
 from reportgen.model.tables import digested
 
 LARGE_ELEMENTS = 1 << 18
@@ -20,7 +21,6 @@ SMALL_SHARE = 1 / 50
 LONGEST_CHAIN = 24
 MOST_CHAINS = 40
 LINKS = ("elementwise", "reduction", "data-movement")
-BARRIERS = ("matmul", "attention", "convolution")
 FUSED_ALREADY = re.compile(r"(?i)triton|fused|glu|rotary|rope|and_mul|trans_?data|foreach|pool|sort")
 
 
@@ -35,7 +35,7 @@ def chains(
     """`leads` marks one kernel of each call of an operator."""
     elements = np.array([each.work.elements for each in kinds], float)
     is_link = np.array([_is_link(each) for each in kinds])
-    counts = (elements >= LARGE_ELEMENTS) | np.array([each.family in BARRIERS for each in kinds])
+    counts = (elements >= LARGE_ELEMENTS) | np.array([each.family in ARITHMETIC for each in kinds])
     rows = np.flatnonzero(counts[kind_of_row] & leads)
     rows = rows[np.argsort(starts[rows], kind="stable")]
     own = kind_of_row[rows]
@@ -65,8 +65,9 @@ def chains(
 
 
 def _is_link(kind: Described) -> bool:
+    """A change of layout serves the operator that follows, and stays when those before it are fused."""
     is_plain = kind.family in LINKS or "softmax" in kind.operator.lower()
-    return is_plain and not FUSED_ALREADY.search(kind.operator)
+    return is_plain and not kind.rearranges and not FUSED_ALREADY.search(kind.operator)
 
 
 def _chain(step: int, kinds: list[Described], times_us: Floats) -> dict[str, Any] | None:

@@ -3,21 +3,22 @@
 import numpy as np
 import pandas as pd
 
-from reportgen.model.capture import Capture, steps_of
+from reportgen.model.capture import Capture, spans_of, steps_of
 from reportgen.model.tables import digested
 
 
 def events(capture: Capture) -> pd.DataFrame:
     kernels, ops, summaries = map(steps_of, (capture.kernels, capture.comm_ops, capture.step_summary))
     steps = np.unique(np.concatenate([kernels, ops, summaries]))
-    unlaunched = np.append(
-        kernels[capture.kernels["launch_ns"].isna()], ops[capture.comm_ops["launch_ns"].isna()]
-    )
+    no_launch = capture.kernels["launch_ns"].isna().to_numpy()
+    unlaunched = np.append(kernels[no_launch], ops[capture.comm_ops["launch_ns"].isna()])
     counts = {"step": steps, "summarised": np.isin(steps, summaries)} | {
         name: np.bincount(np.searchsorted(steps, own), minlength=len(steps))
         for name, own in (("kernels", kernels), ("ops", ops), ("unlaunched", unlaunched))
     }
-    return digested.EVENTS.table(counts)
+    starts, ends = spans_of(capture.kernels)
+    unlaunched_ns = np.bincount(np.searchsorted(steps, kernels), (ends - starts) * no_launch, len(steps))
+    return digested.EVENTS.table(counts | {"unlaunched_us": unlaunched_ns / 1e3})
 
 
 def contents(capture: Capture) -> pd.DataFrame:

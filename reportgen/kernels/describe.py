@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from reportgen.kernels.catalogue import family_of, operator_of
+from reportgen.kernels.catalogue import family_of, operator_of, words_of
 from reportgen.kernels.work import Work, tensors_of, work_of
 
 
@@ -12,6 +12,7 @@ class Described(NamedTuple):
     operator: str
     shape: str  # of its largest input
     work: Work
+    rearranges: bool  # it copies a tensor into another layout, and changes no value
 
 
 @lru_cache(maxsize=16384)
@@ -30,4 +31,6 @@ def describe(
     family, inputs = family_of(operator, name, own_families), tensors_of(input_shapes, input_dtypes)
     shape = max(inputs, key=lambda tensor: tensor.elements).shape if inputs else ()
     work = work_of(family, operator, inputs, tensors_of(output_shapes, output_dtypes), arguments)
-    return Described(family, operator, ",".join(map(str, shape)), work)
+    keeps_type = len({tensor.itemsize for tensor in inputs}) == 1
+    rearranges = words_of(operator) == "transpose" or (words_of(operator) == "aten_copy" and keeps_type)
+    return Described(family, operator, ",".join(map(str, shape)), work, rearranges)

@@ -175,7 +175,9 @@ def _convolution(words: str, inputs: list[Tensor], outputs: list[Tensor], values
         return 2 * gradient.elements * prod(weight.shape[1:]) * gradients, [gradient, data, weight], data
     if words.endswith("convolution_backward_input"):
         gradient, weight = inputs[:2]
-        return 2 * gradient.elements * prod(weight.shape[1:]), [gradient, weight], gradient
+        # The result's shape is not recorded. A stride or groups would make it larger than this.
+        result = gradient._replace(shape=(gradient.shape[0], weight.shape[1], *gradient.shape[2:]))
+        return 2 * gradient.elements * prod(weight.shape[1:]), [gradient, weight], result
     data, weight = inputs[:2]
     lists = [[int(each) for each in re.findall(r"\d+", value)] for value in values if value.startswith("[")]
     if re.fullmatch("aten_(cudnn|miopen)_convolution", words):
@@ -193,3 +195,5 @@ def _convolution(words: str, inputs: list[Tensor], outputs: list[Tensor], values
 
 
 COUNTERS = {"matmul": _matmul, "attention": _attention, "convolution": _convolution}
+ARITHMETIC = tuple(COUNTERS)
+"""The families that are not bound by memory."""

@@ -169,3 +169,21 @@ def test_an_item_that_makes_no_runtime_call_is_not_counted_as_a_wait(built):
 def test_accumulating_gradients_is_backward_work(built):
     paths = built("kineto/rccl-ddp-4rank").tables["nest"]["path"]
     assert {path.partition("/")[0] for path in paths if "AccumulateGrad" in path} == {"backward"}
+
+
+def test_kernels_of_the_step_before_are_not_counted_as_launches(built):
+    # The trace has 860 cudaLaunchKernel, 168 cudaLaunchKernelExC and one cuLaunchKernel.
+    assert built("jobs/qwen-h100").tables["launches"]["kernels"].tolist() == [1029]
+
+
+def test_time_in_zero_grad_gets_its_own_remedy(built):
+    (finding,) = (each for each in built("jobs/resnet-no-workers").findings if each.cause == "optimizer")
+    assert "set_to_none=True" in finding.remedy
+
+
+def test_a_cause_or_a_place_that_is_a_small_part_does_not_stand_for_the_whole(built):
+    # Rank 1's host is slow in the forward pass too, and aten::unbind fills about a tenth of its gaps.
+    run = built("jobs/nanogpt-8rank")
+    assert run.verdict.title == "Rank 1 stalls on the host."
+    long_gaps = run.tables["idle_gaps"].query("end_us - start_us > 2000")
+    assert len(long_gaps) and "aten::unbind" not in set(long_gaps["operator"])

@@ -246,3 +246,25 @@ def test_an_operator_on_a_list_of_tensors_takes_its_place_in_a_chain(built):
     # Transformers' rotate_half is cat((-x2, x1)), and the trace gives the shapes of both halves.
     chains = built("jobs/qwen-h100").tables["chains"].set_index("pattern")
     assert "aten::neg → aten::cat → aten::mul" in chains["operators"]["rotary embedding"]
+
+
+def test_a_chain_ends_before_the_copies_that_the_next_operator_needs(built):
+    # By their launches' call stacks, the kernels within apply_rotary_pos_emb take 6.95 ms.
+    chains = built("jobs/qwen-h100").tables["chains"].query("pattern == 'rotary embedding'")
+    assert chains["total_us"].sum() == approx(6950, rel=0.01)
+
+
+def test_the_gradient_of_a_convolutions_input_has_the_inputs_channels(built):
+    work = built("jobs/resnet-no-workers").tables["kernel_work"]
+    rows = work[
+        work["operator"].str.endswith("_input") & (work["input_shapes"] == "32,1024,14,14;1024,256,1,1")
+    ]
+    assert (rows["bytes"] / rows["flops"]).tolist() == approx(
+        [4 * (32 * (1024 + 256) * 14 * 14 + 1024 * 256) / (2 * 32 * 1024 * 14 * 14 * 256)] * 6
+    )
+
+
+def test_shapes_are_not_called_clean_where_few_are_known(built):
+    run = built("jobs/vllm-mixed-batch")
+    assert {check.kind: check.outcome for check in run.checks}["inefficient-kernel"] == "not-checkable"
+    assert "How well the kernels use the device was not checked" in run.verdict.detail

@@ -10,8 +10,8 @@ from reportgen.model.tables import digested
 QUESTION = Question(
     kind=kinds.SMALL_PACKETS,
     needs="transfer sizes (profiler level 1 or above)",
-    remedy="Send fewer, larger messages: raise the batch size, accumulate gradients or enlarge their "
-    "buckets, lower the ZeRO stage, or use a fused optimiser.",
+    remedy="Send fewer, larger messages: raise the size of a batch or micro-batch. If they are gradients or "
+    "parameters, enlarge their buckets, accumulate gradients, or lower the ZeRO stage.",
 )
 
 

@@ -92,13 +92,13 @@ def _communication_words(case: Case) -> tuple[str, str]:
     if role != "tp" and case.job.holders_of(digested.BACKWARD):
         return (
             "Transfers are",
-            "Overlap gradient reduction and parameter gathering with computing, and keep the busiest groups within "
-            "a host.",
+            "Overlap gradient reduction and parameter gathering with computing. If the job spans hosts, keep its "
+            "busiest groups within one.",
         )
     return (
         "Transfers are",
-        "Fuse collectives with the kernels beside them or overlap the two, use fewer ranks in the group, and keep "
-        "it within a host.",
+        "Fuse collectives with the kernels beside them or overlap the two, or use fewer ranks in the group. If the "
+        "job spans hosts, keep the group within one.",
     )
 
 

@@ -79,12 +79,12 @@ def _finding(case: Case, cause: str, time_us: float, worth_us: float) -> Finding
         title = f"{devices} {'is' if s else 'are'} idle, and the capture does not show why."
         remedy = "Add the profiler's trace or database to the input. It must be recorded with ProfilerActivity.CPU."
     facts, remedy = _particulars(case, cause, time_us, remedy)
-    detail = (
-        f"That leaves {'it' if s else 'even the least idle rank'} idle for {units.duration(time_us)} a step. "
-    )
+    who, how_long = "it" if s else "even the least idle rank", f"{units.duration(time_us)} a step"
+    if case.stages.nunique() > 1:
+        who, how_long = "the least idle rank of a stage", f"{how_long} on average"
+    detail = f"That leaves {who} idle for {how_long}. "
     if cause == "unknown":
-        detail = f"{'It' if s else 'Even the least idle rank'} is idle for "
-        detail += f"{units.duration(time_us)} a step, with no launch on record. "
+        detail = f"{who.capitalize()} is idle for {how_long}, with no launch on record. "
     thresholds = case.job.settings.thresholds
     if kind.nature == "bound":
         detail += f"Removing all of it would win at most {units.duration(worth_us)} of {units.duration(case.step_us)}."
@@ -121,7 +121,11 @@ def _particulars(case: Case, cause: str, time_us: float, remedy: str) -> tuple[l
             f"The longest such gap lasts {units.duration((gaps['end_ns'] - gaps['start_ns']).max() / 1e3)}."
         ], remedy
     if cause == "optimizer" and counts["by_optimizer"]:
-        return [f"It launches {counts['by_optimizer']:,.0f} of a step's {kernels:,.0f} kernels."], remedy
+        fact = f"In all, the optimizer launches {counts['by_optimizer']:,.0f} of a step's {kernels:,.0f} kernels."
+        own = job[digested.IDLE_PLACES].query("cause == 'optimizer'")
+        if own["idle_us"][own["annotation"].str.contains("zero_grad")].sum() > MOSTLY * own["idle_us"].sum():
+            remedy = "Call zero_grad(set_to_none=True), which launches no kernel."
+        return [fact], remedy
     if cause == "sync":
         if counts["syncs"] > MOSTLY * kernels > 1:
             remedy = (
@@ -139,7 +143,7 @@ def _particulars(case: Case, cause: str, time_us: float, remedy: str) -> tuple[l
         )
     facts = []
     if launched := kernels - counts["by_graph"]:
-        mean_us = case.own_time["computing_us"].mean() / kernels
+        mean_us = job[digested.OPERATORS]["total_us"].sum() / job[digested.OPERATORS]["count"].sum()
         facts.append(
             f"The host launches {launched:,.0f} kernels a step. The device waits {units.duration(time_us / launched)} "
             f"for each, and the mean kernel runs for {units.duration(mean_us)}."

@@ -12,6 +12,7 @@ from reportgen.model.names import name_steps
 from reportgen.model.tables import assembled, digested
 
 MOST_PLACES = 3
+MAIN_SHARE = 0.6
 
 
 class Words(NamedTuple):
@@ -49,7 +50,11 @@ WORDS = {
         "Copy fewer, larger tensors. For copies from the host, pin its memory, "
         "and use non_blocking=True on a stream of its own.",
     ),
-    "optimizer": Words("the optimizer's launches", "Use the optimizer's fused=True form."),
+    "optimizer": Words(
+        "the optimizer's launches",
+        "Pass fused=True to an optimizer of torch.optim. In one of your own, update many tensors in each call, "
+        "as the torch._foreach operators do.",
+    ),
     "profiler": Words("the profiler", "Nothing in the job needs fixing. Add warm-up steps, or record less."),
     "launch": Words(
         "the host to launch work",
@@ -96,6 +101,7 @@ class Growth(NamedTuple):
     cause: str
     sentence: str
     places: list[str]
+    is_main: bool  # it is most of the difference, and not just the largest of several parts
 
 
 def what_differs(
@@ -119,4 +125,5 @@ def what_differs(
         f"Rank {rank} waits {units.duration(own_us[cause])} {when} for {WORDS[cause].waits_for}, against "
         f"{units.duration(usual_us.get(cause, 0))} {whom}."
     )
-    return Growth(cause, sentence, places(job, [cause], [rank], steps))
+    is_main = excess_us.max() > MAIN_SHARE * excess_us.clip(lower=0).sum()
+    return Growth(cause, sentence, places(job, [cause], [rank], steps), is_main)

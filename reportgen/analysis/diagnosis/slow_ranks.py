@@ -235,15 +235,11 @@ def _finding(case: Case, culprit: Culprit, worth_us: float, *, is_first_order: b
         lines.append("These ranks hide one another: mending only some of them wins much less.")
     elif host and len(on_host) < len(case.job.origins):
         lines.append(f"It runs on host {host}.")
-    cause, why, remedy = worst.cause, "", WORDINGS[worst.cause].remedy
-    if growth:
-        cause, remedy = "device" if growth.cause == "queued" else cause, WORDS[growth.cause].remedy
-        why = (
-            ""
-            if growth.cause in ("queued", "dispatch", "python")
-            else f", waiting for {WORDS[growth.cause].waits_for}"
-        )
-    words = WORDINGS[cause]
+    cause = "device" if growth and growth.cause == "queued" else worst.cause
+    words, why = WORDINGS[cause], ""
+    remedy = WORDS[growth.cause].remedy if growth and growth.is_main else words.remedy
+    if growth and growth.is_main and growth.cause not in ("queued", "dispatch", "python"):
+        why = f", waiting for {WORDS[growth.cause].waits_for}"
     when = f" in {name_steps(worst.steps)}" if len(worst.steps) < case.step_count else ""
     if len(when) > LONGEST_STEP_LIST:
         when = f" in {len(worst.steps):,} of {case.step_count:,} steps"
@@ -253,7 +249,6 @@ def _finding(case: Case, culprit: Culprit, worth_us: float, *, is_first_order: b
         outcome = (
             case.estimate("At the pace of the next slowest", worth_us) + " That is a first-order figure."
         )
-    lines += _next_slowest_host(case, others, worth_us)
     return case.finding(
         worth_us,
         is_estimate=case.trusted or is_first_order,
@@ -262,7 +257,7 @@ def _finding(case: Case, culprit: Culprit, worth_us: float, *, is_first_order: b
         cause=cause,
         idle_cause=growth.cause if growth else None,
         title=f"{who} {words.of_one if one else words.of_several}{when}{why}.",
-        detail=f"{figures} {outcome}",
+        detail=" ".join([figures, outcome, *_next_slowest_host(case, others, worth_us)]),
         evidence=tuple(lines),
         remedy=remedy,
         link=f"#timeline?rank={worst.rank}" + (f"&step={step}" if when else ""),

@@ -63,7 +63,7 @@ def ask(case: Case, state: State) -> Answer:
     growth = (
         what_differs(case.job, rank, [worst], in_typical, f"in step {typical}") if cause == "host" else None
     )
-    why = f", waiting for {WORDS[growth.cause].waits_for}" if growth else ""
+    why = f", waiting for {WORDS[growth.cause].waits_for}" if growth and growth.is_main else ""
     finding = case.finding(
         worth_us,
         is_estimate=True,

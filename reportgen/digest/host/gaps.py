@@ -13,6 +13,8 @@ from reportgen.model.tables.table import Tables
 PLACE = ["operator", "annotation", "frame"]
 PLACES_OF_A_CAUSE = 8
 MOST_GAPS = 20
+TELLING_SHARE = 0.25
+"""Of a gap. A place that holds less of it is not named."""
 NAMES = np.array(list(CAUSES), object)
 
 
@@ -63,12 +65,23 @@ def _costliest_places(parts: pd.DataFrame) -> pd.DataFrame:
 
 
 def _longest_gaps(parts: pd.DataFrame, pieces: Pieces) -> pd.DataFrame:
-    longest = np.argsort(-np.bincount(pieces.gaps, pieces.lengths_us), kind="stable")[:MOST_GAPS]
+    lengths_us = np.bincount(pieces.gaps, pieces.lengths_us)
+    longest = np.argsort(-lengths_us, kind="stable")[:MOST_GAPS]
     parts = parts[parts["gap"].isin(longest)]
-    parts = parts.assign(cause_us=parts.groupby(["gap", "cause"])["idle_us"].transform("sum"))
-    gaps = parts.sort_values(["cause_us", "idle_us"], ascending=False).drop_duplicates("gap")
+    gaps = _largest_part(parts, ["step", "cause"])
+    of_cause = parts.merge(gaps[["gap", "cause"]])
+    for name in PLACE:
+        named = _largest_part(of_cause, [name])
+        is_telling = named["idle_us"] > TELLING_SHARE * lengths_us[named["gap"]]
+        gaps[name] = np.where(is_telling, named[name], -1)
     firsts, lasts = (np.searchsorted(pieces.gaps, gaps["gap"], side) for side in ("left", "right"))
     return gaps.assign(start_ns=pieces.starts[firsts], end_ns=pieces.ends[lasts - 1])
+
+
+def _largest_part(parts: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """For each gap in order, the values of the keys that hold most of it."""
+    sums = parts.groupby(["gap", *keys], as_index=False)[["idle_us"]].sum()
+    return sums.sort_values(["gap", "idle_us"]).drop_duplicates("gap", keep="last")
 
 
 def _spans(pieces: Pieces, limit: int) -> pd.DataFrame:

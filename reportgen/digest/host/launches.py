@@ -28,7 +28,7 @@ def launch_tables(capture: SteppedCapture, host: Host, work: Work, pieces: Piece
             float
         )
 
-    is_kernel, syncs = work.names >= 0, _waits_for_the_device(host)
+    is_kernel, syncs = (work.names >= 0) & (work.launches != NO_TIME), _waits_for_the_device(host)
     sync_steps = pieces.steps[np.searchsorted(pieces.ends, syncs.ends).clip(max=len(pieces.ends) - 1)]
     queued_us = pieces.lengths_us * (pieces.causes == CODES["queued"])
     columns = {

@@ -35,6 +35,7 @@ EVENTS = ALL.declare(
     kernels=integer("How many were recorded."),
     ops=integer("How many communication ops were recorded."),
     unlaunched=integer("How many of both have no recorded launch."),
+    unlaunched_us=number("The time of the kernels among those."),
     summarised=flag("The profiler summarised the step."),
 )
 CONTENTS = ALL.declare(

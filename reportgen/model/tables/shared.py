@@ -73,7 +73,7 @@ IDLE_GAPS = {"step": STEP, "cause": text("The cause of most of it."), **PLACE}
 IDLE_SPANS = {"step": STEP, "cause": text("The cause of most of the idle time within it.")}
 LAUNCHES = {
     "step": STEP,
-    "kernels": integer("Kernels that ran."),
+    "kernels": integer("Kernels with a launch on record."),
     "by_graph": integer("Those of them that a graph launched."),
     "by_optimizer": integer("Those of them that the optimizer launched."),
     "syncs": integer("Calls that wait for the device."),

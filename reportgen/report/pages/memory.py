@@ -30,7 +30,10 @@ SERIES = {
 
 def page(run: Run) -> Page | Absent:
     if results.MEMORY not in run:
-        return Absent("Memory", "memory records: profile with profile_memory=True")
+        return Absent(
+            "Memory",
+            "memory records, which profile_memory=True writes if anything is allocated during the capture",
+        )
     memory = run[results.MEMORY]
     series = {column: about for column, about in SERIES.items() if memory[column].count()}
     peaks = memory.groupby("rank", as_index=False)[list(series)].max()

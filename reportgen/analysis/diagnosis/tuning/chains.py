@@ -8,12 +8,13 @@ from reportgen import units
 from reportgen.analysis.diagnosis.case import Answer, Case, State
 from reportgen.analysis.diagnosis.tuning.gains import (
     MOST_FINDINGS,
-    NO_SHAPES,
+    doubt_of_clean,
     in_a_step,
     on_ranks,
     step_gain_us,
 )
 from reportgen.kernels.catalogue import pattern_of
+from reportgen.kernels.work import ARITHMETIC
 from reportgen.model import kinds
 from reportgen.model.job import Job
 from reportgen.model.run import Finding
@@ -25,17 +26,19 @@ COMPILERS = {"ascend": "a fused operator of torch_npu, or graph mode", "gpu": "t
 
 
 def ask(case: Case, state: State) -> Answer:
-    if not case.job.holders_of("shapes"):
-        return Answer(not_checkable=NO_SHAPES)
+    kernels = case.job[digested.OPERATORS]
+    doubt = doubt_of_clean(
+        kernels[~kernels["family"].isin(ARITHMETIC)], "input_shapes", "memory-bound kernels"
+    )
     if (chains := _fusable(case.job)).empty:
-        return Answer()
+        return Answer(not_checkable=doubt)
     findings = []
     named = chains.assign(pattern=chains["pattern"].fillna(""))
     for pattern in named.groupby("pattern")["gain_us"].sum().nlargest(MOST_FINDINGS + 1).index:
         own = named[named["pattern"] == pattern]
         if case.matters(worth_us := step_gain_us(case, state, own)):
             findings.append(_finding(case, pattern, own, worth_us))
-    return Answer(tuple(findings), tables={results.CHAINS: chains})
+    return Answer(tuple(findings), tables={results.CHAINS: chains}, not_checkable=doubt)
 
 
 def _fusable(job: Job) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from reportgen import units
 from reportgen.analysis.diagnosis.case import Case, State
 from reportgen.model import kinds
 from reportgen.model.names import name_ranks
@@ -13,7 +14,6 @@ from reportgen.model.tables import digested
 
 KEYS = ["rank", "step"]
 MOST_FINDINGS = 3
-NO_SHAPES = "the kernels' shapes were not recorded"
 
 
 def step_gain_us(case: Case, state: State, saved: pd.DataFrame) -> float:
@@ -30,6 +30,16 @@ def step_gain_us(case: Case, state: State, saved: pd.DataFrame) -> float:
     (worth_us,) = case.worth(base, [replace(base, work=base.work * case.at_points(kept))], [at_stake_us])
     host_us = case.job[digested.HOST_BUSY].groupby("rank")["busy_us"].min().median()
     return float(np.fmin(worth_us, np.maximum(case.step_us - host_us, 0)))
+
+
+def doubt_of_clean(kernels: pd.DataFrame, column: str, what: str) -> str:
+    """Why finding nothing would mean little: most of these kernels' time has no value in the column."""
+    known_us, total_us = kernels["total_us"][kernels[column].notna()].sum(), kernels["total_us"].sum()
+    if not known_us:
+        return f"the shapes of {what} are not known"
+    if known_us < total_us / 2:
+        return f"shapes are known for only {units.percent(known_us / total_us)} of the time of {what}"
+    return ""
 
 
 def _listed(case: Case) -> list[int]:

@@ -10,6 +10,7 @@ from reportgen import units
 from reportgen.analysis.diagnosis.case import Answer, Case, State
 from reportgen.analysis.diagnosis.tuning.gains import (
     MOST_FINDINGS,
+    doubt_of_clean,
     in_a_step,
     on_ranks,
     step_gain_us,
@@ -38,11 +39,11 @@ OTHER_REMEDY = "Try the other memory layout of its operands, or split its longes
 
 def ask(case: Case, state: State) -> Answer:
     work = without_slow_ranks(case.job[assembled.KERNEL_WORK], state)
-    work = work[
-        work["family"].isin(("matmul", "convolution")) & work["flops"].notna() & work["bytes"].notna()
-    ]
-    if work.empty or case.job.records.work_on_host:
-        return Answer(not_checkable="no matmul's or convolution's operations are known")
+    work = work[work["family"].isin(("matmul", "convolution"))]
+    work = work.assign(flops=work["flops"].where(work["bytes"].notna()))
+    doubt = doubt_of_clean(work, "flops", "matmuls and convolutions")
+    if (work := work.dropna(subset="flops")).empty:
+        return Answer(not_checkable=doubt)
     measures = ["count", "total_us", "flops", "bytes", "math_us", "load_us"]
     shapes = work.groupby(SHAPE)[measures].sum().join(work.groupby(SHAPE)["output_elements"].max())
     shapes = (
@@ -51,7 +52,7 @@ def ask(case: Case, state: State) -> Answer:
         .reset_index()
     )
     if (slow := _with_likes(shapes)).empty:
-        return Answer()
+        return Answer(not_checkable=doubt)
     cores = next(iter(case.job.origins.values())).cores or 0
     slow["reason"] = [_reason(shape, cores) for _, shape in slow.iterrows()]
     rows = work.merge(slow[[*SHAPE, "like", "like_rate", "reason"]])
@@ -63,7 +64,8 @@ def ask(case: Case, state: State) -> Answer:
             findings.append(_finding(case, own, worth_us))
     gains = rows.groupby(["rank", *SHAPE, "like", "reason"], as_index=False)[["gain_us"]].sum()
     gains["gain_us"] /= case.step_count
-    return Answer(tuple(findings), tables={results.KERNEL_GAINS: results.KERNEL_GAINS.table(gains)})
+    tables = {results.KERNEL_GAINS: results.KERNEL_GAINS.table(gains)}
+    return Answer(tuple(findings), tables=tables, not_checkable=doubt)
 
 
 def _with_likes(shapes: pd.DataFrame) -> pd.DataFrame:
@@ -100,7 +102,7 @@ def _reason(shape: "pd.Series[Any]", cores: int) -> str:
         return "too few tiles for the cores"
     if shape["family"] == "matmul" and (odd := [each for each in extents if each % 16 and each > 64]):
         return f"a dimension of {odd[0]:,}, which is no multiple of 16"
-    if shape["load_us"] > shape["math_us"]:
+    if shape["load_us"] > max(shape["math_us"], shape["total_us"] / 2):
         return "loads from memory"
     return "the library's choice of kernel"
 
