@@ -45,8 +45,8 @@ manual: .venv/tools
 
 # The browser tests use the system's Chromium, or else Playwright's own.
 browser: .venv/tools
-	@command -v chromium || command -v chromium-browser || command -v google-chrome \
-		|| $(BIN)/playwright install chromium
+	@command -v chromium-headless-shell || command -v chromium || command -v chromium-browser \
+		|| command -v google-chrome || $(BIN)/playwright install chromium
 
 # The accessibility tests are skipped without it.
 $(AXE): | .venv/tools

@@ -1,6 +1,5 @@
 """How time, memory and the report grow with ranks and with events. All jobs are simulated."""
 
-import shutil
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,8 @@ import msgspec
 from playwright.sync_api import sync_playwright
 
 import reportgen
-from benchmarks.measure import QUIET, Cost, build_cost, megabytes_in
+from benchmarks.browser import launch_chromium
+from benchmarks.measure import Cost, build_cost, megabytes_in
 from reportgen import pipeline, readers
 from reportgen.digest import workers
 from reportgen.simulate import Job, SlowCompute, write_captures
@@ -46,7 +46,7 @@ def drawing_seconds(out: Path) -> dict[str, float]:
     """For each page, the best of three times from opening its link to its being drawn."""
     url, times = (out / "index.html").as_uri(), {}
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET).new_page()
+        page = launch_chromium(playwright).new_page()
         page.goto(url)
         for link in [each.get_attribute("href") or "" for each in page.locator("nav a").all()] * 3:
             page.goto("about:blank")

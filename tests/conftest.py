@@ -1,7 +1,6 @@
 import gc
 import json
 import os
-import shutil
 from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,7 +11,7 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 import reportgen
-from benchmarks.measure import QUIET
+from benchmarks.browser import launch_chromium
 from reportgen import pipeline, report
 from reportgen.cli import main
 from reportgen.digest.engines import RARE_COLLECTIONS
@@ -95,9 +94,8 @@ def few_pages(monkeypatch):
 
 @pytest.fixture(scope="module")
 def browser():
-    system = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=system, args=QUIET)
+        yield launch_chromium(playwright)
 
 
 @pytest.fixture
