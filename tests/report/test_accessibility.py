@@ -16,7 +16,11 @@ MODES = pytest.mark.parametrize("options", [{}, NARROW_AND_DARK], ids=["wide-lig
 @MODES
 def test_every_page_of_the_demo_is_accessible(read, demo, options):
     reader = read(demo, **options)
-    found = {page: violations(reader.page) for page in reader.every_page()}
+    found = {}
+    for page in reader.every_page():
+        found[page] = violations(reader.page)
+        # axe-core walks hidden pages too, so the drawings that it has checked would slow every later run.
+        reader.page.locator(f"#{page} svg").evaluate_all("all => all.forEach(svg => svg.replaceChildren())")
     assert len(found) == len(report.PAGES)  # all but Compare, and Inputs
     assert found == {page: [] for page in found}
 

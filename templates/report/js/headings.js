@@ -14,7 +14,7 @@ const HEADINGS = {
     const parts = rows.filter((row) => row.depth === 1 && row.category.startsWith("Computing/"));
     const [largest] = withMost(parts, "total_us");
     const part = largest ? `; the largest part is ${largest.label}` : "";
-    return `the ${device} computes for ${FORMATTERS.percent(share)} of its time${part}`;
+    return `the ${device} computes for ${FORMATTERS.percent(share)} of the time from its first work in a step to its last${part}`;
   },
   host({ causes }, view, device) {
     const rows = withMost(selectRows(causes, ["step", "rank"], view), "idle_us");
