@@ -405,6 +405,8 @@ COMPARISON_OPERATORS = ALL.declare(
     peak_change_us=number("The change there."),
 )
 
+# Why the device is idle
+
 ON_AXIS = {"start_us": number("Its start on the job-wide axis."), "end_us": number("Its end on that axis.")}
 IDLE = ALL.declare("idle", "rank, step and cause", rank=RANK, **shared.IDLE)
 IDLE_PLACES = ALL.declare(
@@ -421,6 +423,8 @@ DETAIL = ALL.declare(
 SERVING_STEPS = ALL.declare(
     "serving_steps", "rank and step of a serving engine", rank=RANK, **shared.SERVING_STEPS
 )
+
+# Kernels and memory
 
 SHAPE = {
     "family": shared.OPERATORS["family"],
