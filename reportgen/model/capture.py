@@ -159,12 +159,17 @@ OUTSIDE_MEMORY = Schema(component="str", bytes="int64")
 """The most that each component holds outside the framework's allocator."""
 
 
+Loss = Literal["events", "steps", "section"]
+"""What a capture lacks: some events of its steps, whole steps or their ends, or one kind of record."""
+
+
 class Notice(Struct, frozen=True, omit_defaults=True):
     """Something to tell the user about a file or folder, named relative to the input."""
 
     path: str
     message: str
     also: tuple[str, ...] = ()  # further paths of which the same is true
+    loss: Loss | None = None  # null for an assumption or a remark, which makes no rank partial
 
 
 class Group(Struct, frozen=True):
