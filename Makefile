@@ -24,6 +24,7 @@ bench: .venv/tools browser
 	$(BIN)/python -m benchmarks.peers
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.many_small
+	$(BIN)/python -m benchmarks.serving_steps
 	$(BIN)/python -m benchmarks.large_trace
 	$(BIN)/python -m benchmarks.portal
 
