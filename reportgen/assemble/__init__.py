@@ -11,7 +11,8 @@ from reportgen.assemble.fragments import without_fragments
 from reportgen.assemble.idle import with_whole_idle
 from reportgen.assemble.links import with_links_by_rank
 from reportgen.assemble.matching import with_matched_ops
-from reportgen.assemble.phases import with_phases
+from reportgen.assemble.paired_steps import with_paired_steps
+from reportgen.assemble.phases import with_phases, without_idle_passes
 from reportgen.assemble.stacking import stacked
 from reportgen.assemble.window import with_shared_step_numbers, within_shared_window
 from reportgen.assemble.work import with_checked_work
@@ -23,8 +24,10 @@ from reportgen.model.settings import Settings
 from reportgen.model.source import JobData
 
 STEPS: tuple[Callable[[Job], Job], ...] = (
+    with_paired_steps,
     within_chosen_steps,
     without_fragments,
+    without_idle_passes,
     with_matched_ops,
     with_shared_step_numbers,
     without_false_start,

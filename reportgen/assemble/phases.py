@@ -2,8 +2,29 @@
 
 from dataclasses import replace
 
+import pandas as pd
+
+from reportgen.model.capture import IDLE_PHASE
 from reportgen.model.job import Job
 from reportgen.model.tables import digested
+
+KEYS = ["rank", "step"]
+
+
+def without_idle_passes(job: Job) -> Job:
+    """A pass that serves no request is no step. Beside it, a rank that has requests would look slow."""
+    serving = job[digested.SERVING_STEPS]
+    is_idle = serving["phase"] == IDLE_PHASE
+    if is_idle.all() or not is_idle.any():
+        return job
+    idle = pd.MultiIndex.from_frame(serving.loc[is_idle, KEYS])
+    tables = {
+        table: rows[~pd.MultiIndex.from_frame(rows[KEYS]).isin(idle)].reset_index(drop=True)
+        if "step" in rows and table is not digested.EVENTS  # those say what was recorded
+        else rows
+        for table, rows in job.tables.items()
+    }
+    return replace(job, tables=tables)
 
 
 def with_phases(job: Job) -> Job:

@@ -43,6 +43,7 @@ def named(name: str, cause: str | None = None) -> Kind:
 
 SLOW_RANK = _declare(Kind("slow-rank", "slow ranks", fix="{ranks} mended", is_located=True))
 SLOW_STEP = _declare(Kind("slow-step", "slow steps", fix="no slow step"))
+GRADIENT_ACCUMULATION = _declare(Kind("gradient-accumulation"))
 # Its remedy, moving layers, wins only a part of what a heavy stage costs.
 STAGE_IMBALANCE = _declare(
     Kind("stage-imbalance", "stage balance", fix="heavy stage's excess gone", is_located=True, wins="costs")

@@ -2,18 +2,32 @@
 
 import re
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from reportgen.model.capture import SERVING_STEPS, STEP_MARKS, STEP_SUMMARY, Capture, steps_of
+from reportgen.arrays import Rows
+from reportgen.model.capture import IDLE_PHASE, SERVING_STEPS, STEP_MARKS, STEP_SUMMARY, Capture, steps_of
 
 VLLM = re.compile(
     r"execute_(?:\d+_)?context_(?P<prefills>\d{1,9})\((?:sq)?(?P<prompt>\d{1,12}).*?\)"
     r"_generation_(?P<decodes>\d{1,9})\((?:sq)?(?P<generated>\d{1,12})"
 )
-SGLANG = re.compile(r"step\[(?P<mode>[A-Z_]+) bs=(?P<requests>\d{1,9})(?: toks=(?P<tokens>\d{1,12}))?")
-MODES = {"EXTEND": "prefill", "SPLIT_PREFILL": "prefill", "MIXED": "mixed"}
+SGLANG = re.compile(
+    r"step\[(?P<mode>[A-Z][A-Z0-9_]*) bs=(?P<requests>\d{1,9})(?: toks=(?P<tokens>\d{1,12}))?"
+)
+VERIFYING = ("VERIFY", "TARGET_VERIFY")
+PHASES = {"EXTEND": "prefill", "SPLIT_PREFILL": "prefill"} | dict.fromkeys(VERIFYING, "decode")
+"""The phase of any other mode of SGLang is its own name, in lower case."""
+
+
+class Batch(NamedTuple):
+    phase: str
+    requests: int
+    tokens: int | None
+    mode: str = ""  # SGLang's
 
 
 def with_serving_steps(capture: Capture) -> Capture:
@@ -28,12 +42,15 @@ def with_serving_steps(capture: Capture) -> Capture:
     marks = ops[ops["name"].isin(batches)].sort_values(["start_ns", "end_ns"], ascending=[True, False])
     # Both forms may mark one step, one inside the other.
     marks = marks[marks["start_ns"] >= marks["end_ns"].cummax().shift(fill_value=0)]
+    owners = step_owners(np.array([batches[name].mode for name in marks["name"]]))
+    bounds = marks.groupby(owners).agg({"start_ns": "min", "end_ns": "max"})
+    marks = marks.iloc[bounds.index].assign(**{column: bounds[column].to_numpy() for column in bounds})
     if len(capture.step_marks) > len(marks):
         return capture
     is_same = len(capture.step_marks) == len(marks)
     steps = steps_of(capture.step_marks) if is_same else np.arange(len(marks))
     serving = SERVING_STEPS.from_rows(
-        [{"step": step, **batches[name]} for step, name in zip(steps, marks["name"], strict=True)]
+        [{"step": step, **batches[name]._asdict()} for step, name in zip(steps, marks["name"], strict=True)]
     )
     capture = replace(capture, host_ops=ops[~ops["name"].isin(batches)].reset_index(drop=True))
     if is_same:
@@ -52,20 +69,48 @@ def with_serving_steps(capture: Capture) -> Capture:
     )
 
 
-def _batch(name: str) -> dict[str, object] | None:
+def step_owners(modes: NDArray[np.str_]) -> Rows:
+    """For each forward pass, the place of the pass that stands for its step.
+
+    In speculative decoding the draft model proposes tokens, the target model verifies them, and the draft
+    model catches up with those accepted. It also catches up after a prefill. Its passes are no steps.
+    """
+    places, verifies = np.arange(len(modes)), np.isin(modes, VERIFYING)
+    later = np.flatnonzero(verifies)[1:]
+    if len(later) and (modes[later - 1] == "DECODE").all():
+        # Older releases mark the draft model's proposals as plain decoding.
+        modes = np.where(modes == "DECODE", "DRAFT", modes)
+    mains = np.flatnonzero(~np.char.startswith(modes, "DRAFT"))
+    if not len(mains):
+        return places
+    starts = mains - verifies[mains] * _proposals(modes == "DRAFT", np.flatnonzero(verifies))
+    return mains[np.maximum(np.searchsorted(starts, places, side="right") - 1, 0)]
+
+
+def _proposals(drafts: NDArray[np.bool_], verifications: Rows) -> int:
+    """How many of the draft passes before a verification are of its step.
+
+    Catching up may be marked as `DRAFT` too. The capture's ends tell the two apart, since it starts and stops
+    between steps.
+    """
+    if not len(verifications):
+        return 0
+    others = np.concatenate([[-1], np.flatnonzero(~drafts), [len(drafts)]])
+    runs, at = np.diff(others) - 1, np.searchsorted(others, verifications)
+    before, after_last = runs[at - 1], runs[at[-1]]
+    if len(verifications) > 1 and others[at[-1] + 1] == len(drafts):
+        return max(int(min(before.min(), before[-1] - after_last)), 0)
+    return int(before.min())
+
+
+def _batch(name: str) -> Batch | None:
     if mark := VLLM.match(name):
         prefills, prompt, decodes, generated = map(int, mark.groups())
         phase = "mixed" if prefills and decodes else "prefill" if prefills else "decode"
-        return (
-            {"phase": phase, "requests": prefills + decodes, "tokens": prompt + generated}
-            if prefills + decodes
-            else None
-        )
+        return Batch(phase, prefills + decodes, prompt + generated) if prefills + decodes else None
     if mark := SGLANG.match(name):
-        tokens = mark["tokens"] or (mark["requests"] if mark["mode"] == "DECODE" else None)
-        return {
-            "phase": MODES.get(mark["mode"], "decode"),
-            "requests": int(mark["requests"]),
-            "tokens": tokens and int(tokens),
-        }
+        mode, requests = mark["mode"], int(mark["requests"])
+        phase = "decode" if mode.startswith("DRAFT") else PHASES.get(mode, mode.lower())
+        tokens = int(mark["tokens"]) if mark["tokens"] else requests if mode == "DECODE" else None
+        return Batch(phase if requests else IDLE_PHASE, requests, tokens, mode)
     return None

@@ -1,8 +1,12 @@
 """Steps that take far longer than the rest, even if all ranks share the delay."""
 
+from collections.abc import Collection
+from dataclasses import replace
+
 import pandas as pd
 
 from reportgen import units
+from reportgen.analysis.diagnosis import accumulation
 from reportgen.analysis.diagnosis.case import Answer, Case, State
 from reportgen.analysis.diagnosis.idle_words import WORDS, what_differs
 from reportgen.arrays import largest
@@ -29,16 +33,26 @@ REMEDIES = {
 
 
 def ask(case: Case, state: State) -> Answer:
+    updates = accumulation.update_steps(case.job)
+    answer = _slow_steps(case, state, updates)
+    if not updates:
+        return answer
+    return replace(answer, findings=(*answer.findings, accumulation.note(case.job, updates)))
+
+
+def _slow_steps(case: Case, state: State, updates: Collection[int]) -> Answer:
     table = with_own_time(case.job[digested.BREAKDOWN])
     times_us = table.groupby("step")["step_time_us"].max().dropna()
     if len(times_us) < 2:
-        return Answer(not_checkable="only one step was captured")
+        return Answer(not_checkable="fewer than two steps can be compared")
     # A delay at the end of one rank's step reaches the others in their next.
     times_us = times_us.drop(
         [step + later for step in state.explained_steps for later in (0, 1)], errors="ignore"
     )
-    typical_us = times_us.quantile(0.5, "lower")
-    deviation_us = (times_us - typical_us).abs().quantile(0.5, "lower")
+    # A step that updates the weights has more to do, so it is held against the others that do.
+    is_update = pd.Series(times_us.index.isin(updates), times_us.index)
+    typical_us = _typical(times_us, is_update)
+    deviation_us = _typical((times_us - typical_us).abs(), is_update)
     slow_us = times_us[
         (times_us > FAR_LONGER * typical_us) & (times_us > typical_us + DEVIATIONS * deviation_us)
     ]
@@ -46,14 +60,15 @@ def ask(case: Case, state: State) -> Answer:
     # A serving step with a larger batch has more to do.
     usual_tokens = tokens.reindex(times_us.index)[times_us <= typical_us].max()
     slow_us = slow_us[~(tokens.reindex(slow_us.index) > usual_tokens)]
-    worth_us = float((slow_us - typical_us).sum()) / case.step_count
+    excess_us = (slow_us - typical_us).dropna()
+    worth_us = float(excess_us.sum()) / case.step_count
     if not case.matters(worth_us):
         return Answer()
 
-    worst, steps = largest(slow_us), slow_us.index.tolist()
-    typical = int(times_us.index[times_us == typical_us][0])
+    worst, steps = largest(excess_us), slow_us.index.tolist()
+    typical = int(times_us.index[times_us == typical_us[worst]][0])
     slow, usual = (table[table["step"] == step].set_index("rank")[list(PARTS)] for step in (worst, typical))
-    part, ranks = _what_grew(slow - usual, slow_us[worst] - typical_us)
+    part, ranks = _what_grew(slow - usual, excess_us[worst])
     cause, name = PARTS[part]
     rank = largest((slow - usual)[part].fillna(0))
     where = f", on {name_ranks(ranks)}" if ranks else ", on every rank" if len(slow) > 1 else ""
@@ -72,8 +87,8 @@ def ask(case: Case, state: State) -> Answer:
         cause="device" if growth and growth.cause == "queued" else cause,
         idle_cause=growth.cause if growth else None,
         title=f"{which} {'takes' if len(steps) == 1 else 'take'} far longer than the rest{why}.",
-        detail=f"Step {worst} takes {units.duration(slow_us[worst])}, against {units.duration(typical_us)} in the "
-        f"typical step {typical}. What grew is {name}{where}. "
+        detail=f"Step {worst} takes {units.duration(slow_us[worst])}, against "
+        f"{units.duration(typical_us[worst])} in the typical step {typical}. What grew is {name}{where}. "
         + case.estimate("Without that, and on average", worth_us),
         evidence=(
             f"On rank {rank}, {name} comes to {units.duration(slow[part][rank])} in step {worst}, against "
@@ -84,6 +99,11 @@ def ask(case: Case, state: State) -> Answer:
         link=f"#host?step={worst}&show=causes" if growth else f"#breakdown?step={worst}&show=steps",
     )
     return Answer((finding,), slow_steps=frozenset(steps))
+
+
+def _typical(values: "pd.Series[float]", classes: "pd.Series[bool]") -> "pd.Series[float]":
+    """For each value, the lower median of its class."""
+    return values.groupby(classes).transform("quantile", 0.5, interpolation="lower")
 
 
 def _what_grew(growth_us: pd.DataFrame, excess_us: float) -> tuple[str, list[int]]:

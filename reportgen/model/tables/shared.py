@@ -101,7 +101,7 @@ DETAIL = {
 }
 SERVING_STEPS = {
     "step": STEP,
-    "phase": text("prefill, decode or mixed."),
+    "phase": text("prefill, decode, mixed, or another mode that the engine names."),
     "requests": optional_integer("In the batch."),
     "tokens": optional_integer("New tokens that the step processes."),
     "gap_us": number("Since the end of the previous step on the host."),

@@ -16,6 +16,7 @@ PHASES = {
     "prefill": Swatch("Prefill", "var(--kind-1)", "Steps that process prompts."),
     "decode": Swatch("Decode", "var(--kind-2)", "Steps that generate a token for each request."),
     "mixed": Swatch("Mixed", "var(--kind-3)", "Steps that do both."),
+    "other": Swatch("Other", "var(--rule-strong)", "Steps of another mode that the engine names."),
 }
 
 
@@ -38,11 +39,12 @@ def section(run: Run) -> Section:
         gap_us=("gap_us", "median"),
     )
     phases["rate_count"] = (phases["token_count"] * phases["step_count"] / phases["total_us"] * 1e6).round()
+    steps["colour"] = steps["phase"].where(steps["phase"].isin(PHASES), "other")
     points = steps.iloc[:: -(-len(steps) // MOST_POINTS)]
     points = pd.concat([points, steps.nlargest(MOST_POINTS // 10, "time_us")]).drop_duplicates("step")
     return Section(
         {
-            "phases": {phase: PHASES[phase] for phase in phases["phase"]},
+            "phases": {phase: PHASES[phase] for phase in sorted(set(steps["colour"]))},
             "batches": len(steps),
             "plotted": len(points),
         },
@@ -62,7 +64,7 @@ def _by_batch() -> alt.Chart:
                 "size:Q", scale=alt.Scale(type="log"), axis=alt.Axis(title="Tokens in the batch", tickCount=5)
             ),
             y=alt.Y("time_us:Q", scale=alt.Scale(type="log"), axis=charts.axis("time_us", "Step time")),
-            color=charts.colour_by("phase", PHASES),
+            color=charts.colour_by("colour", PHASES),
             tooltip=charts.tooltips(
                 step="Step", phase="Phase", requests="Requests", tokens="Tokens", time_us="Time"
             ),

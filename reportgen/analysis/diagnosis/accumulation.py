@@ -1,0 +1,78 @@
+"""Gradient accumulation, where the profiler steps with each micro-batch and only some steps update the weights."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from reportgen import units
+from reportgen.arrays import gathered
+from reportgen.model import kinds
+from reportgen.model.job import Job
+from reportgen.model.run import Finding
+from reportgen.model.tables import assembled, digested
+
+SMALLEST_GRADIENTS = 2**20
+"""In bytes. A smaller reduction may be of a loss or a metric."""
+FEWEST_STEPS = 3
+
+
+def update_steps(job: Job) -> list[int]:
+    """The steps that update the weights, if only every n-th does."""
+    steps = job.steps
+    if len(steps) < FEWEST_STEPS or len(job[digested.SERVING_STEPS]):
+        return []
+    backward = _steps_under(job, "backward")
+    # A step with no backward pass, as in evaluation, accumulates nothing.
+    if backward and not backward.issuperset(steps):
+        return []
+    if optimized := _optimizer_steps(job):
+        return sorted(optimized) if is_every_nth(optimized, steps) else []
+    ops = job[assembled.OPS]
+    ops = ops[ops["kind"].isin(("all_reduce", "reduce_scatter")) & (ops["bytes"] >= SMALLEST_GRADIENTS)]
+    # Tensor-parallel groups reduce in every step. One reduction alone may be of anything.
+    for reduced in gathered(ops.fillna({"group": ""}), "step", by="group").values():
+        if len(set(reduced)) > 1 and is_every_nth(reduced, steps):
+            return sorted(set(reduced))
+    return []
+
+
+def is_every_nth(some: Collection[int], steps: Sequence[int]) -> bool:
+    """Whether they recur at one interval above 1, throughout the steps. A lone one may: its interval is longer."""
+    first, *later = sorted(set(some))
+    if not later:
+        return len(steps) > 1
+    interval = later[0] - first
+    return interval > 1 and set(some) == {step for step in steps if (step - first) % interval == 0}
+
+
+def note(job: Job, updates: Sequence[int]) -> Finding:
+    times_us = job[digested.BREAKDOWN].groupby("step")["step_time_us"].max()
+    update_us, other_us = times_us.reindex(updates).mean(), times_us.drop(updates, errors="ignore").mean()
+    if len(updates) > 1:
+        count = int(np.diff(updates).min())
+        title = "{count} marked steps make one update, which takes {time}."
+    else:
+        count = max(updates[0] - job.steps[0], job.steps[-1] - updates[0]) + 1
+        title = "At least {count} marked steps make one update, which takes {time} or more."
+    return Finding(
+        kind=kinds.GRADIENT_ACCUMULATION.name,
+        severity="note",
+        title=title.format(count=count, time=units.duration(update_us + (count - 1) * other_us)),
+        detail=f"The job accumulates gradients. A step that updates the weights takes {units.duration(update_us)} "
+        f"and the others {units.duration(other_us)}, by design. The report's times are those of a marked step.",
+        remedy="Nothing needs mending. To see whole updates, call the profiler's step() once after each.",
+        link=f"#breakdown?step={updates[0]}&show=steps",
+    )
+
+
+def _optimizer_steps(job: Job) -> set[int]:
+    """zero_grad may launch kernels in the step after an update, so they count only where no step() is named."""
+    launches = job[digested.LAUNCHES]
+    return _steps_under(job, r"optimizer/(?:.*/)?Optimizer\.step") or set(
+        launches["step"][launches["by_optimizer"] > 0].tolist()
+    )
+
+
+def _steps_under(job: Job, path: str) -> set[int]:
+    nest = job[digested.NEST]
+    return set(nest["step"][nest["path"].str.match(path)].tolist())
