@@ -24,7 +24,10 @@ def with_paired_steps(job: Job) -> Job:
     steps = job[digested.BREAKDOWN].dropna(subset=["end_ns", "step_time_us"]).merge(serving, on=KEYS)
     if steps["rank"].nunique() < job[digested.BREAKDOWN]["rank"].nunique() or steps.empty:
         return job
-    steps = steps.astype({"end_ns": "int64"}).sort_values(["rank", "end_ns"], ignore_index=True)
+    # Ranks leave a step's last collective together, however long each then works alone.
+    last_ns = ops.groupby(KEYS)["end_ns"].max().astype("Int64").reindex(pd.MultiIndex.from_frame(steps[KEYS]))
+    steps["end_ns"] = last_ns.set_axis(steps.index).fillna(steps["end_ns"]).astype("int64")
+    steps = steps.sort_values(["rank", "end_ns"], ignore_index=True)
     steps["end_ns"] -= steps["rank"].map(_clock_offsets(steps, ops))
     # Engines that do not communicate are not held in step, so a prefill may end with a decode by chance.
     steps["shared"] = shared_numbers(steps, across_phases=not ops.empty)

@@ -1,9 +1,11 @@
 """Steps that differ by design: gradient accumulation, and the modes of a serving engine."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from reportgen.analysis.diagnosis.accumulation import is_every_nth
+from reportgen.assemble.paired_steps import shared_numbers
 from reportgen.readers.serving import step_owners
 from reportgen.report.pages import serving
 from tests.traces import NCCL, analysed, event, kernel, launch, mark, write
@@ -93,6 +95,22 @@ def test_steps_are_paired_whenever_each_rank_began_to_record(tmp_path, late, red
     assert (run.info.phase, run.info.step_times_us) == ("decode", (5000,) * 22)
     steps = run.tables["serving_steps"]
     assert steps["step"][steps["phase"] == "prefill"].value_counts().to_dict() == {0: 1, 8: 2, 16: 2}
+
+
+def test_a_rank_that_ends_a_step_late_stays_in_that_step(tmp_path):
+    for rank in range(2):
+        events = passes([DECODE] * 3, reduces=True)
+        if rank == 1:
+            events += [launch(14_000, 99), kernel(15_000, 9000, "sample", 99)]
+        write(tmp_path / f"{rank}.json", events, rank, 2)
+    assert analysed(tmp_path).info.step_times_us == (5000, 5000, 14_000)
+
+
+def test_steps_stay_paired_after_one_that_a_rank_lacks():
+    ends = {0: [5, 10, 15, 100, 105], 1: [5, 10, 100, 105, 110]}
+    rows = [(rank, end * 1000, 5.0, "decode") for rank, own in ends.items() for end in own]
+    steps = pd.DataFrame(rows, columns=["rank", "end_ns", "step_time_us", "phase"])
+    assert shared_numbers(steps, across_phases=True).tolist() == [0, 1, 2, 3, 4, 0, 1, 3, 4, 5]
 
 
 def micro_batches(path, updates, *, optimizer=True, slow=None, reduced=2**20):
