@@ -44,7 +44,11 @@ def _lacking_contents(job: Job) -> list[Notice]:
             for rank in others:
                 lacks.setdefault(rank, []).append(name)
     return [
-        Notice(job.origins[rank].path, f"unlike other ranks, rank {rank} has no {' and no '.join(names)}")
+        Notice(
+            job.origins[rank].path,
+            f"unlike other ranks, rank {rank} has no {' and no '.join(names)}",
+            loss="section",
+        )
         for rank, names in sorted(lacks.items())
     ]
 
@@ -61,6 +65,7 @@ def _other_steps(job: Job) -> list[Notice]:
             origin.path,
             f"the ranks hold different steps: rank {rank} has {name_steps(steps) if steps else 'none'}, where "
             f"others have {name_steps(usual)}. The diagnosis covers those that the most ranks share",
+            loss="steps",
         )
         for rank, origin in job.origins.items()
         if (steps := held.get(rank, ())) != usual

@@ -13,12 +13,12 @@ def each_once(warnings: Sequence[Notice]) -> tuple[Notice, ...]:
     """Joins equal messages. Those that differ in their numbers alone are joined if there are many."""
     alike = defaultdict(list)
     for warning in dict.fromkeys(warnings):
-        alike[re.sub(r"\d[\d,.]*", "", warning.message)].append(warning)
+        alike[warning.loss, re.sub(r"\d[\d,.]*", "", warning.message)].append(warning)
     joined = defaultdict(list)
-    for form, group in alike.items():
+    for (loss, form), group in alike.items():
         is_many = len({warning.path for warning in group}) > MOST_NAMED
         for warning in group:
-            joined[form if is_many else warning.message].append(warning)
+            joined[loss, form if is_many else warning.message].append(warning)
     return tuple(map(_as_one, joined.values()))
 
 
@@ -29,4 +29,4 @@ def _as_one(group: list[Notice]) -> Notice:
     named = ", ".join(others[:MOST_NAMED])
     if len(others) > MOST_NAMED:
         named += f" and {len(others) - MOST_NAMED:,} more"
-    return Notice(first.path, f"{first.message}. Likewise {named}", others)
+    return Notice(first.path, f"{first.message}. Likewise {named}", others, first.loss)

@@ -25,6 +25,7 @@ NEEDING_OPS = [
 
 def without_fragments(job: Job) -> Job:
     """The job without those steps' rows. A step that the profiler summarised is always whole."""
+    job = _with_cut_summaries(job)
     steps = _steps(job)
     reasons = {
         "recorded only part of {}": _is_fragment(steps),
@@ -37,6 +38,7 @@ def without_fragments(job: Job) -> Job:
             Notice(
                 job.origins[rank].path,
                 f"rank {rank} {reason.format(name_steps(numbers))}. That is left out of its figures",
+                loss="steps",
             )
             for rank, numbers in gathered(steps[applies & ~lost], "step", by="rank").items()
         ]
@@ -50,6 +52,28 @@ def without_fragments(job: Job) -> Job:
                 tables[table] = rows[kept].reset_index(drop=True)
     tables[digested.BREAKDOWN] = _with_unknown_communication(tables[digested.BREAKDOWN], steps)
     return replace(job, tables=tables, warnings=tuple(warnings))
+
+
+def _with_cut_summaries(job: Job) -> Job:
+    """A rank whose summary lacks a step that most ranks' have was cut, though each of its files may look whole."""
+    steps = job[digested.EVENTS]
+    is_usual = steps.groupby("step")["summarised"].transform("mean") >= 0.5
+    if not (lacking := gathered(steps[is_usual & ~steps["summarised"]], "step", by="rank")):
+        return job
+    with_summary = job.holders_of("summary")
+    warnings = [
+        Notice(
+            job.origins[rank].path,
+            f"the step summary of rank {rank} lacks {name_steps(numbers)}, which other ranks have, so its files "
+            "seem cut off",
+            loss="steps",
+        )
+        for rank, numbers in lacking.items()
+        if rank in with_summary  # the lack of a whole summary has a warning of its own
+    ]
+    damage = pd.DataFrame({"rank": list(lacking), "content": digested.DAMAGE})
+    tables = {**job.tables, digested.CONTENTS: pd.concat([job[digested.CONTENTS], damage], ignore_index=True)}
+    return replace(job, tables=tables, warnings=(*job.warnings, *warnings))
 
 
 def _steps(job: Job) -> pd.DataFrame:

@@ -114,5 +114,6 @@ def _warn_of_disagreement(capture: SteppedCapture, listed_us: float, summarised_
     capture.warn(
         f"the kernels listed for its steps compute for {units.duration(listed_us)}, but the step summary says "
         f"{units.duration(summarised_us)}, so its kernel table or trace may be cut off or edited. "
-        "The summary is used; the time by category is unreliable"
+        "The summary is used; the time by category is unreliable",
+        "events",
     )

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from reportgen.digest.steps import SteppedCapture
 from reportgen.model.capture import Capture, spans_of, steps_of
 from reportgen.model.tables import digested
 
@@ -21,7 +22,7 @@ def events(capture: Capture) -> pd.DataFrame:
     return digested.EVENTS.table(counts | {"unlaunched_us": unlaunched_ns / 1e3})
 
 
-def contents(capture: Capture) -> pd.DataFrame:
+def contents(capture: SteppedCapture) -> pd.DataFrame:
     held = {
         "kernels": len(capture.kernels),
         "shapes": capture.kernels["input_shapes"].count(),
@@ -33,7 +34,7 @@ def contents(capture: Capture) -> pd.DataFrame:
         "summary": len(capture.step_summary),
         "memory": len(capture.memory),
         "groups": any(group.ranks for group in capture.groups),
-        digested.DAMAGE: capture.has_gaps,
+        digested.DAMAGE: capture.has_gaps or any(each.loss == "events" for each in capture.remarks),
         digested.BACKWARD: len(capture.autograd_links)
         or _names_backward(capture.kernels)
         or _names_backward(capture.host_ops),

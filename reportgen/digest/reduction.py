@@ -28,8 +28,8 @@ from reportgen.model.tables.table import Table
 
 REDUCTIONS: dict[Table, Callable[[SteppedCapture], pd.DataFrame]] = {
     digested.EVENTS: contents.events,
-    digested.CONTENTS: contents.contents,
     digested.BREAKDOWN: breakdown.breakdown,
+    digested.CONTENTS: contents.contents,  # after the breakdown, which may find that kernels were lost
     digested.MEMORY: memory.curve,
     digested.OUTSIDE_MEMORY: memory.outside,
     digested.MEMORY_FLOORS: memory.floors,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from reportgen.arrays import rows_by
 from reportgen.intervals import Intervals, Times
-from reportgen.model.capture import KERNELS, UNMARKED_STEP, Capture, Notice, spans_of, steps_of
+from reportgen.model.capture import KERNELS, UNMARKED_STEP, Capture, Loss, Notice, spans_of, steps_of
 
 NO_LAUNCH = np.iinfo(np.int64).max
 
@@ -36,8 +36,8 @@ class SteppedCapture(Capture):
         """The warnings of the reductions."""
         return []
 
-    def warn(self, message: str) -> None:
-        self.remarks.append(Notice(self.origin.path, message))
+    def warn(self, message: str, loss: Loss | None = None) -> None:
+        self.remarks.append(Notice(self.origin.path, message, loss=loss))
 
     @property
     def only_copies(self) -> bool:

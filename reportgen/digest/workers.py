@@ -48,7 +48,7 @@ def _read(source: Source) -> Iterator[Capture | JobData | Notice]:
     except MemoryError:
         raise  # the machine is at fault, not the source
     except ReportgenError as error:
-        yield Notice(source.label, str(error).removeprefix(f"{source.label}: "))
+        yield Notice(source.label, str(error).removeprefix(f"{source.label}: "), loss="section")
     except Exception as error:
         reason = error.strerror if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
-        yield Notice(source.label, f"could not be read ({reason})")
+        yield Notice(source.label, f"could not be read ({reason})", loss="section")

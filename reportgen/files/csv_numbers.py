@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reportgen.files.journal import Warn
+from reportgen.files.journal import Assumption, Warn
 from reportgen.model.capture import EARLIEST_DATE_NS
 
 OTHER_MARK = {".": ",", ",": "."}
@@ -52,9 +52,11 @@ def plain_numbers(columns: Sequence[Numbers], separator: str, warn: Warn) -> lis
             digits = pc.if_else(doubtful, reading[other if likely == {other} else mark], digits)
             if doubtful.true_count and len(likely) != 1:
                 warn(
-                    f"has {column.cells.filter(doubtful)[0].as_py()!r} in {column.heading}, where {mark!r} may "
-                    "set apart decimals or thousands; it was taken for decimals. Save the file with commas "
-                    "between cells, decimal points and no thousands separators"
+                    Assumption(
+                        f"has {column.cells.filter(doubtful)[0].as_py()!r} in {column.heading}, where {mark!r} may "
+                        "set apart decimals or thousands; it was taken for decimals. Save the file with commas "
+                        "between cells, decimal points and no thousands separators"
+                    )
                 )
         plain.append(digits)
     return plain

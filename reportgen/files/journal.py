@@ -3,7 +3,7 @@
 import os
 import posixpath
 import sqlite3
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Collection, Sequence, Sized
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ import msgspec
 import pyarrow as pa
 
 from reportgen.errors import ReportgenError
-from reportgen.model.capture import Notice
+from reportgen.model.capture import Loss, Notice
 from reportgen.model.names import readable
 
 T = TypeVar("T")
@@ -31,10 +31,14 @@ DAMAGE = (
 )
 
 
+class Assumption(str):
+    """A reader's warning that tells of no loss. Every other one does."""
+
+
 class Journal:
-    def __init__(self, folder: Path, prefix: str) -> None:
-        """`prefix` is what messages call `folder`."""
-        self._folder, self._prefix = folder, prefix
+    def __init__(self, folder: Path, prefix: str, event_files: Collection[Path] = ()) -> None:
+        """`prefix` is what messages call `folder`. Damage costs events in `event_files`, and elsewhere a section."""
+        self._folder, self._prefix, self._event_files = folder, prefix, event_files
         self._used: dict[Path, None] = {}
         self._passed_over: dict[Path, str] = {}
         self._warnings: list[Notice] = []
@@ -74,11 +78,11 @@ class Journal:
     def has_read(self, path: Path) -> bool:
         return path in self._used
 
-    def has_warned(self, path: Path) -> bool:
-        return any(warning.path == self._label(path) for warning in self._warnings)
-
     def warn(self, path: Path, message: str) -> None:
-        self._warnings.append(Notice(self._label(path), message))
+        loss: Loss = "events" if path in self._event_files else "section"
+        self._warnings.append(
+            Notice(self._label(path), str(message), loss=None if isinstance(message, Assumption) else loss)
+        )
 
     def pass_over(self, paths: Sequence[Path], reason: str) -> None:
         for path in paths:
@@ -86,8 +90,11 @@ class Journal:
 
     @property
     def warnings(self) -> tuple[Notice, ...]:
-        losses = dict.fromkeys(self._warnings)
-        return tuple(Notice(loss.path, loss.message + self._remedies.get(loss, "")) for loss in losses)
+        """Where another file gave the same data in full, nothing was lost."""
+        return tuple(
+            Notice(each.path, each.message + self._remedies[each]) if each in self._remedies else each
+            for each in dict.fromkeys(self._warnings)
+        )
 
     @property
     def files(self) -> tuple[str, ...]:

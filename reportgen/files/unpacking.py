@@ -56,7 +56,9 @@ class Unpacker:
         folder = self._scratch / str(len(self._archives)) / stem_of(archive)
         folder.mkdir(parents=True)
         self._archives[folder] = archive
-        self.warnings += [Notice(label, readable(loss)) for loss in self._fill(folder, archive, label)]
+        self.warnings += [
+            Notice(label, readable(loss), loss="section") for loss in self._fill(folder, archive, label)
+        ]
         return folder
 
     def holds(self, path: Path) -> bool:

@@ -158,6 +158,7 @@ class OpTableSource:
             Notice(
                 self.label,
                 f"lost {units.counted(lost.sum(), 'row')} {cause}, such as {table['optype'][lost].iloc[0]}",
+                loss="events",
             )
             for cause, lost in causes.items()
             if lost.any()

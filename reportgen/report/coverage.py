@@ -1,20 +1,14 @@
 """Which ranks a report cannot fully speak for."""
 
-import re
 from pathlib import PurePosixPath
 
 from reportgen.model.names import name_ranks
 from reportgen.model.run import Run
 
-SAYS_LOSS = re.compile(
-    "lost|cut off|damaged|empty|incomplete|left out|not (be )?read|unlike other ranks|different steps"
-)
-"""Saved runs keep only a warning's words. The others tell of an assumption, which makes no rank partial."""
-
 
 def partial_ranks(run: Run) -> list[int]:
     """Those with a warning that tells of a loss in their own files. The path "." stands for the whole job."""
-    losses = [each for each in run.warnings if each.path != "." and SAYS_LOSS.search(each.message)]
+    losses = [each for each in run.warnings if each.path != "." and each.loss]
     paths = [PurePosixPath(path) for each in losses for path in (each.path, *each.also)]
     warned = {str(folder) for path in paths for folder in (path, *path.parents)}
     return [

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from reportgen.errors import ReportgenError
 from reportgen.model.run import Run
+from reportgen.store.old_warnings import with_losses
 
 FORMAT = 1
 SUMMARY = "summary.json"
@@ -36,6 +37,8 @@ def save(run: Run, folder: Path, texts: Mapping[str, str] | None = None) -> None
         FORMAT, {name: len(table) for name, table in sorted(run.tables.items())}, sorted(texts)
     )
     summary = {"format": FORMAT} | msgspec.to_builtins(msgspec.structs.replace(run, tables={}))
+    # The key is always written, as its absence marks a warning of an earlier release.
+    summary["warnings"] = [each | {"loss": each.get("loss")} for each in summary["warnings"]]
     text = msgspec.json.format(msgspec.json.encode(summary | msgspec.to_builtins(contents)), indent=1)
     (folder / SUMMARY).write_bytes(text + b"\n")
     (folder / "tables").mkdir()
@@ -87,7 +90,9 @@ def _read_summary(folder: Path) -> tuple[Run, Contents]:
                 f"{folder}: was saved in format {summary['format']}, and this reportgen reads up to format "
                 f"{FORMAT}. Upgrade reportgen to open it"
             )
-        return msgspec.convert(summary | {"tables": {}}, Run), msgspec.convert(summary, Contents)
+        warnings = with_losses(msgspec.convert(summary.get("warnings", []), list[dict[str, Any]]))
+        run = msgspec.convert(summary | {"tables": {}, "warnings": warnings}, Run)
+        return run, msgspec.convert(summary, Contents)
     except OSError as error:
         raise ReportgenError(f"{folder}: is not a saved run: {SUMMARY}: {error.strerror}") from error
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:

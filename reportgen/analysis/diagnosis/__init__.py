@@ -20,6 +20,7 @@ from reportgen.analysis.diagnosis import (
 from reportgen.analysis.diagnosis.barriers import hidden_barriers
 from reportgen.analysis.diagnosis.case import Answer, Case, State
 from reportgen.analysis.diagnosis.doubts import doubt, poor_matches, unmatched_time
+from reportgen.analysis.diagnosis.holes import without_holes
 from reportgen.analysis.diagnosis.own_time import own_times
 from reportgen.analysis.diagnosis.program import program_of
 from reportgen.analysis.diagnosis.replay import Replay
@@ -30,7 +31,7 @@ from reportgen.model import kinds
 from reportgen.model.job import Job
 from reportgen.model.kinds import Kind
 from reportgen.model.run import Check, Finding, Result, checked, grade, kind_of
-from reportgen.model.tables import assembled, digested, results
+from reportgen.model.tables import digested, results
 from reportgen.model.tables.table import Table
 
 
@@ -87,7 +88,7 @@ def _of_other_phase(job: Job, phase: str) -> Iterator[Finding]:
 
 
 def _diagnosed(job: Job) -> Result:
-    job = _with_own_time_known(job.comparable())
+    job = without_holes(job)
     if not (step_us := job.step_time_us) or not job[digested.BREAKDOWN]["computing_us"].count():
         return Result()
     stages, layout = stages_of(job), job.resolution.layout
@@ -121,14 +122,6 @@ def _applies(question: Question, job: Job, *, is_pipelined: bool) -> bool:
         and (has_kernels or not question.of_devices)
         and ((has_kernels and job.records.kernel_types) or not question.of_npus)
     )
-
-
-def _with_own_time_known(job: Job) -> Job:
-    """A rank with neither ops nor a step summary, beside ranks that communicate, counts as missing."""
-    breakdown = job[digested.BREAKDOWN]
-    timed = breakdown["rank"][breakdown["exposed_communication_us"].notna()]
-    known = {*timed.tolist(), *job[assembled.OPS]["rank"].unique().tolist()}
-    return job if known >= job.origins.keys() else job.among(known)
 
 
 def _check(question: Question, answer: Answer, job: Job) -> Check:

@@ -37,15 +37,27 @@ def ask(case: Case, state: State) -> Answer:
     ops = case.replay.ops
     explained_us += max(hiding_us - (ops["stalled_us"] - ops["waited_us"]).sum() / len(case.own_time), 0)
     leader = steady_leader(case, case.replay.recorded)
-    if waited_us > TELLING_SHARE * case.step_us and explained_us < EXPLAINED_SHARE * waited_us:
+    is_unexplained = waited_us > TELLING_SHARE * case.step_us and explained_us < EXPLAINED_SHARE * waited_us
+    if is_unexplained and not _may_start_with_an_absent_rank(case, waited_us - explained_us):
         return Answer((*staggered, _unexplained(case, by_rank, waited_us)))
     if leader is not None and not any(
         _explains_waiting(each) and each.severity != "note" for each in findings
     ):
         return Answer((*staggered, _leading(case, leader, by_rank.loc[[leader]].iloc[0])))
+    if is_unexplained:
+        return Answer(staggered, not_checkable="the waiting may start with the ranks that are missing")
     if ops["collective"].isna().all():
         return Answer(staggered, not_checkable="no operators were matched across ranks")
     return Answer(staggered)
+
+
+def _may_start_with_an_absent_rank(case: Case, unexplained_us: float) -> bool:
+    """A rank that waits for an absent one passes the delay on. And with no replay, a bubble cannot be measured."""
+    if not case.job.missing_ranks:
+        return False
+    ops = case.replay.ops
+    with_absent_us = ops["stalled_us"][~ops["complete"]].groupby(ops["rank"]).sum().max() / case.step_count
+    return not case.trusted or with_absent_us > EXPLAINED_SHARE * unexplained_us
 
 
 def _explains_waiting(finding: Finding) -> bool:

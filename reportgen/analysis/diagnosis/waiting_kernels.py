@@ -17,6 +17,7 @@ SHORTER_THAN = 0.85
 """A kernel is suspect if one rank takes less than this share of its peers' time in it."""
 TELLING_SHARE = 0.03
 SURELY_COMPUTING = "Matmul|Flash Attention|Paged Attention|Conv"
+ORDINARY_ON_A_CPU = "aten::"
 MOST_NAMED = 3
 
 
@@ -41,6 +42,8 @@ def ask(case: Case, state: State) -> Answer:
 
 def _among_peers(case: Case, operators: pd.DataFrame) -> Finding | None:
     unsure = operators[~operators["is_sure"]]
+    if case.job.records.work_on_host:
+        unsure = unsure[~unsure["name"].astype("str").str.startswith(ORDINARY_ON_A_CPU)]
     times_us = unsure.groupby(["rank", "name"], observed=True)["total_us"].sum().unstack().dropna(axis=1)
     if len(times_us) < 2 or times_us.empty:
         return None

@@ -113,6 +113,7 @@ def _misnamed(output: Folder | None, files: Files) -> list[Notice]:
         Notice(
             output.label_of(path.name),
             f"was not read. If it is this rank's {name}, restore that name and form",
+            loss="section",
         )
         for path, name in misnamed(output.files, files).items()
     ]

@@ -53,7 +53,10 @@ class RankSource:
         return (*self.by_role.paths, *(log for path in databases for log in logs_of(path)))
 
     def read(self) -> Iterator[Capture]:
-        files, journal = self.by_role, Journal(self.folder, self.prefix)
+        files = self.by_role
+        journal = Journal(
+            self.folder, self.prefix, (*files.database, *files.kernels, *files.trace, *files.ops)
+        )
         journal.pass_over(files.superseded, "a newer export replaces it")
         identity = self._identity(journal)
         sections = _read_sections(files, journal, identity)
@@ -77,12 +80,13 @@ class RankSource:
             unused=journal.unused,
         )
         unknown = [Notice(self.label, message) for message in tasks.unknown_types(sections.timeline.kernels)]
+        has_gaps = any(warning.loss == "events" for warning in journal.warnings)
         for device, rank in zip(devices, identity.ranks(devices), strict=True):
             name = None if device is None else identity.device_names.get(device)
             own = structs.replace(origin, rank=rank, device=device, device_name=name)
             warnings = (*journal.warnings, *unknown) if device == devices[0] else ()
             capture = with_serving_steps(sections.capture(own, devices, identity))
-            yield replace(capture, warnings=warnings, has_gaps=sections.has_gaps)
+            yield replace(capture, warnings=warnings, has_gaps=has_gaps)
 
     def _identity(self, journal: Journal) -> Identity:
         files, identity = self.by_role, Identity()
@@ -124,7 +128,6 @@ class _Sections:
     blocks: pa.Table | None
     modules: pa.Table | None
     links: list[Link]
-    has_gaps: bool
 
     def devices(self) -> list[int | None]:
         """The devices that did any work, busiest first."""
@@ -224,10 +227,7 @@ def _read_sections(files: Files, journal: Journal, identity: Identity) -> _Secti
     tasks.settle_communication(timeline)
     communication.name_groups(timeline.ops, (group.id for group in identity.groups))
     links = communication.correct_kinds(links or [], ((op.group, op.name) for op in timeline.ops))
-    timed = (*files.database, *files.kernels, *files.trace, *files.ops)
-    return _Sections(
-        timeline, steps, memory, blocks, modules, links, has_gaps=any(map(journal.has_warned, timed))
-    )
+    return _Sections(timeline, steps, memory, blocks, modules, links)
 
 
 def _read_text_timeline(files: Files, journal: Journal) -> Timeline:
