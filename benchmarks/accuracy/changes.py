@@ -110,6 +110,30 @@ def zero_device_events(content: bytes, chance: Random) -> bytes:
     return json.dumps(trace).encode()
 
 
+def remove_step_marks(content: bytes, chance: Random) -> bytes:
+    trace = json.loads(content, strict=False)
+    trace["traceEvents"] = [event for event in trace["traceEvents"] if not _is_step_mark(event)]
+    return json.dumps(trace).encode()
+
+
+def add_host_work(added_us: float, content: bytes, chance: Random) -> bytes:
+    """The last step gains an operator after all else has ended."""
+    trace = json.loads(content, strict=False)
+    spans = [
+        event for event in trace["traceEvents"] if event.get("ph") == "X" and event.get("cat") != "Trace"
+    ]
+    marks = [event for event in spans if _is_step_mark(event) and event.get("cat") != "gpu_user_annotation"]
+    last = max(marks, key=lambda event: float(event["ts"]))
+    end_us = max(float(event["ts"]) + float(event["dur"]) for event in spans)
+    trace["traceEvents"].append(last | {"cat": "cpu_op", "name": "aten::sort", "ts": end_us, "dur": added_us})
+    last["dur"] = end_us + added_us - float(last["ts"])
+    return json.dumps(trace).encode()
+
+
+def _is_step_mark(event: dict) -> bool:
+    return str(event.get("name")).startswith("ProfilerStep#")
+
+
 def _run_of_device_events(content: bytes, chance: Random) -> tuple[dict, list[dict]]:
     trace = json.loads(content, strict=False)
     events = [event for event in trace["traceEvents"] if str(event.get("cat")).lower() in DEVICE_CATEGORIES]

@@ -1,4 +1,9 @@
-"""Makes holes in every capture under $REPORTGEN_SAMPLES/data, renames its ranks, and prints each broken law.
+"""Changes every capture under $REPORTGEN_SAMPLES/data, and prints each result that breaks one of these laws:
+
+- a hole accuses nobody;
+- the ranks' numbers and the files' order do not matter;
+- the step marks of a capture of one step do not matter;
+- no time vanishes: host work that is added to a step makes it as much longer.
 
     python -m benchmarks.accuracy.laws [EXAMPLES [PATTERN...]]
 
@@ -22,6 +27,7 @@ from reportgen.errors import ReportgenError
 Trial = Callable[[Sample, Random], Iterator[str]]
 TIMED = ("*.csv", "*.json", "*.gz", "*.db")
 TRACES = ("*.json", "*.json.gz")
+SAME_WITHIN = 0.02
 
 
 def _remove_ranks(sample: Sample, chance: Random) -> Iterator[str]:
@@ -48,6 +54,25 @@ def _renumber(sample: Sample, chance: Random) -> Iterator[str]:
     return differences(sample.whole, sample.renumbered(numbers), numbers)
 
 
+def _unmark(sample: Sample, chance: Random) -> Iterator[str]:
+    whole = sample.whole
+    unmarked = sample.damaged(sample.files(*TRACES), changes.remove_step_marks, chance)
+    before_us, after_us = (run.info.step_time_us or 0 for run in (whole, unmarked))
+    if abs(after_us - before_us) > SAME_WITHIN * before_us:
+        yield f"the step goes from {before_us / 1e3:.4g} to {after_us / 1e3:.4g} ms"
+    before, after = ([(each.kind, each.ranks) for each in run.findings[:1]] for run in (whole, unmarked))
+    if before != after:
+        yield f"the first finding goes from {before} to {after}"
+
+
+def _add_host_work(sample: Sample, chance: Random) -> Iterator[str]:
+    before_us = sum(sample.whole.info.step_times_us)
+    added_us = before_us * chance.uniform(0.2, 1)
+    longer = sample.damaged(sample.files(*TRACES), partial(changes.add_host_work, added_us), chance)
+    if (grown_us := sum(longer.info.step_times_us) - before_us) < (1 - SAME_WITHIN) * added_us:
+        yield f"{added_us / 1e3:.4g} ms were added, and the steps grew by {grown_us / 1e3:.4g} ms"
+
+
 def trials_of(sample: Sample) -> dict[str, Trial]:
     trials: dict[str, Trial] = {}
     if sample.files(*TIMED):
@@ -59,6 +84,10 @@ def trials_of(sample: Sample) -> dict[str, Trial]:
     if sample.digests[0].origin.platform == "gpu" and sample.files(*TRACES):
         trials["drop events"] = partial(_damage, changes.drop_device_events, TRACES)
         trials["times of 0"] = partial(_damage, changes.zero_device_events, TRACES)
+        if all(len(each.step_marks) and each.serving_steps.empty for each in sample.captures):
+            trials["add host work"] = _add_host_work
+            if all(len(each.step_marks) == 1 for each in sample.captures):
+                trials["remove marks"] = _unmark
     if len(sample.whole.info.ranks) > 1:
         trials["reorder"] = _reorder
         if all(each.origin.rank is not None for each in sample.digests):
@@ -76,7 +105,7 @@ def check(folder: Path, examples: int, tally: Counter[str]) -> None:
         except ReportgenError:
             return
         for name, trial in trials_of(sample).items() if sample.digests else ():
-            for seed in range(examples):
+            for seed in range(1 if trial is _unmark else examples):
                 try:
                     broken = list(trial(sample, Random(f"{folder.name} {name} {seed}")))
                 except ReportgenError:
@@ -85,6 +114,7 @@ def check(folder: Path, examples: int, tally: Counter[str]) -> None:
                 for line in broken:
                     print(f"{folder.parent.name}/{folder.name}, {name} #{seed}: {line}", flush=True)
     tally["captures"] += bool(sample.digests)
+    print(f"{folder.name}: done, {tally['examples']} examples so far", file=sys.stderr)
 
 
 def main(examples: str = "20", *patterns: str) -> None:

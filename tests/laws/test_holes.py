@@ -71,13 +71,10 @@ def test_damaged_ascend_files_accuse_nobody_and_make_their_rank_partial(name, da
     assert partial_ranks(holed) == [rank]
 
 
-@pytest.mark.parametrize("seed", range(1))
 @pytest.mark.parametrize("name", ["gpu pair", "gpu, slow rank 2"])
-@pytest.mark.parametrize(
-    "damage", [changes.cut_at_a_byte, changes.drop_device_events, changes.zero_device_events]
-)
-def test_damaged_traces_accuse_nobody_and_make_their_rank_partial(name, damage, seed):
-    chance = Random(f"{name} {damage.__name__} {seed}")
+@pytest.mark.parametrize("damage", [changes.cut_at_a_byte])
+def test_damaged_traces_accuse_nobody_and_make_their_rank_partial(name, damage):
+    chance = Random(f"{name} {damage.__name__}")
     rank, paths = files_of_a_healthy_rank(name, ["*.json"], chance)
     holed = sample(name).damaged(paths, damage, chance)
     assert_only_the_culprit_is_accused(name, holed)
@@ -91,7 +88,7 @@ def test_an_ordinary_operator_on_a_cpu_never_seems_to_wait_for_peers(tmp_path, n
         for step in range(1, 4):
             events += [
                 traces.mark(step, 1000 * step, 1000),
-                traces.event("cpu_op", "aten::mm", 1000 * step, first),
+                traces.event("cpu_op", "aten::mm", 1000 * step, first - 1),
                 traces.event("cpu_op", name, 1000 * step + first, second),
                 traces.event("user_annotation", "gloo:all_reduce", 1000 * step + 900, 100, tid=2),
             ]

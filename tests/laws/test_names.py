@@ -5,10 +5,10 @@ from random import Random
 import pytest
 
 from benchmarks.accuracy.changes import differences, numbers_keeping_the_layout
-from tests.laws.jobs import ASCEND, GPU, sample
+from tests.laws.jobs import sample
 
 
-@pytest.mark.parametrize("name", [*ASCEND, *GPU])
+@pytest.mark.parametrize("name", ["deep pipeline", "slow rank 5", "slow link", "gpu, slow rank 2"])
 def test_renumbered_ranks_give_the_same_findings(name):
     job, chance = sample(name), Random(name)
     numbers = {}
@@ -17,7 +17,7 @@ def test_renumbered_ranks_give_the_same_findings(name):
     assert list(differences(job.whole, job.renumbered(numbers), numbers)) == []
 
 
-@pytest.mark.parametrize("name", ["slow rank 5", "slow link", "gpu, slow rank 2"])
+@pytest.mark.parametrize("name", ["stalled rank 1", "gpu, slow rank 2"])
 def test_reordered_files_give_the_same_findings(name):
     job = sample(name)
     assert job.reordered(Random(name)).findings == job.whole.findings

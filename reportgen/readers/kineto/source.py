@@ -97,7 +97,9 @@ class TraceSource:
             origin=origin,
             records=ON_CPU if device is None else ON_GPU,
             groups=tuple(groups.values()),
-            warnings=tuple(Notice(self.label, message) for message in losses),
+            warnings=tuple(
+                Notice(self.label, message, loss="events" if trace.has_gaps else None) for message in losses
+            ),
             has_gaps=trace.has_gaps,
             kernels=kernels,
             comm_ops=gloo.as_posted(ops, kernels, host_ops) if device is None else ops,
