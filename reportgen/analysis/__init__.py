@@ -20,6 +20,7 @@ from reportgen.analysis import (
     timeline,
     verdict,
 )
+from reportgen.analysis.barrier_waits import with_barrier_waits
 from reportgen.analysis.communication import ops
 from reportgen.analysis.describe import describe
 from reportgen.analysis.warnings import each_once
@@ -54,7 +55,7 @@ def analyse(job: Job, name: str) -> Run:
         [each for answer in answers for each in answer.findings], compared.step_time_us
     )
     checks = tuple(check for answer in answers for check in answer.checks)
-    return Run(
+    run = Run(
         info=describe(job.judged(), name),
         layout=LayoutInfo.of(job.resolution),
         verdict=verdict.conclude(findings, checks, compared),
@@ -66,3 +67,4 @@ def analyse(job: Job, name: str) -> Run:
         job_inputs=tuple(each.origin for each in job.job_data),
         tables=by_name(*(answer.tables for answer in answers)),
     )
+    return with_barrier_waits(run)

@@ -8,6 +8,7 @@ from reportgen import units
 from reportgen.arrays import largest, median_of_others
 from reportgen.assemble.stages import stages_of
 from reportgen.model import kinds
+from reportgen.model.capture import Platform
 from reportgen.model.job import Job
 from reportgen.model.kinds import Kind
 from reportgen.model.run import Finding, Result
@@ -20,20 +21,32 @@ STEADY_GROWTH_BYTES = 1 << 20
 
 
 def analyse(job: Job) -> Result:
-    memory = job[digested.MEMORY]
+    if job[digested.MEMORY].empty:
+        return Result()
+    memory = _curves(job[digested.MEMORY])
     tables = {
         results.MEMORY: memory,
-        results.PEAK_MEMORY: job[digested.PEAK_MEMORY],
+        results.PEAK_MEMORY: job[digested.PEAK_MEMORY].drop(columns="step"),
         results.OUTSIDE_MEMORY: job[digested.OUTSIDE_MEMORY],
     }
-    if memory.empty:
-        return Result()
     peaks = memory.groupby("rank")[["allocated_bytes", "reserved_bytes"]].max()
     peaks["capacity"] = pd.Series(
         {rank: each.memory_bytes for rank, each in job.origins.items()}, dtype=float
     )
-    findings = (*_imbalance(memory, job), *_headroom(peaks), *_fragmentation(peaks), *_growth(job))
+    findings = (
+        *_imbalance(memory, job),
+        *_headroom(peaks),
+        *_fragmentation(peaks, job.platform),
+        *_growth(job),
+    )
     return Result(tables=tables, findings=findings)
+
+
+def _curves(slices: pd.DataFrame) -> pd.DataFrame:
+    """Each window has its own time axis, so the one that holds a rank's peak stands for all."""
+    peaks = slices["allocated_bytes"].fillna(0).groupby(slices["rank"]).idxmax()
+    slices = slices.merge(slices.loc[peaks, ["rank", "curve"]])
+    return slices.groupby(["rank", "time_us"], as_index=False).max()[list(results.MEMORY.columns)]
 
 
 def _note(kind: Kind, rank: int, title: str, detail: str, remedy: str) -> Finding:
@@ -56,9 +69,10 @@ def _headroom(peaks: pd.DataFrame) -> Iterator[Finding]:
         )
 
 
-def _fragmentation(peaks: pd.DataFrame) -> Iterator[Finding]:
+def _fragmentation(peaks: pd.DataFrame, platform: Platform) -> Iterator[Finding]:
     """Unused reserve is harmless on a device that has room to spare."""
     unused = peaks["reserved_bytes"] - peaks["allocated_bytes"]
+    variable = "PYTORCH_NPU_ALLOC_CONF" if platform == "ascend" else "PYTORCH_CUDA_ALLOC_CONF"
     is_roomy = peaks["reserved_bytes"] < peaks["capacity"] / 2
     if len(
         unused := unused[(unused > UNUSED_SHARE * peaks["reserved_bytes"]) & (unused > 2**30) & ~is_roomy]
@@ -70,7 +84,7 @@ def _fragmentation(peaks: pd.DataFrame) -> Iterator[Finding]:
             f"Rank {rank} reserves far more memory than it uses.",
             f"{units.size(unused[rank])} of {units.size(peaks['reserved_bytes'][rank])} is unused even at the "
             "peak. It is fragmented, or left from a higher peak before the capture.",
-            "Set expandable_segments:True in the allocator's settings.",
+            f"Set {variable}=expandable_segments:True.",
         )
 
 

@@ -4,45 +4,61 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from reportgen.arrays import Floats, rows_by
-from reportgen.digest.steps import steps_at
+from reportgen.digest.steps import first_work, steps_at
 from reportgen.intervals import Times
-from reportgen.model.capture import Capture
+from reportgen.model.capture import UNMARKED_STEP, Capture
 from reportgen.model.tables import digested
 
 POINTS = 200
 
 
 def curve(capture: Capture) -> pd.DataFrame:
-    """The curve in POINTS equal slices of time, each holding the highest value within it."""
+    """The curve in POINTS equal slices of time, each holding the highest value within it.
+
+    A slice has a row for each step that it touches, so that a step can be left out with its peak.
+    """
     memory = capture.memory
     if memory.empty:
         return digested.MEMORY.empty()
-    times = memory["time_ns"].to_numpy()
-    times = times - times.min()
-    width = max(int(times.max()), 1) / (POINTS - 1)
+    first_ns = int(memory["time_ns"].min())
+    times = memory["time_ns"].to_numpy() - first_ns
+    slices = np.linspace(0, max(int(times.max()), 1), POINTS)
+    steps = _step_starts(capture)
+    cuts = steps["start_ns"].to_numpy(np.int64) - first_ns
+    edges = np.sort(np.append(slices, cuts[(cuts > 0) & (cuts < times.max())]))
     allocated, reserved = memory["allocated_bytes"].to_numpy(), memory["reserved_bytes"].to_numpy()
 
     def peaks(values: NDArray[np.float64], rows: NDArray[np.intp]) -> NDArray[np.float64]:
         rows = rows[np.argsort(times[rows], kind="stable")]
-        carried_in = np.searchsorted(times[rows], np.arange(POINTS) * width, side="right")
+        carried_in = np.searchsorted(times[rows], edges, side="right")
         highest = np.append(np.nan, values[rows])[carried_in]
-        np.fmax.at(highest, np.rint(times[rows] / width - 0.499).astype(np.intp), values[rows])
+        np.fmax.at(highest, np.searchsorted(edges, times[rows], side="right") - 1, values[rows])
         return highest
 
     # Components overlap, so the largest covers the others. One that only reserves is the whole process.
     components = rows_by(pd.Categorical(memory["component"]).codes.astype(np.int64)).values()
     allocators = [rows for rows in components if not np.isnan(allocated[rows]).all()]
     processes = [rows for rows in components if np.isnan(allocated[rows]).all()]
-    columns = {"time_us": np.arange(POINTS) * width / 1e3}
+    columns: dict[str, ArrayLike] = {
+        "step": steps_at(first_ns + edges.astype(np.int64), steps),
+        "curve": first_ns,
+        "time_us": slices[np.searchsorted(slices, edges, side="right") - 1] / 1e3,
+    }
     if allocators:
         rows = max(allocators, key=lambda rows: np.nanmax(allocated[rows]))
         columns |= {"allocated_bytes": peaks(allocated, rows), "reserved_bytes": peaks(reserved, rows)}
     if processes:
         columns["process_bytes"] = np.fmax.reduce([peaks(reserved, rows) for rows in processes])
     return digested.MEMORY.table(columns)
+
+
+def _step_starts(capture: Capture) -> pd.DataFrame:
+    """The host allocates, so its marks come before the device's first work."""
+    starts = capture.step_marks if len(capture.step_marks) else first_work(capture)
+    return starts if len(starts) else pd.DataFrame({"step": [UNMARKED_STEP], "start_ns": [0]})
 
 
 def outside(capture: Capture) -> pd.DataFrame:
@@ -94,6 +110,6 @@ def at_the_peak(capture: Capture, namer: Namer | None) -> pd.DataFrame:
         {"phase": "first", "bytes": "sum"}
     )
     before = {"bytes": int(allocated[peak]) - int(rows["bytes"].sum())}
-    return digested.PEAK_MEMORY.from_rows(
-        [*rows.to_dict("records"), *([before] if before["bytes"] > 0 else [])]
-    )
+    step = steps_at(np.array([times[peak]]), _step_starts(capture))[0]
+    held = [*rows.to_dict("records"), *([before] if before["bytes"] > 0 else [])]
+    return digested.PEAK_MEMORY.from_rows([{"step": step, **row} for row in held])

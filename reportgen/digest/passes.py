@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from reportgen.arrays import rows_by
 from reportgen.digest.schedule import BACKWARD_START, FORWARD_START, number_passes, split_passes
 from reportgen.digest.steps import SteppedCapture, first_work, steps_at
-from reportgen.intervals import Times
-from reportgen.model.capture import P2P_KINDS, spans_of
+from reportgen.intervals import Intervals, Times
+from reportgen.model.capture import P2P_KINDS, Capture, spans_of
 from reportgen.model.tables import digested
 
 MOST_PASSES_PER_STEP = 2048
@@ -23,9 +23,19 @@ def passes_of(capture: SteppedCapture) -> pd.DataFrame:
         # By its middle, as a step's first pass can begin just before its first kernel.
         steps = steps_at(starts + (ends - starts) // 2, first_work(capture))
         return digested.PASSES.table(capture.passes.assign(step=steps, on_host=False))
-    if len(capture.autograd_links) and capture.comm_ops["kind"].isin(P2P_KINDS).any():
-        return _linked_passes(capture)
-    return digested.PASSES.empty()
+    return _linked_passes(capture) if _is_linked_stage(capture) else digested.PASSES.empty()
+
+
+def passes_on_the_host(capture: Capture) -> tuple[Intervals, Intervals] | None:
+    """When a pipeline stage's host is in a forward pass, and when in a backward pass, if its links tell."""
+    if not _is_linked_stage(capture):
+        return None
+    spans = split_passes(_without_recomputation(capture.autograd_links)).reshape(-1, 2)
+    return Intervals.union_of(*spans[::2].T), Intervals.union_of(*spans[1::2].T)
+
+
+def _is_linked_stage(capture: Capture) -> bool:
+    return bool(len(capture.autograd_links) and capture.comm_ops["kind"].isin(P2P_KINDS).any())
 
 
 def _linked_passes(capture: SteppedCapture) -> pd.DataFrame:

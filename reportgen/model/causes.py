@@ -21,6 +21,9 @@ CAUSES = {
     "python": Cause("Python", "The host runs code outside any operator."),
     "queued": Cause("Queued", "The next work was launched, and has not started. The host is not to blame."),
     "unknown": Cause("Unknown", "No launch of the next work is on record."),
+    "barrier": Cause(
+        "Waiting for other ranks", "The ranks go on together, as from a barrier that was not recorded."
+    ),
 }
 """Where the host does several of these at once, the first counts."""
 

@@ -37,6 +37,10 @@ STACK = step_parts("pure_computing_us", "overlapped_us", "exposed_communication_
 def rank_figures(run: Run, steps: Steps) -> pd.DataFrame:
     """A row for each rank and offered step, with every indicator."""
     breakdown = with_own_time(run[results.BREAKDOWN])
+    if results.OWN_TIME in run:
+        # The diagnosis has taken out the waits that pass for idle time.
+        own = run[results.OWN_TIME][["rank", "step", "own_us"]]
+        breakdown = breakdown.drop(columns="own_us").merge(own, "left")
     table = steps.with_mean(breakdown, breakdown.groupby("rank", as_index=False).mean())
     table["exclude_receive_us"] = (table["exposed_communication_us"] - table["bubble_us"]).clip(lower=0)
     recorded = {key: table[column].to_numpy() for key, column in COLUMNS.items() if column in table}

@@ -46,7 +46,7 @@ TERMS = {
         own_us="Own time",
         peer_own_us="Peers' own time",
         peer_computing_us="Peers' computing",
-        peer_idle_us="Peers' idle",
+        peer_idle_us="Peers' own idle",
         barrier_us="At a hidden barrier",
         waited_us="Waits",
         charged_us="Keeps others waiting",
@@ -64,6 +64,7 @@ TERMS = {
         stage_us="Stage",
         step_time_us="Step time",
     ),
+    "own_idle_us": Term("Own idle", "Idle time, less any wait at a hidden barrier."),
     "pure_computing_us": Term("Computing only", "A compute kernel runs, and no communication."),
     "unaccounted_us": Term(
         "Not accounted for",

@@ -93,8 +93,11 @@ def places(job: Job, causes: Collection[str], ranks: Collection[int], steps: Col
 
 
 def _place(operator: str, annotation: str, frame: str) -> str:
-    first, *around = filter(None, (operator, annotation, frame))
-    return ", within ".join([first, *around])
+    """Any of the three may lie inside the others, so they are listed and not nested."""
+    first = operator or annotation or frame
+    others = {"annotation": annotation, "code": frame}
+    labelled = "; ".join(f"{label}: {name}" for label, name in others.items() if name and name != first)
+    return f"{first} ({labelled})" if labelled else first
 
 
 class Growth(NamedTuple):

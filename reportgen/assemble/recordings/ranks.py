@@ -116,9 +116,8 @@ def _joined_rows(windows: Shifted, table: Table) -> pd.DataFrame:
     place = np.repeat(np.arange(len(windows)), counts)
     if rows.empty:
         return rows
-    if table is digested.MEMORY:
-        # Each curve has its own time axis, so the one that holds the peak stands for all.
-        return rows.iloc[np.flatnonzero(place == place[rows["allocated_bytes"].fillna(0).argmax()])]
+    if "step" in rows:
+        rows["step"] += np.array([shift for _, shift in windows])[place]
     if table in (digested.PEAK_MEMORY, digested.OUTSIDE_MEMORY):
         return rows.iloc[np.flatnonzero(place == np.bincount(place, rows["bytes"]).argmax())]
     if table is digested.PROGRESS:
@@ -126,8 +125,6 @@ def _joined_rows(windows: Shifted, table: Table) -> pd.DataFrame:
         totals = rows[["computing_ns", "exposed_ns"]]
         earlier = totals.groupby(place).last().cumsum().shift(fill_value=0)
         return rows.assign(**(totals + earlier.loc[place].to_numpy()))
-    if "step" in rows:
-        rows["step"] += np.array([shift for _, shift in windows])[place]
     if "op" in rows:
         op_counts = np.array([len(window.op_ends_ns) for window, _ in windows])
         rows["op"] += (op_counts.cumsum() - op_counts)[place] * (rows["op"] >= 0)

@@ -35,7 +35,7 @@ def host_tables(capture: SteppedCapture, breakdown: pd.DataFrame) -> Tables:
     return {
         **gaps.idle_tables(pieces, host, room),
         **launches.launch_tables(capture, host, work, pieces, room),
-        digested.PEAK_MEMORY: memory.at_the_peak(capture, partial(nest.operators_and_phases, host)),
+        digested.PEAK_MEMORY: memory.at_the_peak(capture, partial(nest.operators_and_phases, capture, host)),
         digested.NEST: nest.nest(capture, host, work, pieces, room),
         digested.DETAIL: detail.detail(capture, host, steps, room),
     }

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from reportgen.arrays import Rows, enclosing
 from reportgen.digest.host.events import Host, Work
 from reportgen.digest.host.pieces import CODES, Pieces
+from reportgen.digest.passes import passes_on_the_host
 from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Times
 from reportgen.model.capture import Capture
@@ -24,6 +25,8 @@ INSTANCE = re.compile(
 """What tells one layer, graph or batch from the next of its kind."""
 BACKWARD = re.compile(r"^(torch::)?autograd::|[Bb]ackward")
 FORWARD = re.compile(r"[Ff]orward")
+PHASES = ("", "data", "optimizer", "backward", "forward")
+"""The first stands for a row that does not tell, and so takes the phase of what is around it."""
 
 Path = tuple[str, ...]
 
@@ -31,7 +34,7 @@ Path = tuple[str, ...]
 def nest(capture: SteppedCapture, host: Host, work: Work, pieces: Pieces, room: int) -> pd.DataFrame:
     if not (is_level := _levels(host)).any():
         return digested.NEST.empty()
-    places, paths = _paths(host, is_level)
+    places, paths = _paths(capture, host, is_level)
     places = _with_backward_under_forward(capture, host, places, paths)
     launched = places[host.around(is_level, work.threads, work.launches)]
     stood = np.where(
@@ -58,10 +61,10 @@ def nest(capture: SteppedCapture, host: Host, work: Work, pieces: Pieces, room: 
 
 
 def operators_and_phases(
-    host: Host, threads: NDArray[np.int64], times: Times
+    capture: Capture, host: Host, threads: NDArray[np.int64], times: Times
 ) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
     is_level = _levels(host)
-    places, paths = _paths(host, is_level)
+    places, paths = _paths(capture, host, is_level)
     phases = np.array([path[0] for path in paths], object)[places[host.around(is_level, threads, times)]]
     return host.texts(host.name_codes(host.around(host.outermost_ops, threads, times))), phases
 
@@ -70,33 +73,42 @@ def _levels(host: Host) -> NDArray[np.bool_]:
     return host.wrappers | host.of_kind("module") | host.outermost_ops
 
 
-def _paths(host: Host, is_level: NDArray[np.bool_]) -> tuple[Rows, list[Path]]:
+def _paths(capture: Capture, host: Host, is_level: NDArray[np.bool_]) -> tuple[Rows, list[Path]]:
     """For each of the host's rows, and then for no row, a place in a list of paths. Each begins with its phase."""
     rows = np.flatnonzero(is_level)
     parents = enclosing(host.threads[rows], host.starts[rows], host.ends[rows])
     folded, names = pd.factorize(np.array([_folded(name) for name in [*host.names.categories, ""]], object))
     codes = folded[host.names.codes[rows]]
-    has_modules = host.of_kind("module").any()
-    is_forward = host.of_kind("module")[rows] | (host.outermost_ops[rows] & ~has_modules)
-    phases = np.select(
-        [host.doing("data-loading")[rows], host.doing("optimizer")[rows], is_forward], [1, 2, 3]
-    )
+    phases = _phases(capture, host)[rows]
     paths: list[Path] = [("other",)]
     places = np.append(np.full(len(rows), -1), 0)
     while len(ready := np.flatnonzero((places[:-1] < 0) & (places[parents] >= 0))):
         keys, inverse = np.unique(
-            (places[parents[ready]] * len(names) + codes[ready]) * 4 + phases[ready], return_inverse=True
+            (places[parents[ready]] * len(names) + codes[ready]) * len(PHASES) + phases[ready],
+            return_inverse=True,
         )
         places[ready] = len(paths) + inverse
         for key in keys.tolist():
-            (parent, code), phase = (
-                divmod(key // 4, len(names)),
-                ("", "data", "optimizer", "forward")[key % 4],
-            )
-            paths.append(_extended(paths[parent], names[code], phase))
+            place, phase = divmod(key, len(PHASES))
+            parent, code = divmod(place, len(names))
+            paths.append(_extended(paths[parent], names[code], PHASES[phase]))
     by_row = np.zeros(len(host.starts) + 1, np.intp)
     by_row[rows] = places[:-1]
     return by_row, paths
+
+
+def _phases(capture: Capture, host: Host) -> Rows:
+    """For each of the host's rows, its place in PHASES."""
+    links, ops, modules = capture.autograd_links, host.outermost_ops, host.of_kind("module")
+    autograd_threads = np.setdiff1d(links["backward_thread"], links["forward_thread"])
+    is_backward = ops & np.isin(host.threads, autograd_threads)
+    # With no modules on record, an operator that nothing else claims is taken for a part of the model.
+    is_forward = ops & ~modules.any()
+    if passes := passes_on_the_host(capture):
+        in_forward, in_backward = (each.length_within(host.starts, host.ends) > 0 for each in passes)
+        is_forward, is_backward = ops & in_forward, is_backward | (ops & in_backward)
+    conditions = [host.doing("data-loading"), host.doing("optimizer"), is_backward, is_forward | modules]
+    return np.select(conditions, range(1, len(PHASES)))
 
 
 def _folded(name: str) -> str:

@@ -22,20 +22,20 @@ def host_times(capture: Capture) -> pd.DataFrame:
     (starts, ends), names = spans_of(ops), pd.Categorical(ops["name"])
     numbers = steps_of(marks) if len(marks) else np.array([UNMARKED_STEP])
     places = np.searchsorted(spans_of(marks)[0], starts, side="right").clip(min=1) - 1
-    named = names.codes >= 0
-    totals = np.zeros((len(numbers), len(names.categories)))
-    np.add.at(totals, (places[named], names.codes[named]), (ends - starts)[named] / 1e3)
-    costliest = np.argsort(-totals.sum(axis=0), kind="stable")[:MOST_HOST_OPS]
-    rows, columns = np.nonzero(totals[:, costliest])
-    codes = costliest[columns]
+    calls = pd.DataFrame({"place": places, "code": names.codes, "total_us": (ends - starts) / 1e3})
+    calls = calls[names.codes >= 0]
+    costliest = calls.groupby("code")["total_us"].sum().nlargest(MOST_HOST_OPS).index
+    totals = calls[calls["code"].isin(costliest)].groupby(["place", "code"], as_index=False).sum()
+    totals = totals[totals["total_us"] != 0]
+    codes = totals["code"].to_numpy()
     longest = pd.Series(ends - starts).groupby(names.codes).idxmax().reindex(codes).to_numpy()
     around = np.append(names.codes, -1)[enclosing(ops["thread"], starts, ends)[longest]]
     return digested.HOST_TIMES.table(
         {
-            "step": numbers[rows],
+            "step": numbers[totals["place"]],
             "name": names.categories[codes],
             "within": names.categories.take(around, fill_value=np.nan),
-            "total_us": totals[rows, codes],
+            "total_us": totals["total_us"].to_numpy(),
         }
     )
 

@@ -62,7 +62,13 @@ OPERATORS = ALL.declare(
     load_us=number("How long the pipe that loads from memory was."),
     on_cpu=flag("It ran on the AI CPU."),
 )
-MEMORY = ALL.declare("memory", "slice of time", **shared.MEMORY)
+MEMORY = ALL.declare(
+    "memory",
+    "slice of time and step that it touches",
+    step=STEP,
+    curve=integer("The time of its window's first record. Each window has a curve of its own."),
+    **shared.MEMORY,
+)
 EXPERT_TIME = ALL.declare("expert_time", "step, stage and layer", **shared.EXPERT_TIME)
 
 OPS = ALL.declare("ops", "communication op", **_as_captured(capture.COMM_OPS), op=OP)
@@ -151,7 +157,7 @@ NEST = ALL.declare("nest", "step and place in the model", **shared.NEST)
 DETAIL = ALL.declare("detail", "long event of a slow step", **shared.DETAIL, **SPAN)
 SERVING_STEPS = ALL.declare("serving_steps", "step of a serving engine", **shared.SERVING_STEPS)
 CHAINS = ALL.declare("chains", "step and distinct run of memory-bound kernels", **shared.CHAINS)
-PEAK_MEMORY = ALL.declare("peak_memory", "operator", **shared.PEAK_MEMORY)
+PEAK_MEMORY = ALL.declare("peak_memory", "operator", step=STEP, **shared.PEAK_MEMORY)
 OUTSIDE_MEMORY = ALL.declare("outside_memory", "component", **shared.OUTSIDE_MEMORY)
 MEMORY_FLOORS = ALL.declare(
     "memory_floors", "step", step=STEP, bytes=number("The least that was allocated in it.")

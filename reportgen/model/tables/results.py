@@ -63,7 +63,9 @@ OWN_TIME = ALL.declare(
     rank=RANK,
     step=STEP,
     stage=integer("The rank's pipeline stage."),
-    own_us=number("The step less exposed communication: all that the rank spends on itself."),
+    own_us=number(
+        "The step less exposed communication and hidden barriers: all that the rank spends on itself."
+    ),
     computing_us=shared.BREAKDOWN["computing_us"],
     idle_us=number("The device neither computes nor communicates, within a step or between two."),
     peer_own_us=PEERS,

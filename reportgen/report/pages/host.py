@@ -17,6 +17,7 @@ DETAILED_RANKS = 16
 ROW_BUDGET = 40_000
 CHART_STEPS = 200
 MOST_GAPS = 50
+MOST_PLACES = 200
 SMALLEST_SHARE = 0.002
 AHEAD_US, AHEAD_KERNELS = 1000, 10
 """The axes reach at least this far, so that an empty queue looks empty."""
@@ -33,29 +34,32 @@ def page(run: Run) -> Page | Absent:
     ranks = ranks_within(run, DETAILED_RANKS, with_host or None)
     per_step = len(run[results.NEST]) // max(len(with_host) * len(run.info.steps), 1) + 200
     steps = steps_within(run, len(ranks) * per_step + 4 * len(charted), ROW_BUDGET)
-    totals = idle.groupby("cause")["idle_us"].sum().sort_values(ascending=False) / len(run[results.BREAKDOWN])
+    by_rank = _by_step(run, idle, ["cause"], steps)
+    causes = _labelled(_with_mean_rank(by_rank, ["cause"], ranks)).sort_values("idle_us", ascending=False)
+    totals = _mean_rank(by_rank[by_rank["step"] == steps.options[0][0]], ["cause"])
+    totals_us = totals.set_index("cause")["idle_us"].sort_values(ascending=False)
     data = {
-        "by_rank": _labelled(_by_step(run, idle[idle["rank"].isin(charted)], ["cause"], steps)),
+        "causes": causes,
+        "by_rank": _labelled(_of(by_rank, charted)),
         "by_step": _labelled(_across_steps(run, ranks)),
         "places": _places(run, ranks, steps),
         "gaps": _gaps(run, ranks, steps),
         "queue": _queue(run, ranks, steps),
-        "nest": _with_mean_rank(_by_step(run, _of(run[results.NEST], ranks), ["path"], steps), ["path"]),
+        "nest": _with_mean_rank(_by_step(run, run[results.NEST], ["path"], steps), ["path"], ranks),
     }
-    data["causes"] = _with_mean_rank(data["by_rank"], ["cause", "label"]).sort_values(
-        "idle_us", ascending=False
-    )
-    data["causes"] = data["causes"][data["causes"]["rank"].isin([ALL, *map(str, ranks)])]
     context = {
         "steps": steps,
         "ranks": ranks,
         "charted": len(charted),
         "totals": {
-            IDLE_CAUSES[str(cause)]: us for cause, us in totals.items() if us > SMALLEST_SHARE * totals.sum()
+            IDLE_CAUSES[str(cause)]: us
+            for cause, us in totals_us.items()
+            if us > SMALLEST_SHARE * totals_us.sum()
         },
-        "is_unknown": totals.index[0] == "unknown",
+        "is_unknown": list(totals_us.index.drop("barrier", errors="ignore")[:1]) == ["unknown"],
         "drawn": {name for name, table in data.items() if len(table)},
-        "barrier_us": run[results.OWN_TIME].get("barrier_us", pd.Series(dtype=float)).mean(),
+        # In older saved runs the wait is no cause of its own.
+        "barrier_us": totals_us.get("barrier", run[results.OWN_TIME].get("barrier_us", pd.Series()).mean()),
     }
     specs = {
         "causes": _cause_bars(),
@@ -87,25 +91,31 @@ def _by_step(run: Run, table: pd.DataFrame, keys: list[str], steps: Steps) -> pd
     return steps.with_mean(table, mean)
 
 
-def _with_mean_rank(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    if table["rank"].nunique() < 2:
-        return table.astype({"rank": "str"})
+def _mean_rank(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """In each step, the mean of the ranks that have any row in it."""
     measures = [column for column in table.columns if column not in ("rank", "step", *keys)]
     mean = table.groupby(["step", *keys], as_index=False, dropna=False)[measures].sum()
     mean[measures] = mean[measures].div(mean["step"].map(table.groupby("step")["rank"].nunique()), axis=0)
-    return pd.concat([mean.assign(rank=ALL), table.astype({"rank": "str"})], ignore_index=True)
+    return mean.assign(rank=ALL)
+
+
+def _with_mean_rank(table: pd.DataFrame, keys: list[str], shown: list[int]) -> pd.DataFrame:
+    """The rows of the ranks that are shown, and the mean of all ranks."""
+    own = _of(table, shown).astype({"rank": "str"})
+    return pd.concat([_mean_rank(table, keys), own], ignore_index=True) if len(shown) > 1 else own
 
 
 def _across_steps(run: Run, ranks: list[int]) -> pd.DataFrame:
-    idle = _of(run[results.IDLE], ranks)
+    idle = run[results.IDLE]
     idlest = idle.groupby("step")["idle_us"].sum().nlargest(CHART_STEPS).index
-    return _with_mean_rank(idle[idle["step"].isin(idlest)], ["cause"])
+    return _with_mean_rank(idle[idle["step"].isin(idlest)], ["cause"], ranks)
 
 
 def _places(run: Run, ranks: list[int], steps: Steps) -> pd.DataFrame:
     keys = ["cause", *PLACE]
-    table = _with_mean_rank(_by_step(run, _of(run[results.IDLE_PLACES], ranks), keys, steps), keys)
-    return _labelled(table.sort_values("idle_us", ascending=False))
+    table = _with_mean_rank(_by_step(run, run[results.IDLE_PLACES], keys, steps), keys, ranks)
+    table = table.sort_values("idle_us", ascending=False)
+    return _labelled(table.groupby(["rank", "step"]).head(MOST_PLACES))
 
 
 def _gaps(run: Run, ranks: list[int], steps: Steps) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import categories, charts
 from reportgen.report.charts import Spec, alt
+from reportgen.report.coverage import partial_ranks
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import ALL, CHART_RANKS, Steps, ranks_within, steps_within
 
@@ -33,21 +34,25 @@ def page(run: Run) -> Page | Absent:
     steps = steps_within(run, len(ranks) * rows["category"].nunique() + 4 * kernels_per_step, TREE_BUDGET)
     rows = _over_steps(run, rows, ["category"], steps)
     with_kernels = operators["rank"].unique().tolist() if operators is not None else []
-    averaged = rows[rows["rank"].isin(with_kernels or run.info.ranks)]
-    tree = categories.arrange(
-        pd.concat([_over_ranks(averaged), rows[rows["rank"].isin(ranks)].astype({"rank": "str"})])
-    )
-    mapped = ranks_within(run, CHART_RANKS)
+    listed = with_kernels or list(run.info.ranks)
+    # A rank that lost part of its capture would pass for a fast one.
+    averaged = sorted(set(listed) - set(partial_ranks(run))) or listed
+    left_out = sorted(set(listed) - set(averaged))
+    mean = _over_ranks(rows[rows["rank"].isin(averaged)])
+    tree = categories.arrange(pd.concat([mean, rows[rows["rank"].isin(ranks)].astype({"rank": "str"})]))
+    mapped = ranks_within(run, CHART_RANKS, sorted(set(run.info.ranks) - set(left_out)))
     tree["mapped"] = tree["rank"].isin(map(str, mapped)) & categories.is_summary(tree)
     data, kinds = {"tree": tree}, 0
     if operators is not None:
-        data["kernels"], kinds = _kernels(run, operators, steps)
+        data["kernels"], kinds = _kernels(run, operators, steps, averaged)
     return Page(
         "overall",
         "Overall",
         context={
             "steps": steps,
             "ranks": ranks,
+            "averaged": averaged,
+            "left_out": left_out,
             "mapped": len(mapped),
             "with_kernels": with_kernels,
             "by_host_op": operators is not None and operators["by_host_op"].any(),
@@ -73,8 +78,10 @@ def _over_ranks(rows: pd.DataFrame) -> pd.DataFrame:
     return mean.assign(rank=ALL)
 
 
-def _kernels(run: Run, operators: pd.DataFrame, steps: Steps) -> tuple[pd.DataFrame, int]:
-    """The costliest kinds of kernel with their spread across ranks, and how many kinds there are."""
+def _kernels(
+    run: Run, operators: pd.DataFrame, steps: Steps, averaged: list[int]
+) -> tuple[pd.DataFrame, int]:
+    """The costliest kinds of kernel with their spread across the averaged ranks, and how many kinds there are."""
     named = operators.assign(category=categories.rename(operators["path"], run))
     named["kind"] = named.groupby(KERNEL_KEYS, dropna=False).ngroup()
     costliest = named.groupby("kind")["total_us"].sum().nlargest(KERNEL_KINDS).index
@@ -82,7 +89,7 @@ def _kernels(run: Run, operators: pd.DataFrame, steps: Steps) -> tuple[pd.DataFr
     own = _over_steps(run, kept.agg(categories.ROLL_UP), ["kind"], steps)[
         ["rank", "step", "kind", "count", "total_us"]
     ]
-    across = own.sort_values("total_us").groupby(["step", "kind"], as_index=False)
+    across = own[own["rank"].isin(averaged)].sort_values("total_us").groupby(["step", "kind"], as_index=False)
     spread = across.agg(
         count=("count", "mean"),
         total_us=("total_us", "mean"),
@@ -93,7 +100,7 @@ def _kernels(run: Run, operators: pd.DataFrame, steps: Steps) -> tuple[pd.DataFr
     )
     room = KERNEL_BUDGET * own["rank"].nunique() // len(own)
     own = own[own["rank"].isin(ranks_within(run, max(room, 4)))].astype({"rank": "str"})
-    own = own.merge(spread.drop(columns=["count", "total_us"]))
+    own = own.merge(spread.drop(columns=["count", "total_us"]), "left")
     table = pd.concat([spread.assign(rank=ALL), own]).merge(
         named.drop_duplicates("kind")[["kind", *KERNEL_KEYS]]
     )
