@@ -193,7 +193,9 @@ def compare(
     compared = pipeline.build([run], out, settings, terminal.progress, base)
     terminal.show_run(compared, out)
     if fail_above is not None and compared.comparison and compared.comparison.is_slower_by(fail_above):
-        terminal.say(f"The gate failed: the step is more than {fail_above:g}% slower.", "red", stderr=True)
+        phase = compared.comparison.baseline.phase
+        step = f"a {phase} step" if phase else "the step"
+        terminal.say(f"The gate failed: {step} is more than {fail_above:g}% slower.", "red", stderr=True)
         raise typer.Exit(GATE_FAILED)
 
 

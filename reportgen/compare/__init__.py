@@ -1,12 +1,15 @@
 """What changed from a baseline to a run. The result is that run, holding all that it needs of the other."""
 
+from statistics import fmean
+
 import msgspec
+import pandas as pd
 
 from reportgen.compare import context, explain, operators, times
-from reportgen.compare.pair import pair_up, with_like_steps
+from reportgen.compare.pair import like_steps, pair_up
 from reportgen.model import kinds
-from reportgen.model.change import judge
-from reportgen.model.run import Comparison, Finding, Run, grade, kind_of
+from reportgen.model.change import Change, judge
+from reportgen.model.run import Comparison, Finding, PhaseChange, Run, grade, kind_of
 from reportgen.model.settings import Thresholds
 from reportgen.model.tables import results
 from reportgen.model.tables.table import by_name
@@ -16,25 +19,33 @@ TABLES = (results.COMPARISON_WATERFALL, results.COMPARISON_RANKS, results.COMPAR
 
 def compare(base: Run, run: Run, thresholds: Thresholds) -> Run:
     """Both runs must have a step time."""
-    base, run = with_like_steps(_alone(base), run), _alone(run)
-    pair = pair_up(base, run)
-    change = judge(base.info.step_times_us, run.info.step_times_us)
+    base, run = _alone(base), _alone(run)
+    judged = [
+        (judge(old.info.step_times_us, new.info.step_times_us), old, new)
+        for old, new in like_steps(base, run)
+    ]
+    # The phase that slowed most leads, so the gate fails if it would for any phase.
+    (change, old, new), *others = sorted(judged, key=lambda each: -_slowdown(each[0]))
+    other_phases = tuple(_phase_change(*each) for each in others)
+    pair = pair_up(old, new)
     waterfall, ranks, calls = times.waterfall(pair), times.by_rank(pair), operators.by_rank(pair)
     cause = explain.cause_of(pair, change, waterfall, ranks, calls)
     comparison = Comparison(
         **msgspec.structs.asdict(change),
         title=explain.headline(pair, change),
         detail=cause.text,
-        significance=explain.significance(change),
+        significance=" ".join([explain.significance(change), *map(explain.other_phase, other_phases)]),
         ranks=cause.ranks,
-        baseline=base.info,
-        caveats=context.caveats(pair),
+        baseline=old.info,
+        caveats=(*context.unshared_phases(base, run), *context.caveats(pair)),
         settings=context.changed_settings(pair),
         new_findings=context.findings_only_in(run, base, by_rank=pair.ranks_match),
         gone_findings=context.findings_only_in(base, run, by_rank=pair.ranks_match),
+        other_phases=other_phases,
+        baseline_warnings=context.baseline_warnings(base),
     )
     tables = dict(zip(TABLES, (waterfall, ranks, operators.changes(calls, pair)), strict=True))
-    findings = run.findings
+    regressions = []
     if change.verdict == "slower":
         change_us = change.judged_change * pair.old.step_us
         severity = grade(change_us, pair.old.step_us, thresholds)
@@ -49,17 +60,51 @@ def compare(base: Run, run: Run, thresholds: Thresholds) -> Run:
             evidence=(comparison.significance,),
             link="#compare",
         )
-        findings = (regression, *findings)
+        regressions.append(regression)
+    return _with_comparison(run, comparison, regressions, by_name(tables))
+
+
+def with_comparison_of(earlier: Run, run: Run) -> Run:
+    """A run that has no comparison, with the one that an earlier build of the same steps holds."""
+    if not earlier.comparison:
+        return run
+    regressions = [finding for finding in earlier.findings if kind_of(finding) is kinds.REGRESSION]
+    tables = {table.name: earlier[table] for table in TABLES if table in earlier}
+    return _with_comparison(run, earlier.comparison, regressions, tables)
+
+
+def _with_comparison(
+    run: Run, comparison: Comparison, regressions: list[Finding], tables: dict[str, pd.DataFrame]
+) -> Run:
     return msgspec.structs.replace(
-        run, comparison=comparison, findings=findings, tables=run.tables | by_name(tables)
+        run,
+        comparison=comparison,
+        findings=(*regressions, *run.findings),
+        warnings=(*run.warnings, *comparison.baseline_warnings),
+        tables=run.tables | tables,
+    )
+
+
+def _slowdown(change: Change) -> float:
+    return change.judged_change if change.verdict == "slower" else 0
+
+
+def _phase_change(change: Change, old: Run, new: Run) -> PhaseChange:
+    return PhaseChange(
+        **msgspec.structs.asdict(change),
+        phase=str(new.info.phase),
+        old_us=fmean(old.info.step_times_us),
+        new_us=fmean(new.info.step_times_us),
     )
 
 
 def _alone(run: Run) -> Run:
     """The run with no trace of an earlier comparison."""
+    borrowed = run.comparison.baseline_warnings if run.comparison else ()
     return msgspec.structs.replace(
         run,
         comparison=msgspec.UNSET,
         findings=tuple(finding for finding in run.findings if kind_of(finding) is not kinds.REGRESSION),
+        warnings=tuple(warning for warning in run.warnings if warning not in borrowed),
         tables={name: rows for name, rows in run.tables.items() if results.ALL.get(name) not in TABLES},
     )

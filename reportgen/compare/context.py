@@ -2,8 +2,9 @@
 
 from reportgen.compare.pair import Pair, Side
 from reportgen.model import kinds
+from reportgen.model.capture import Notice
 from reportgen.model.names import name_ranks
-from reportgen.model.run import ChangedSetting, Finding, Run, kind_of, within_headline
+from reportgen.model.run import ChangedSetting, Finding, Run, kind_of, phases_of, within_headline
 from reportgen.model.tables import results
 
 
@@ -35,6 +36,27 @@ def findings_only_in(run: Run, other: Run, *, by_rank: bool) -> tuple[Finding, .
         for finding in run.findings
         if finding.severity != "note" and was_looked_for(finding) and identity(finding) not in known
     )
+
+
+def baseline_warnings(base: Run) -> tuple[Notice, ...]:
+    """Each has its path in its text, since a file of that name in the new run may well be whole."""
+
+    def reworded(warning: Notice) -> str:
+        if warning.path == ".":
+            return f"In the baseline: {warning.message}"
+        if warning.also:
+            return f"In the baseline, {warning.path} and {len(warning.also):,} more: {warning.message}"
+        return f"In the baseline, {warning.path}: {warning.message}"
+
+    return tuple(Notice(".", reworded(warning)) for warning in base.warnings)
+
+
+def unshared_phases(base: Run, run: Run) -> list[str]:
+    old, new = set(phases_of(base).values()), set(phases_of(run).values())
+    return [
+        *(f"Only the baseline has {phase} steps, so they are not judged." for phase in sorted(old - new)),
+        *(f"Only this run has {phase} steps, so they are not judged." for phase in sorted(new - old)),
+    ]
 
 
 def caveats(pair: Pair) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from reportgen.compare.pair import Pair
 from reportgen.compare.times import COMMUNICATION, COMPUTING, IDLE, REMAINDER, idle_causes
 from reportgen.model.change import ALWAYS_NOISE, Change
 from reportgen.model.names import name_ranks
+from reportgen.model.run import PhaseChange
 
 TELLING_SHARE = 1 / 3
 """Of the step's change. A pipeline multiplies a rank's delay, so a cause can be well short of the whole."""
@@ -27,27 +28,51 @@ class Cause(NamedTuple):
 
 
 def headline(pair: Pair, change: Change) -> str:
-    times = f"{units.duration(pair.new.step_us)} against {units.duration(pair.old.step_us)}"
-    size = f"{units.percent(abs(change.judged_change))} {'longer' if change.verdict == 'slower' else 'less time'}"
-    said = (
-        f"a step takes {size} than in"
-        if change.verdict != "within-noise"
-        else "the step time is within noise of"
-    )
-    if change.steady_change is not None:
-        return f"Lone slow steps aside, {said} the baseline. With them, it is {times}."
-    return f"{said.capitalize()} the baseline: {times}."
+    """The change that it gives is that of the two times beside it."""
+    phase = pair.new.run.info.phase
+    step = f"A {phase} step" if phase else "A step"
+    new, old = units.duration(pair.new.step_us), units.duration(pair.old.step_us)
+    size, capped = units.percent(abs(change.step_time_change)), units.percent(abs(change.judged_change))
+    uncapped = f"Uncapped, it takes {new} against {old}."
+    if change.verdict == "within-noise" and change.steady_change is not None:
+        return f"{step} is within noise of the baseline once the slowest steps are capped. {uncapped}"
+    if change.verdict == "within-noise":
+        return f"{step} is within noise of the baseline: {new} against {old}."
+    if change.verdict == "faster":
+        return f"{step} takes {size} less time than in the baseline: {new} against {old}."
+    if change.step_time_change < ALWAYS_NOISE:
+        return (
+            f"{step} takes {capped} longer than in the baseline once the slowest steps are capped. {uncapped}"
+        )
+    return f"{step} takes {size} longer than in the baseline: {new} against {old}."
 
 
 def significance(change: Change) -> str:
-    size = f"The change is {change.step_time_change:+.1%}"
-    if change.steady_change is not None:
-        size += f", or {change.steady_change:+.1%} without lone slow steps"
-    floor = f"under {ALWAYS_NOISE:.0%} always counts as noise"
+    said = [f"The change is {change.step_time_change:+.1%}."]
+    if change.is_judged_by_another_figure:
+        said.append(
+            f"The gate judges {change.judged_change:+.1%}, the change with each run's slowest steps capped."
+        )
     if change.noise is None:
-        return f"{size}. With one step a side, noise is unknown; {floor}."
-    chance = f"{size}, and the scatter between steps explains up to {change.noise:.1%}"
-    return f"{chance}." if change.noise >= ALWAYS_NOISE else f"{chance}; {floor}."
+        said.append("The baseline has one step, so noise is unknown.")
+    else:
+        said.append(f"The baseline's own steps vary enough to explain up to {change.noise:.1%}.")
+    if (change.noise or 0) < ALWAYS_NOISE:
+        said.append(f"Up to {ALWAYS_NOISE:.0%} always counts as noise.")
+    return " ".join(said)
+
+
+def other_phase(change: PhaseChange) -> str:
+    phase, size = change.phase, f"{change.step_time_change:+.1%}"
+    new, old = units.duration(change.new_us), units.duration(change.old_us)
+    said = {
+        "slower": f"A {phase} step is slower too: {new} against {old} ({size}).",
+        "faster": f"A {phase} step is faster: {new} against {old} ({size}).",
+        "within-noise": f"A {phase} step is within noise: {new} against {old} ({size}).",
+    }[change.verdict]
+    if change.is_judged_by_another_figure:
+        return f"{said} There the gate judges {change.judged_change:+.1%}, with the slowest steps capped."
+    return said
 
 
 def cause_of(

@@ -39,17 +39,24 @@ class Pair:
         return self.new.step_us - self.old.step_us
 
 
-def with_like_steps(base: Run, run: Run) -> Run:
-    """The baseline in the run's serving phase. Refuses one whose steps are another thing than the run's."""
-    if run.info.phase != base.info.phase and run.info.phase in phases_of(base).values():
-        return in_phase(base, str(run.info.phase))
-    old, new = base.info.step_kind, run.info.step_kind
-    if old != new:
+def like_steps(base: Run, run: Run) -> list[tuple[Run, Run]]:
+    """The two runs in each serving phase that they share, the run's main phase first; or else as they are."""
+    old, new = by_phase(base), by_phase(run)
+    if shared := [(old[phase], new[phase]) for phase in new if phase in old]:
+        return shared
+    if base.info.step_kind != run.info.step_kind:
         raise ReportgenError(
-            f"the runs cannot be compared: a step is {old} in the baseline, and {new} in the other. "
-            "Capture both in the same way"
+            f"the runs cannot be compared: a step is {base.info.step_kind} in the baseline, and "
+            f"{run.info.step_kind} in the other. Capture both in the same way"
         )
-    return base
+    return [(base, run)]
+
+
+def by_phase(run: Run) -> dict[str, Run]:
+    """The run in each serving phase whose steps have a time, its main phase first."""
+    main = {run.info.phase: run} if run.info.phase else {}
+    others = {phase: in_phase(run, phase) for phase in sorted({*phases_of(run).values()} - {*main})}
+    return {phase: each for phase, each in (main | others).items() if any(each.info.step_times_us)}
 
 
 def pair_up(base: Run, run: Run) -> Pair:

@@ -165,8 +165,19 @@ class ChangedSetting(Struct, frozen=True):
     new: str | None
 
 
+class PhaseChange(Change, frozen=True, kw_only=True):
+    """The change in one phase of a serving engine."""
+
+    phase: str
+    old_us: float
+    new_us: float
+
+
 class Comparison(Change, frozen=True, kw_only=True):
-    """How a run differs from its baseline. The figures are in the tables named `comparison_*`."""
+    """How a run differs from its baseline. The figures are in the tables named `comparison_*`.
+
+    Of a serving engine, it covers the phase that `baseline` names: the one that slowed most, if any did.
+    """
 
     title: str
     detail: str  # where the change comes from
@@ -177,9 +188,8 @@ class Comparison(Change, frozen=True, kw_only=True):
     settings: tuple[ChangedSetting, ...] = ()
     new_findings: tuple[Finding, ...] = ()
     gone_findings: tuple[Finding, ...] = ()
-
-    def is_slower_by(self, percent: float) -> bool:
-        return self.verdict == "slower" and self.judged_change * 100 > percent
+    other_phases: tuple[PhaseChange, ...] = ()  # the rest of those that both runs hold
+    baseline_warnings: tuple[Notice, ...] = ()  # those of the run's warnings that are about the baseline
 
 
 class Run(Struct, frozen=True, kw_only=True, eq=False):
@@ -233,7 +243,7 @@ def in_phase(run: Run, phase: str) -> Run:
     times_us = within_steps(run, steps)[results.BREAKDOWN].groupby("step")["step_time_us"].max().dropna()
     changes = {
         "steps": tuple(sorted(steps)),
-        "step_time_us": times_us.mean(),
+        "step_time_us": float(times_us.mean()),
         "step_times_us": tuple(times_us),
     }
     return msgspec.structs.replace(run, info=msgspec.structs.replace(run.info, phase=phase, **changes))

@@ -19,7 +19,10 @@ def describe(point: Point) -> str:
         return "–"
     if point.resized_from:
         return f"{point.change.step_time_change:+.1%} ◆ {point.resized_from} → {point.entry.world_size} ranks"
-    return f"{point.change.judged_change:+.1%} {VERDICTS[point.verdict]}"
+    said = f"{point.change.step_time_change:+.1%} {VERDICTS[point.verdict]}"
+    if point.change.is_judged_by_another_figure:
+        return f"{said} (judged as {point.change.judged_change:+.1%})"
+    return said
 
 
 def rows(points: Sequence[Point]) -> list[dict[str, Any]]:

@@ -188,7 +188,8 @@ def test_a_few_very_slow_steps_fail_the_gate(cli, few_pages, base, simulated, tm
 def test_a_lone_slow_step_in_the_baseline_covers_no_regression(base):
     old, new = with_info(base, step_times_us=(100, 101, 99, 400)), with_info(base, step_times_us=(110,) * 4)
     comparison = compare(old, new, Thresholds()).comparison
-    assert comparison.title.startswith("Lone slow steps aside, a step takes 10% longer")
+    assert "longer than in the baseline once the slowest steps are capped" in comparison.title
+    assert "The change is -37.1%. The gate judges +9.2%" in comparison.significance  # 110 against 100.75
     assert comparison.is_slower_by(9)
 
 
