@@ -170,6 +170,9 @@ def publish(
     for outcome, ids in outcomes.items():
         for id_ in ids:
             terminal.say(f"{outcome}: {id_}")
+    for id_ in done.uncompared:
+        lost = f"warning: {id_}: its earlier comparison was of other step times, and is dropped. Compare it again."
+        terminal.say(lost, "yellow", stderr=True)
     terminal.say(f"Portal: {done.home}")
 
 

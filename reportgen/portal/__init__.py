@@ -6,6 +6,7 @@ from pathlib import Path
 
 from reportgen.portal import pages, site, store
 from reportgen.portal.intake import examine
+from reportgen.portal.republish import with_earlier
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Publication:
     present: list[str]  # those that it held just so
     removed: list[str]
     home: Path
+    uncompared: tuple[str, ...] = ()  # those that lost their comparison, as they now cover other steps
 
 
 def publish(runs: Sequence[Path], folder: Path, remove: Sequence[str] = ()) -> Publication:
@@ -24,15 +26,18 @@ def publish(runs: Sequence[Path], folder: Path, remove: Sequence[str] = ()) -> P
     added: list[str] = []
     updated: list[str] = []
     present: list[str] = []
+    uncompared: list[str] = []
     with store.opened(folder, create=bool(arrivals) and not removed) as portal:
         staged = [portal.stage(arrival, place) for place, arrival in enumerate(arrivals)]
         portal.remove(removed)
         for arrival in staged:
             if twin := portal.twin_of(arrival):
-                (updated if portal.update(twin, arrival) else present).append(twin)
+                merged, lost_comparison = with_earlier(portal, twin, arrival)
+                (updated if portal.update(twin, merged) else present).append(twin)
+                uncompared += [twin] if lost_comparison else []
             else:
                 portal.add(arrival)
                 added.append(arrival.id)
         pages.write(portal)
         site.build(portal)
-    return Publication(added, updated, present, removed, portal.site / "index.html")
+    return Publication(added, updated, present, removed, portal.site / "index.html", tuple(uncompared))

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import unicodedata
+from collections import Counter
 from datetime import UTC, datetime
 from typing import Self
 
@@ -41,6 +42,7 @@ class Entry(Struct, frozen=True, kw_only=True):
     warning_count: int = 0
     tables: tuple[str, ...] = ()
     step_kind: str | None = None
+    steps: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, run: Run, published_at: datetime) -> Self:
@@ -66,12 +68,30 @@ class Entry(Struct, frozen=True, kw_only=True):
             warning_count=len(run.warnings),
             tables=tuple(sorted(run.tables)),
             step_kind=info.step_kind,
+            steps=info.steps,
         )
 
-    @property
-    def recording(self) -> tuple[object, ...]:
-        """What stays the same when a run is tagged, compared or rendered again."""
-        return self.name, self.simulated, self.captured_at, self.rank_count, self.step_times_us
+    def is_same_recording(self, other: Self) -> bool:
+        """Whether the two differ at most in their tags, their comparison and the steps that were chosen."""
+        if (
+            len({(each.name, each.simulated, each.captured_at, each.rank_count) for each in (self, other)})
+            > 1
+        ):
+            return False
+        if self.step_times_us == other.step_times_us:
+            return True
+        ours, theirs = self._time_by_step(), other._time_by_step()
+        if not ours or not theirs:  # earlier releases did not store the steps' numbers
+            fewer, more = sorted((self.step_times_us, other.step_times_us), key=len)
+            return bool(fewer) and Counter(fewer) <= Counter(more)
+        if shared := ours.keys() & theirs.keys():
+            return all(ours[step] == theirs[step] for step in shared)
+        # With no step in common, only a real capture's start can show that it is the same.
+        return self.captured_at is not None and not self.simulated
+
+    def _time_by_step(self) -> dict[int, float]:
+        is_numbered = len(self.steps) == len(self.step_times_us)
+        return dict(zip(self.steps, self.step_times_us, strict=True)) if is_numbered else {}
 
     @property
     def world_size(self) -> int:
@@ -88,3 +108,7 @@ def address(name: str, identity: bytes) -> str:
     words = re.findall("[a-z0-9]+", unicodedata.normalize("NFKD", name).lower())
     slug = "-".join(words)[:LONGEST_SLUG].rstrip("-") or "job"
     return f"{slug}-{hashlib.sha256(identity).hexdigest()[:12]}"
+
+
+def is_address(name: str) -> bool:
+    return bool(re.fullmatch("[a-z0-9-]+-[0-9a-f]{12}", name))

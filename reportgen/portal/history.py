@@ -48,5 +48,5 @@ def history(entries: Mapping[str, Entry]) -> list[Point]:
 
 
 def _is_baseline(earlier: Entry, entry: Entry) -> bool:
-    """The first release could store one recording twice, and did not note what a step is."""
-    return earlier.recording != entry.recording and len({earlier.step_kind, entry.step_kind} - {None}) <= 1
+    """Earlier releases could store one recording twice, and the first did not note what a step is."""
+    return not earlier.is_same_recording(entry) and len({earlier.step_kind, entry.step_kind} - {None}) <= 1

@@ -6,13 +6,12 @@ Every page is the index.md of its folder, so a relative address holds with or wi
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
 import msgspec
 
-from reportgen.portal import trends
+from reportgen.portal import own_files, trends
 from reportgen.portal.history import Point, history
 from reportgen.portal.store import Portal
 from reportgen.report.templates import environment, templates_folder
@@ -40,11 +39,8 @@ def write(portal: Portal) -> None:
     for job, runs in jobs.items():
         portal.write(portal.docs / "jobs" / job / "index.md", _job_page(runs))
     portal.write(portal.docs / "index.md", _index(points, jobs))
-    for page_file in list(portal.docs.glob("jobs/*/index.md")):
-        if page_file.parent.name not in jobs:
-            page_file.unlink()
-            with suppress(OSError):
-                page_file.parent.rmdir()
+    stale = [page for page in own_files.job_pages(portal.docs, "index.md") if page.parent.name not in jobs]
+    own_files.remove(stale, portal.docs)
 
 
 def _assets() -> Iterator[tuple[str, bytes]]:

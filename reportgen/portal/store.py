@@ -12,7 +12,8 @@ import msgspec
 from filelock import FileLock
 
 from reportgen.errors import ReportgenError
-from reportgen.portal.entry import Entry
+from reportgen.portal import own_files
+from reportgen.portal.entry import Entry, is_address
 from reportgen.portal.intake import Arrival
 from reportgen.store import saved
 
@@ -36,12 +37,12 @@ class Portal:
         self.scratch = folder / SCRATCH
 
     def ids(self) -> list[str]:
-        return sorted(run.name for run in self.runs.glob("*") if run.is_dir())
+        return sorted(run.name for run in self.runs.glob("*") if run.is_dir() and is_address(run.name))
 
     def entries(self) -> dict[str, Entry]:
-        return {id_: self._entry(id_) for id_ in self.ids()}
+        return {id_: self.entry(id_) for id_ in self.ids()}
 
-    def _entry(self, id_: str) -> Entry:
+    def entry(self, id_: str) -> Entry:
         return _read(self.runs / id_ / ENTRY, Entry, f"Restore it, or drop the run with --remove {id_}")
 
     def stage(self, arrival: Arrival, place: int) -> Arrival:
@@ -57,7 +58,7 @@ class Portal:
         if (self.runs / arrival.id).exists():
             return arrival.id
         same_name = (id_ for id_ in self.ids() if id_.rpartition("-")[0] == arrival.id.rpartition("-")[0])
-        twins = (id_ for id_ in same_name if self._entry(id_).recording == arrival.entry.recording)
+        twins = (id_ for id_ in same_name if self.entry(id_).is_same_recording(arrival.entry))
         # Step times to the nanosecond tell recordings apart. Without them, only the tables can.
         return next(
             (
@@ -74,8 +75,8 @@ class Portal:
         staged.folder.parent.rename(self.runs / staged.id)
 
     def update(self, id_: str, staged: Arrival) -> bool:
-        """Keeps the run's address, first date and earlier tags. Says whether there was anything new."""
-        report, old = self.runs / id_ / "report", self._entry(id_)
+        """Keeps the run's address and first date. Says whether there was anything new."""
+        report, old = self.runs / id_ / "report", self.entry(id_)
         if all(
             (report / name).is_file() and cmp(report / name, staged.folder / name, shallow=False)
             for name in staged.files
@@ -83,9 +84,7 @@ class Portal:
             return False
         for name in reversed(staged.files):  # the tables before the summary that lists them
             (staged.folder / name).replace(report / name)
-        entry = msgspec.structs.replace(
-            staged.entry, published_at=old.published_at, tags=old.tags | staged.entry.tags
-        )
+        entry = msgspec.structs.replace(staged.entry, published_at=old.published_at)
         self.write(self.runs / id_ / ENTRY, _encoded(entry))
         for name in {*old.tables} - {*entry.tables}:
             (report / "tables" / f"{Path(name).name}.parquet").unlink(missing_ok=True)
@@ -94,14 +93,16 @@ class Portal:
     def remove(self, ids: Sequence[str]) -> None:
         if unknown := sorted({*ids} - {*self.ids()}):
             raise ReportgenError(f"{self.folder}: has no run {unknown[0]}. A run's page gives its id")
+        if foreign := [file for id_ in ids for file in own_files.foreign_files(self.runs / id_)]:
+            raise ReportgenError(f"{foreign[0]}: is not part of the run. Move it away, then remove the run")
         for id_ in ids:
             (self.runs / id_).rename(self.scratch / f"removed-{id_}")
 
-    def write(self, path: Path, content: bytes) -> None:
+    def write(self, path: Path, content: bytes, staged: Path | None = None) -> None:
         """Replaces a file as a whole, unless it has this content already."""
         if path.is_file() and path.read_bytes() == content:
             return
-        staged = self.scratch / "file"
+        staged = staged or self.scratch / "file"
         staged.write_bytes(content)
         path.parent.mkdir(parents=True, exist_ok=True)
         staged.replace(path)

@@ -148,7 +148,7 @@ def test_adding_a_run_opens_no_other_report(tmp_path, portal):
     assert [name for name in opened if f"{old}/report/" in name and Path(name).is_file()] == []
 
 
-def test_a_run_with_a_new_tag_is_the_same_run(cli, tmp_path, portal):
+def test_a_run_with_a_new_tag_is_the_same_run(cli, few_pages, tmp_path, portal):
     runs = [save_run(tmp_path / "a"), save_run(tmp_path / "b", day=2, step_us=1200, tags={"a": "1"})]
     ids = publish(runs, portal).added
     again = save_run(tmp_path / "c", day=2, step_us=1200, tags={"commit": "c0ffee9"})
@@ -156,7 +156,7 @@ def test_a_run_with_a_new_tag_is_the_same_run(cli, tmp_path, portal):
     assert listed(portal) == {*ids}
     page = (portal / "site/runs" / ids[1] / "index.html").read_text()
     assert all(text in page for text in ("a: 1", "commit: c0ffee9", "+20.0% ▲ slower"))
-    assert saved.load(portal / "site/runs" / ids[1] / "report").info.tags == {"commit": "c0ffee9"}
+    assert saved.load(portal / "site/runs" / ids[1] / "report").info.tags == {"a": "1", "commit": "c0ffee9"}
 
 
 def test_the_portals_own_copy_survives_the_removal_of_its_id(tmp_path, portal):

@@ -2,10 +2,12 @@
 
 from datetime import UTC, datetime
 
+import msgspec
 import pandas as pd
 import pytest
 
 from reportgen.model.run import Finding, Run, RunInfo, Verdict
+from reportgen.model.tables import results
 from reportgen.portal.entry import Entry, address
 from reportgen.portal.history import history
 from reportgen.portal.trends import describe
@@ -14,6 +16,7 @@ from reportgen.store import saved
 
 def make_run(name="job", day=1, step_us=1000.0, words="Rank 1 is slow.", **info):
     timed = {
+        "steps": (1,),
         "step_time_us": step_us,
         "step_times_us": (step_us,),
         "parts_us": {"computing_us": (step_us or 0) * 0.7, "free_us": (step_us or 0) * 0.3},
@@ -23,7 +26,9 @@ def make_run(name="job", day=1, step_us=1000.0, words="Rank 1 is slow.", **info)
         info=RunInfo(name=name, captured_at=captured_at, ranks=(0, 1), **(timed if step_us else {}), **info),
         verdict=Verdict(words, words),
         findings=(Finding(kind="slow-rank", severity="high", title=words, link=f"#timeline?a=1&op={words}"),),
-        tables={"breakdown": pd.DataFrame({"rank": [0, 1]})},
+        tables={
+            "breakdown": pd.DataFrame({"rank": [0, 1]}).reindex(columns=results.BREAKDOWN.empty().columns)
+        },
     )
 
 
@@ -74,3 +79,22 @@ def test_another_world_size_is_no_regression():
     runs = {"a": make_run(), "b": make_run(day=2, step_us=1200, missing_ranks=(2, 3))}
     _, point = history({id_: Entry.of(run, datetime.now(UTC)) for id_, run in runs.items()})
     assert (point.verdict, describe(point)) == ("resized", "+20.0% ◆ 2 → 4 ranks")
+
+
+@pytest.mark.parametrize(
+    ("steps", "times", "is_same"),
+    [
+        ((2, 3), (100, 101), True),
+        ((3, 4), (101, 102), True),
+        ((7, 8), (103, 104), True),
+        ((), (100, 101), True),
+        ((2, 3), (100, 700), False),
+        ((), (100, 700), False),
+    ],
+)
+def test_other_steps_of_one_recording_are_the_same_recording(steps, times, is_same):
+    entry = Entry.of(make_run(), datetime.now(UTC))
+    whole = msgspec.structs.replace(entry, steps=(1, 2, 3), step_times_us=(900, 100, 101))
+    part = msgspec.structs.replace(entry, steps=steps, step_times_us=times)
+    assert whole.is_same_recording(part) == part.is_same_recording(whole) == is_same
+    assert not whole.is_same_recording(msgspec.structs.replace(part, captured_at=datetime.now(UTC)))
