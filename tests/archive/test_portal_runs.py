@@ -6,6 +6,7 @@ import msgspec
 import pandas as pd
 import pytest
 
+from reportgen.model.capture import Origin
 from reportgen.model.run import Finding, Run, RunInfo, Verdict
 from reportgen.model.tables import results
 from reportgen.portal.entry import Entry, address
@@ -24,6 +25,9 @@ def make_run(name="job", day=1, step_us=1000.0, words="Rank 1 is slow.", **info)
     captured_at = day and datetime(2026, 3, day, tzinfo=UTC)
     return Run(
         info=RunInfo(name=name, captured_at=captured_at, ranks=(0, 1), **(timed if step_us else {}), **info),
+        inputs=tuple(
+            Origin(path=f"rank{rank}", format="made up", platform="gpu", rank=rank) for rank in (0, 1)
+        ),
         verdict=Verdict(words, words),
         findings=(Finding(kind="slow-rank", severity="high", title=words, link=f"#timeline?a=1&op={words}"),),
         tables={
