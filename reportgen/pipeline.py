@@ -20,7 +20,7 @@ from reportgen.model.digest import Digest
 from reportgen.model.job import Job
 from reportgen.model.names import readable
 from reportgen.model.run import LayoutInfo, Run, RunInfo
-from reportgen.model.settings import Settings
+from reportgen.model.settings import KernelSettings, Settings
 from reportgen.model.source import JobData
 from reportgen.readers import Unpacker
 from reportgen.report.placements import placement_files
@@ -36,6 +36,9 @@ def build(
     baseline: Path | None = None,
 ) -> Run:
     folder.check_replaceable(out, baseline)
+    # A comparison may be given one settings file for saved runs and captures alike.
+    if settings.kernels != KernelSettings() and not baseline and (stored := saved.saved_run_at(paths[0])):
+        raise ReportgenError(f"{stored}: is a saved run. The settings under [kernels] need its captures")
     base = _baseline_of(baseline, settings, progress) if baseline else None
     run = analyse(paths, settings, progress)
     if base:

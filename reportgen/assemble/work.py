@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from reportgen.kernels.catalogue import device_of
+from reportgen.kernels.devices import device_of
 from reportgen.model.job import Job
 from reportgen.model.tables import assembled, digested, results
 

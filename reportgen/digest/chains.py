@@ -31,6 +31,7 @@ def chains(
     ends: Times,
     steps: NDArray[np.int64],
     leads: NDArray[np.bool_],
+    in_optimizer: NDArray[np.bool_],
 ) -> pd.DataFrame:
     """`leads` marks one kernel of each call of an operator."""
     elements = np.array([each.work.elements for each in kinds], float)
@@ -42,17 +43,21 @@ def chains(
     sizes, links = np.log2(elements[own].clip(min=1)), is_link[own]
     # Halves count as the same tensor, as a rotary embedding works on them.
     is_same = np.isin(np.abs(np.diff(sizes)).round(2), (0, 1))
-    goes_on = links[1:] & links[:-1] & is_same & (np.diff(steps[rows]) == 0)
+    goes_on = links[1:] & links[:-1] & is_same & (np.diff(steps[rows]) == 0) & ~np.diff(in_optimizer[rows])
     edges = np.flatnonzero(np.diff(np.concatenate([[False], goes_on, [False]]).astype(np.int8)))
-    found: dict[tuple[int, bytes], list[Times]] = defaultdict(list)
+    found: dict[tuple[int, bool, bytes], list[Times]] = defaultdict(list)
     for first, last in edges.reshape(-1, 2).tolist():
         members = rows[first : last + 1][:LONGEST_CHAIN]
-        found[int(steps[members[0]]), kind_of_row[members].tobytes()].append(ends[members] - starts[members])
+        key = int(steps[members[0]]), bool(in_optimizer[members[0]]), kind_of_row[members].tobytes()
+        found[key].append(ends[members] - starts[members])
     described = (
         _chain(
-            step, [kinds[kind] for kind in np.frombuffer(members, kind_of_row.dtype)], np.array(times) / 1e3
+            step,
+            is_optimizer,
+            [kinds[kind] for kind in np.frombuffer(members, kind_of_row.dtype)],
+            np.array(times) / 1e3,
         )
-        for (step, members), times in found.items()
+        for (step, is_optimizer, members), times in found.items()
     )
     kept = [each for each in described if each]
     totals_us: Counter[tuple[str, str]] = Counter()
@@ -70,7 +75,7 @@ def _is_link(kind: Described) -> bool:
     return is_plain and not kind.rearranges and not FUSED_ALREADY.search(kind.operator)
 
 
-def _chain(step: int, kinds: list[Described], times_us: Floats) -> dict[str, Any] | None:
+def _chain(step: int, in_optimizer: bool, kinds: list[Described], times_us: Floats) -> dict[str, Any] | None:
     """From the times of each run, by kernel. Its one pass goes at the bandwidth that the chain itself reaches."""
     totals_us = times_us.sum(axis=0)
     members = [
@@ -84,6 +89,7 @@ def _chain(step: int, kinds: list[Described], times_us: Floats) -> dict[str, Any
     us_per_byte = sum(us for _, us in known) / sum(size for size, _ in known)
     return {
         "step": step,
+        "in_optimizer": in_optimizer,
         "operators": " → ".join(kind.operator for kind, _ in members),
         "shape": largest.shape,
         "count": len(times_us),

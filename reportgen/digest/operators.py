@@ -97,7 +97,9 @@ def kernel_tables(capture: SteppedCapture, names: KernelNames) -> Tables:
     kind_of_row = (np.cumsum(is_first) - 1)[np.argsort(order)]
     return {
         digested.OPERATORS: table,
-        digested.CHAINS: chains(described, kind_of_row, starts, ends, steps, leads),
+        digested.CHAINS: chains(
+            described, kind_of_row, starts, ends, steps, leads, _in_optimizer(capture, kernels)
+        ),
     }
 
 
@@ -109,6 +111,14 @@ def _leads_its_call(kernels: pd.DataFrame) -> NDArray[np.bool_]:
         longest_first = np.argsort(starts - ends, kind="stable")
         leads[longest_first[np.unique(calls[longest_first], return_index=True)[1]]] = True
     return leads
+
+
+def _in_optimizer(capture: Capture, kernels: pd.DataFrame) -> NDArray[np.bool_]:
+    """Whether each kernel was launched while the host was in an optimizer's step."""
+    ops = capture.host_ops
+    optimizer = Intervals.union_of(*spans_of(ops[ops["activity"] == "optimizer"]))
+    launches = kernels["launch_ns"].to_numpy(np.int64, na_value=-1)
+    return np.asarray(optimizer.length_within(launches, launches + 1) > 0)
 
 
 def _counted_as_computing(capture: SteppedCapture) -> pd.DataFrame:

@@ -4,7 +4,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from reportgen.kernels.catalogue import family_of, operator_of, words_of
-from reportgen.kernels.work import Work, tensors_of, work_of
+from reportgen.kernels.tensors import tensors_of
+from reportgen.kernels.work import Work, work_of
 
 
 class Described(NamedTuple):

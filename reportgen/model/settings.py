@@ -1,5 +1,6 @@
 """Everything a user can set, shaped like the TOML file."""
 
+import re
 from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct
@@ -9,6 +10,7 @@ from reportgen.model.experts import MOST_IDS
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e15)]
+PartOfName = Annotated[str, Meta(pattern=r"\S")]
 
 
 class Thresholds(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -53,18 +55,30 @@ class Device(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     ] = {}  # dense; fp16 stands for BF16 too, and fp8 for INT8
     tb_per_s: Positive | None = None
     source: str = "the settings"
+    plain_fp32_tflops: Positive | None = None  # without TF32
+    pinned_gb_per_s: Positive | None = None  # from pinned host memory to the device
 
 
 class Pattern(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    has: Annotated[tuple[Annotated[str, Meta(pattern=r"^[\w|]+$")], ...], Meta(min_length=1)]
+    has: Annotated[tuple[str, ...], Meta(min_length=1)]
     passes: Positive = 1
     fused: dict[Literal["ascend", "gpu"], str] = {}
 
+    def __post_init__(self) -> None:
+        for names in self.has:
+            if not all(re.fullmatch(r"[_:]*[^\W_][\w:]*", name) for name in names.split("|")):
+                raise ValueError(f"{names!r} is not an operator's name, or several with | between them")
+
 
 class KernelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    families: dict[Family, tuple[Annotated[str, Meta(min_length=1)], ...]] = {}  # parts of names
+    families: dict[Family, tuple[PartOfName, ...]] = {}
     patterns: dict[str, Pattern] = {}
     devices: dict[str, Device] = {}  # by the words of their names; "" fits any
+
+    def __post_init__(self) -> None:
+        for name in self.devices:
+            if name and not any(map(str.isalnum, name)):
+                raise ValueError(f'{name!r} has no word of a device\'s name. Write "" for any device')
 
 
 class KernelNames(NamedTuple):
@@ -79,7 +93,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     tags: dict[str, str] = {}
     steps: str | None = None  # "3-7,9"
     recording: int | str | tuple[int, ...] | None = None  # 2, "1,2" or [1, 2]
-    communication_kernels: tuple[Annotated[str, Meta(min_length=1)], ...] = ()  # parts of their names
+    communication_kernels: tuple[PartOfName, ...] = ()
     jobs: Annotated[int, Meta(ge=1)] | None = None
     scheduler: str | None = None
     cache: bool = True

@@ -11,7 +11,8 @@ EXPERT_LIBRARY = re.compile(
 )
 _LAST = r"(_(kernel|impl|ll|normal|v\d+))*_?$"
 SAYS = {
-    r"all_?to_?all_?v|dispatch_\w+_combine|notify_dispatch|moe_distribute_(dispatch|combine)": "all_to_all_v",
+    r"all_?to_?all_?v|dispatch_\w+combine|notify_dispatch|moe_distribute_(dispatch|combine)": "all_to_all_v",
+    rf"mega_moe{_LAST}": "all_to_all_v",
     r"(?<![a-z])barrier": "barrier",
     r"reduce_?scatter": "reduce_scatter",
     r"(?<!sm)all_?reduce|cross_device_reduce": "all_reduce",
@@ -23,9 +24,11 @@ SAYS = {
 }
 """The first pattern that is found in the name's words decides."""
 EXCHANGES_TOKENS = re.compile(rf"(dispatch|combine|notify){_LAST}")
-LOCAL = re.compile(r"^triton_(poi|red|per|tem|for|spl)_|copy_(in|out)|(?<![a-z])(prepare|layout|epilogue)")
+LOCAL = re.compile(
+    r"^triton_(poi|red|per|tem|for|spl)_|copy_(in|out)|(?<![a-z])(prepare|layout|epilogue|(un)?pack(?![a-z]))"
+)
 """Inductor names a local kernel after the operators around it, and a library after the collective it serves."""
-COMPUTES = re.compile(r"mat_?mul|gemm|gmm|ffn")
+COMPUTES = re.compile(r"mat_?mul|gemm|gmm|ffn|mega_moe")
 
 
 @lru_cache(maxsize=4096)

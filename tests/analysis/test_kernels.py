@@ -5,7 +5,8 @@ from pytest import approx
 
 from reportgen.compare import compare
 from reportgen.kernels.catalogue import family_of
-from reportgen.kernels.work import tensors_of, work_of
+from reportgen.kernels.tensors import tensors_of
+from reportgen.kernels.work import work_of
 from reportgen.model.settings import Device, KernelSettings, Pattern, Thresholds
 from tests import captures
 from tests.captures import capture, span

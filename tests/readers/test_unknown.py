@@ -27,6 +27,8 @@ WAITING = {
     "trtllm::twoShotAllReduceKernel<half>": "all_reduce",
     "MoeDistributeCombineV2": "all_to_all_v",
     "aclnnAllGatherMatmul_AllGatherMatmul": "all_gather",
+    "DispatchFFNCombine": "all_to_all_v",
+    "void deep_gemm::sm100_fp8_fp4_mega_moe_impl<7168u>(void*)": "all_to_all_v",
 }
 LOCAL = [
     "void at::native::reduce_kernel<512, 1, AllReduceOp>(R)",
@@ -40,6 +42,9 @@ LOCAL = [
     "small_gather_kernel",
     "build_recv_indices",
     "ReduceAll",
+    "_dcp_a2a_pack_send_kernel",
+    "_dcp_a2a_unpack_combine_kernel",
+    "deep_gemm::mega_moe_pre_dispatch_kernel",
 ]
 
 

@@ -156,7 +156,12 @@ QUEUE = ALL.declare("queue", "slice of a step", **shared.QUEUE, **SPAN)
 NEST = ALL.declare("nest", "step and place in the model", **shared.NEST)
 DETAIL = ALL.declare("detail", "long event of a slow step", **shared.DETAIL, **SPAN)
 SERVING_STEPS = ALL.declare("serving_steps", "step of a serving engine", **shared.SERVING_STEPS)
-CHAINS = ALL.declare("chains", "step and distinct run of memory-bound kernels", **shared.CHAINS)
+CHAINS = ALL.declare(
+    "chains",
+    "step and distinct run of memory-bound kernels",
+    **shared.CHAINS,
+    in_optimizer=flag("Whether an optimizer's step launched it."),
+)
 PEAK_MEMORY = ALL.declare("peak_memory", "operator", step=STEP, **shared.PEAK_MEMORY)
 OUTSIDE_MEMORY = ALL.declare("outside_memory", "component", **shared.OUTSIDE_MEMORY)
 MEMORY_FLOORS = ALL.declare(

@@ -13,7 +13,7 @@ from reportgen.analysis.diagnosis.tuning.gains import (
     on_ranks,
     step_gain_us,
 )
-from reportgen.kernels.catalogue import pattern_of
+from reportgen.kernels.patterns import pattern_of
 from reportgen.kernels.work import ARITHMETIC
 from reportgen.model import kinds
 from reportgen.model.job import Job
@@ -21,6 +21,7 @@ from reportgen.model.run import Finding
 from reportgen.model.tables import digested, results
 
 FEWEST_UNNAMED = 3
+FORM = ["operators", "shape", "in_optimizer"]
 ARROW = " → "
 COMPILERS = {"ascend": "a fused operator of torch_npu, or graph mode", "gpu": "torch.compile"}
 
@@ -44,22 +45,19 @@ def ask(case: Case, state: State) -> Answer:
 def _fusable(job: Job) -> pd.DataFrame:
     chains = job[digested.CHAINS]
     platform: Literal["ascend", "gpu"] = "ascend" if job.records.kernel_types else "gpu"
-    described: dict[str, tuple[str | None, str, float]] = {}
-    for text in chains["operators"].unique():
+    described = []
+    for form in chains[FORM].drop_duplicates().itertuples(index=False):
+        text, shape, in_optimizer = form
         operators = text.split(ARROW)
-        if found := pattern_of(operators, job.settings.kernels):
+        if found := pattern_of(operators, shape, job.settings.kernels, in_optimizer=in_optimizer):
             name, pattern = found
-            described[text] = (name, pattern.fused.get(platform, COMPILERS[platform]), pattern.passes)
+            described.append((*form, name, pattern.fused.get(platform, COMPILERS[platform]), pattern.passes))
         elif len(operators) >= FEWEST_UNNAMED and len(set(operators)) > 1:
             # Whatever it is, it probably has more than one input or output.
-            described[text] = (None, COMPILERS[platform], 2)
+            described.append((*form, None, COMPILERS[platform], 2))
     if not described:
         return results.CHAINS.empty()
-    chains = chains.join(
-        pd.DataFrame(described.values(), list(described), ["pattern", "fused", "passes"]),
-        "operators",
-        "inner",
-    )
+    chains = chains.merge(pd.DataFrame(described, columns=[*FORM, "pattern", "fused", "passes"]), on=FORM)
     chains["gain_us"] = chains["total_us"] - chains["passes"] * chains["pass_us"]
     return results.CHAINS.table(chains[chains["gain_us"] > 0])
 

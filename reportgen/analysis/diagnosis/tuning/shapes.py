@@ -28,6 +28,8 @@ FAR_BELOW = 0.55
 LIKE_INTENSITY, LIKE_SIZE = 2, 4
 """A like does at most this many times the operations for each byte, and for each call. More of either is easier."""
 TILE_ELEMENTS = 128 * 128
+COMMUNICATES = r"(?i)all_?gather|all_?reduce|reduce_?scatter|all_?to_?all"
+"""The time of a matmul that is fused with a collective includes the transfer, so its rate says nothing of its shape."""
 REMEDIES = {
     "32-bit": "Run it in 16 bits, or allow TF32.",
     "too few tiles": "Give it more work at once: a larger batch, or several such calls as one.",
@@ -40,6 +42,7 @@ OTHER_REMEDY = "Try the other memory layout of its operands, or split its longes
 def ask(case: Case, state: State) -> Answer:
     work = without_slow_ranks(case.job[assembled.KERNEL_WORK], state)
     work = work[work["family"].isin(("matmul", "convolution"))]
+    work = work[~work["operator"].str.contains(COMMUNICATES)]
     work = work.assign(flops=work["flops"].where(work["bytes"].notna()))
     doubt = doubt_of_clean(work, "flops", "matmuls and convolutions")
     if (work := work.dropna(subset="flops")).empty:
