@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import pandas as pd
 
-from reportgen.model.capture import IDLE_PHASE
+from reportgen import units
+from reportgen.model.capture import IDLE_PHASE, Notice
 from reportgen.model.job import Job
+from reportgen.model.names import name_ranks
 from reportgen.model.tables import digested
 
 KEYS = ["rank", "step"]
@@ -24,7 +26,17 @@ def without_idle_passes(job: Job) -> Job:
         else rows
         for table, rows in job.tables.items()
     }
-    return replace(job, tables=tables)
+    beside_work = serving[is_idle & serving["step"].isin(serving["step"][~is_idle])]
+    if beside_work.empty:
+        return replace(job, tables=tables)
+    message = (
+        "requests are spread unevenly: in {steps}, other ranks served them while {ranks} had none. "
+        "A rank's figures leave out the steps in which it had none"
+    ).format(
+        steps=units.counted(beside_work["step"].nunique(), "step"),
+        ranks=name_ranks(beside_work["rank"].unique().tolist()),
+    )
+    return replace(job, tables=tables, warnings=(*job.warnings, Notice(".", message)))
 
 
 def with_phases(job: Job) -> Job:

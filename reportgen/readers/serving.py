@@ -49,9 +49,7 @@ def with_serving_steps(capture: Capture) -> Capture:
         return capture
     is_same = len(capture.step_marks) == len(marks)
     steps = steps_of(capture.step_marks) if is_same else np.arange(len(marks))
-    serving = SERVING_STEPS.from_rows(
-        [{"step": step, **batches[name]._asdict()} for step, name in zip(steps, marks["name"], strict=True)]
-    )
+    serving = SERVING_STEPS.table(pd.DataFrame([batches[name] for name in marks["name"]]).assign(step=steps))
     capture = replace(capture, host_ops=ops[~ops["name"].isin(batches)].reset_index(drop=True))
     if is_same:
         return replace(capture, serving_steps=serving)

@@ -48,7 +48,8 @@ def test_a_rank_is_not_slow_beside_one_with_no_requests(tmp_path, busy):
     run = analysed(tmp_path)
     assert (run.info.phase, run.info.step_times_us) == ("decode", (5000,) * 8)
     assert "slow-rank" not in found(run)
-    assert not run.warnings
+    (warning,) = run.warnings
+    assert f"in {8 - busy} steps, other ranks served them while rank 1 had none" in warning.message
 
 
 def test_drafting_and_verifying_make_one_decode_step(tmp_path):

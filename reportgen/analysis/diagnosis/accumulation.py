@@ -2,8 +2,6 @@
 
 from collections.abc import Collection, Sequence
 
-import numpy as np
-
 from reportgen import units
 from reportgen.arrays import gathered
 from reportgen.model import kinds
@@ -45,11 +43,11 @@ def is_every_nth(some: Collection[int], steps: Sequence[int]) -> bool:
     return interval > 1 and set(some) == {step for step in steps if (step - first) % interval == 0}
 
 
-def note(job: Job, updates: Sequence[int]) -> Finding:
+def note(job: Job, updates: list[int]) -> Finding:
     times_us = job[digested.BREAKDOWN].groupby("step")["step_time_us"].max()
     update_us, other_us = times_us.reindex(updates).mean(), times_us.drop(updates, errors="ignore").mean()
     if len(updates) > 1:
-        count = int(np.diff(updates).min())
+        count = updates[1] - updates[0]
         title = "{count} marked steps make one update, which takes {time}."
     else:
         count = max(updates[0] - job.steps[0], job.steps[-1] - updates[0]) + 1
