@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from reportgen import units
-from reportgen.arrays import gathered
+from reportgen.arrays import gathered, numbered
 from reportgen.model import kinds
 from reportgen.model.job import Job
 from reportgen.model.run import Finding
@@ -28,7 +28,7 @@ def update_steps(job: Job) -> list[int]:
     ops = job[assembled.OPS]
     ops = ops[ops["kind"].isin(("all_reduce", "reduce_scatter")) & (ops["bytes"] >= SMALLEST_GRADIENTS)]
     # Tensor-parallel groups reduce in every step. One reduction alone may be of anything.
-    for reduced in gathered(ops.fillna({"group": ""}), "step", by="group").values():
+    for reduced in gathered(ops.assign(group=numbered(ops, ["group"])), "step", by="group").values():
         if len(set(reduced)) > 1 and is_every_nth(reduced, steps):
             return sorted(set(reduced))
     return []
