@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from reportgen.arrays import Floats, rows_by
 from reportgen.digest.chains import chains
+from reportgen.digest.host.events import Host
 from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Intervals, Times
 from reportgen.kernels.describe import describe
@@ -115,8 +116,10 @@ def _leads_its_call(kernels: pd.DataFrame) -> NDArray[np.bool_]:
 
 def _in_optimizer(capture: Capture, kernels: pd.DataFrame) -> NDArray[np.bool_]:
     """Whether each kernel was launched while the host was in an optimizer's step."""
-    ops = capture.host_ops
-    optimizer = Intervals.union_of(*spans_of(ops[ops["activity"] == "optimizer"]))
+    if not (capture.host_ops["activity"] == "optimizer").any():
+        return np.zeros(len(kernels), bool)
+    host = Host.of(capture)
+    optimizer = host.during(host.doing("optimizer"))
     launches = kernels["launch_ns"].to_numpy(np.int64, na_value=-1)
     return np.asarray(optimizer.length_within(launches, launches + 1) > 0)
 

@@ -7,7 +7,7 @@ from math import prod
 from reportgen.kernels.tensors import Count, Shape, Tensor
 
 ATEN_MATMUL = re.compile(
-    r"aten_((add|b|badd|int_|(scaled_)?(grouped_)?)mm(_v_2)?|addmm_activation|matmul|linear)"
+    r"aten_((add|b|baddb|int_|(scaled_)?(grouped_)?)mm(_v_2)?|addmm_activation|matmul|linear)"
 )
 NZ_ROWS, NZ_COLUMNS = 16, (8, 16, 32, 64)
 """The tiles of Ascend's NZ layout. Their width depends on the type."""

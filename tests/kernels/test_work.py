@@ -22,6 +22,7 @@ def work(operator, inputs, outputs="", arguments=None, dtypes="BF16;" * 9):
         ("aten::_grouped_mm", "32,64;64,48;8", 64 * 32 * 48),
         ("aten::_grouped_mm", "8,64,32;32,48;8", 64 * 32 * 48),
         ("aten::_scaled_grouped_mm", "8,64,32;8,32,48", 8 * 64 * 32 * 48),
+        ("aten::baddbmm", "8,64,48;8,64,32;8,32,48", 8 * 64 * 32 * 48),
         ("aten::matmul", "64,32;8,32,48", 8 * 64 * 32 * 48),
     ],
 )

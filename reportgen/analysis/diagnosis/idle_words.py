@@ -52,8 +52,8 @@ WORDS = {
     ),
     "optimizer": Words(
         "the optimizer's launches",
-        "Pass fused=True to an optimizer of torch.optim. In one of your own, update many tensors in each call, "
-        "as the torch._foreach operators do.",
+        "Pass fused=True to an optimizer of torch.optim; Ascend has that for AdamW and SGD, and not for Adam. "
+        "In one of your own, update many tensors in each call, as the torch._foreach operators do.",
     ),
     "profiler": Words("the profiler", "Nothing in the job needs fixing. Add warm-up steps, or record less."),
     "launch": Words(
