@@ -54,11 +54,13 @@ def significance(change: Change) -> str:
             f"The gate judges {change.judged_change:+.1%}, the change with each run's slowest steps capped."
         )
     if change.noise is None:
-        said.append("The baseline has one step, so noise is unknown.")
+        said.append(
+            f"The baseline has one step, so noise is unknown; up to {ALWAYS_NOISE:.0%} counts as noise."
+        )
+    elif change.noise < ALWAYS_NOISE:
+        said.append(f"The baseline's steps vary little, so only up to {ALWAYS_NOISE:.0%} counts as noise.")
     else:
-        said.append(f"The baseline's own steps vary enough to explain up to {change.noise:.1%}.")
-    if (change.noise or 0) < ALWAYS_NOISE:
-        said.append(f"Up to {ALWAYS_NOISE:.0%} always counts as noise.")
+        said.append(f"The baseline's steps vary enough to explain up to {change.noise:.1%}.")
     return " ".join(said)
 
 
