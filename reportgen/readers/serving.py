@@ -44,7 +44,7 @@ def with_serving_steps(capture: Capture) -> Capture:
     marks = marks[marks["start_ns"] >= marks["end_ns"].cummax().shift(fill_value=0)]
     owners = step_owners(np.array([batches[name].mode for name in marks["name"]]))
     bounds = marks.groupby(owners).agg({"start_ns": "min", "end_ns": "max"})
-    marks = marks.iloc[bounds.index].assign(**{column: bounds[column].to_numpy() for column in bounds})
+    marks = bounds.assign(name=marks["name"].to_numpy()[bounds.index])
     if len(capture.step_marks) > len(marks):
         return capture
     is_same = len(capture.step_marks) == len(marks)
