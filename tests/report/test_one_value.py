@@ -55,3 +55,8 @@ def test_a_partial_rank_is_left_out_of_the_mean_and_the_spread(monkeypatch):
     assert tree.set_index("category")["total_us"]["Computing"] == 1100
     assert kernels[["total_us", "spread_us", "ranks"]].to_numpy().tolist() == [[1100, 200, 2]]
     assert page.data["kernels"].query("rank == '2'")["total_us"].tolist() == [200]
+
+
+def test_ranks_with_no_host_events_have_a_mean_too():
+    run = analysed(*(capture(rank, [span(0, 10), span(20 + 10 * rank, 50)]) for rank in (0, 1)))
+    assert host.page(run).data["causes"].query("rank == 'all'")["idle_us"].tolist() == [15]

@@ -95,7 +95,8 @@ def _mean_rank(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """In each step, the mean of the ranks that have any row in it."""
     measures = [column for column in table.columns if column not in ("rank", "step", *keys)]
     mean = table.groupby(["step", *keys], as_index=False, dropna=False)[measures].sum()
-    mean[measures] = mean[measures].div(mean["step"].map(table.groupby("step")["rank"].nunique()), axis=0)
+    counts = table.groupby("step")["rank"].nunique().reindex(mean["step"]).to_numpy()
+    mean[measures] = mean[measures].div(counts, axis=0)
     return mean.assign(rank=ALL)
 
 
