@@ -56,7 +56,7 @@ def analyse(job: Job, name: str) -> Run:
     )
     checks = tuple(check for answer in answers for check in answer.checks)
     run = Run(
-        info=describe(job.judged(), name),
+        info=describe(job, name),
         layout=LayoutInfo.of(job.resolution),
         verdict=verdict.conclude(findings, checks, compared),
         findings=findings,

@@ -12,7 +12,8 @@ from reportgen.model.run import RunInfo
 from reportgen.model.step_parts import parts_of
 
 
-def describe(job: Job, name: str) -> RunInfo:
+def describe(whole: Job, name: str) -> RunInfo:
+    job = whole.judged()
     origins, breakdown = job.origins.values(), as_measured(job)
     stamps_ns = [stamp for origin in origins if (stamp := origin.captured_at_ns or 0) > EARLIEST_DATE_NS]
     return RunInfo(
@@ -22,6 +23,7 @@ def describe(job: Job, name: str) -> RunInfo:
         missing_ranks=job.missing_ranks,
         world_size=job.world_size,
         steps=job.steps,
+        set_aside_steps=tuple(map(int, whole.set_aside)),
         phase=next(iter(job.phases), None),
         step_time_us=job.step_time_us,
         step_times_us=job.step_times_us,

@@ -105,6 +105,7 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     missing_ranks: tuple[int, ...] = ()
     world_size: int = 0
     steps: tuple[int, ...] = ()
+    set_aside_steps: tuple[int, ...] = ()  # false or partial steps, which count in no phase
     phase: str | None = None  # of a serving engine: the one that the steps and their times cover
     step_time_us: float | None = None
     step_times_us: tuple[float, ...] = ()  # of each step whose time is known
@@ -239,7 +240,11 @@ def phases_of(run: Run) -> dict[int, str]:
 
 def in_phase(run: Run, phase: str) -> Run:
     """The run as if its headline covered this phase."""
-    steps = [step for step, each in phases_of(run).items() if each == phase]
+    steps = [
+        step
+        for step, each in phases_of(run).items()
+        if each == phase and step not in run.info.set_aside_steps
+    ]
     times_us = within_steps(run, steps)[results.BREAKDOWN].groupby("step")["step_time_us"].max().dropna()
     changes = {
         "steps": tuple(sorted(steps)),

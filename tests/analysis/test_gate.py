@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -73,6 +74,16 @@ def test_a_phase_that_one_run_lacks_is_named_and_the_shared_one_judged(tmp_path)
     comparison = compared(base, run).comparison
     assert comparison.is_slower_by(100)
     assert "Only this run has prefill steps, so they are not judged." in comparison.caveats
+
+
+def test_a_step_that_was_set_aside_counts_in_no_phase(tmp_path):
+    base = analysed(serving(tmp_path / "a.json", [30] * 5, [100] * 5))
+    run = analysed(serving(tmp_path / "b.json", [90, 30, 30, 30, 30], [100] * 5))
+    marked = msgspec.structs.replace(run, info=msgspec.structs.replace(run.info, set_aside_steps=(0,)))
+    assert [compare(base, each, Thresholds()).comparison.verdict for each in (run, marked)] == [
+        "slower",
+        "within-noise",
+    ]
 
 
 @settings(max_examples=4)
