@@ -65,7 +65,7 @@ def _linked_passes(capture: SteppedCapture) -> pd.DataFrame:
             "direction": ["forward", "backward"] * int(kept.sum()),
             "microbatch": microbatches,
             "chunk": chunks,
-            **_on_device(passes[kept].reshape(-1, 2), capture.kernels),
+            **_on_device(passes[kept].reshape(-1, 2), capture),
         }
     )
 
@@ -77,13 +77,17 @@ def _without_recomputation(links: pd.DataFrame) -> Times:
     return times[original] if original.any() else times
 
 
-def _on_device(host_spans: Times, kernels: pd.DataFrame) -> dict[str, ArrayLike]:
+def _on_device(host_spans: Times, capture: Capture) -> dict[str, ArrayLike]:
     """Moves each span from the host to the kernels it launched, as the device can run far behind."""
+    kernels = capture.kernels
     known = kernels["launch_ns"].notna().to_numpy()
     launches = kernels["launch_ns"].to_numpy(np.int64, na_value=0)[known]
     order = np.argsort(launches, kind="stable")
     starts, ends = (times[known][order] for times in spans_of(kernels))
     firsts = np.searchsorted(launches[order], host_spans[:, 0])
+    if capture.records.work_on_host:
+        # Here the work is the outermost operator, which begins before the linked operator inside it.
+        firsts = np.searchsorted(np.maximum.accumulate(ends), host_spans[:, 0], side="right")
     lasts = np.searchsorted(launches[order], host_spans[:, 1], side="right")
     spans = host_spans.copy()
     for row in np.flatnonzero(firsts < lasts):

@@ -1,6 +1,8 @@
 """Where time is said to go: the phase of an operator, and the words for a place."""
 
 from reportgen.analysis.diagnosis.idle_words import places
+from reportgen.digest.passes import passes_of
+from reportgen.digest.steps import assign_steps
 from reportgen.model.capture import AUTOGRAD_LINKS, FRAMES
 from tests.captures import analysed, assembled, capture, span, table
 
@@ -32,3 +34,16 @@ def test_a_step_that_is_left_out_is_not_denied_to_have_been_captured():
     steps = [span(step * 100, step * 100 + 100, step=step) for step in (1, 2)]
     run = analysed(capture(kernels=steps, marks=steps), steps="2")
     assert any("fewer than two steps can be compared" in repr(check) for check in run.checks)
+
+
+def test_on_a_cpu_a_pass_begins_with_the_operator_around_its_first_link():
+    link = {"forward_thread": 1, "forward_start_ns": 5000, "forward_end_ns": 50_000}
+    link |= {"backward_thread": 1, "backward_start_ns": 100_000, "backward_end_ns": 150_000}
+    rank = capture(
+        kernels=[span(start, end, launch=start, step=1) for start, end in ((0, 30), (30, 50), (100, 150))],
+        ops=[span(60, 70, kind="send", step=1)],
+        origin={"platform": "cpu"},
+        autograd_links=AUTOGRAD_LINKS.from_rows([link]),
+    )
+    passes = passes_of(assign_steps(rank))
+    assert passes[["start_ns", "end_ns"]].to_numpy().tolist() == [[0, 50_000], [100_000, 150_000]]
