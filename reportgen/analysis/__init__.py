@@ -8,6 +8,7 @@ from reportgen.analysis import (
     breakdown,
     communication,
     coverage,
+    devices,
     diagnosis,
     experts,
     fusion,
@@ -33,6 +34,7 @@ Analysis = Callable[[Job], Result]
 OF_RANKS: tuple[Analysis, ...] = (
     coverage.analyse,
     backlog.analyse,
+    devices.analyse,
     breakdown.analyse,
     ops.analyse,
     overall.analyse,

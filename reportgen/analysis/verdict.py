@@ -124,6 +124,8 @@ def _without_culprit(serious: Sequence[Finding], doubt: Finding | None, job: Job
     agreement = (
         f"No rank, stage or link costs {units.percent(job.settings.thresholds.medium_share)} of the step."
     )
+    if lead is None and doubt and kind_of(doubt) is kinds.LOST_EVENTS:
+        return Verdict(doubt.title, _joined(doubt.detail, doubt.remedy), doubt.link)
     if lead is None and not as_measured(job)["computing_us"].mean() > step_us / 2:
         title = "Computing takes under half of the step, and no one cost stands out."
         return Verdict(title, _joined(_makeup(job, step_us), agreement * can_compare, caveat), "#breakdown")
@@ -160,7 +162,8 @@ def _scope(job: Job) -> tuple[str, str]:
 
 def _makeup(job: Job, step_us: float) -> str:
     means = as_measured(job)[["computing_us", "overlapped_us", "communication_us"]].mean()
-    sentence = f"The device computes for {units.percent(means['computing_us'] / step_us)} of the step"
+    who = "Operators compute" if job.records.work_on_host else "The device computes"
+    sentence = f"{who} for {units.percent(means['computing_us'] / step_us)} of the step"
     if means["communication_us"] > 0:
         hidden = units.percent(means["overlapped_us"] / means["communication_us"])
         sentence += f", and {hidden} of communication is hidden"

@@ -28,7 +28,7 @@ def without_fragments(job: Job) -> Job:
     job = _with_cut_summaries(job)
     steps = _steps(job)
     reasons = {
-        "recorded only part of {}": _is_fragment(steps),
+        "recorded only part of {}": _is_fragment(steps) | _has_a_hole(steps),
         "marks no steps, so {} cannot be set beside the others' steps": _is_unmarked(steps),
         "recorded no event that takes time in {}": _is_timeless(steps),
     }
@@ -99,6 +99,12 @@ def _is_fragment(steps: pd.DataFrame) -> "pd.Series[bool]":
     usual = _usual_measures(steps, is_sound=~steps["damaged"] & ~has_extra)
     is_partial = has_extra | _is_cut_short(steps, usual) | _has_lost_events(steps, usual)
     return is_partial & steps["timed"] & ~steps["summarised"]
+
+
+def _has_a_hole(steps: pd.DataFrame) -> "pd.Series[bool]":
+    """The profiler lost kernels of the step. Where that is true of all steps, they are still the best there is."""
+    has_hole = steps["lost_us"] > digested.HOLE_SHARE * steps["step_time_us"]
+    return has_hole & bool((steps["timed"] & ~has_hole).any())
 
 
 def _holds_part_of_a_neighbour(steps: pd.DataFrame) -> "pd.Series[bool]":

@@ -7,6 +7,7 @@ import pandas as pd
 
 from reportgen import units
 from reportgen.arrays import rows_by
+from reportgen.digest.step_bounds import Bounds, step_bounds
 from reportgen.digest.steps import Busy, SteppedCapture, unions_by_step
 from reportgen.intervals import Intervals
 from reportgen.model.capture import UNMARKED_STEP, Capture, spans_of, steps_of
@@ -24,37 +25,47 @@ def breakdown(capture: SteppedCapture) -> pd.DataFrame:
     """The profiler's own summary where there is one, else the same figures from the raw events."""
     rows = {row["step"]: row for row in capture.step_summary.to_dict("records")}
     summarised, listed_us, has_kernels = set(rows), 0.0, len(capture.kernels) > 0 or capture.only_copies
-    starts_ns: dict[int, int] = {}
-    ends_ns: dict[int, int] = {}
-    bubbles_ns, host_starts_ns = _bubbles_ns(capture), _host_starts_ns(capture)
-    waiting = unions_by_step(capture.waiting_kernels)
+    bubbles_ns, waiting = _bubbles_ns(capture), unions_by_step(capture.waiting_kernels)
+    bounds = step_bounds(capture)
     for busy in capture.busy:
-        if not busy.either:
+        if (step := busy.step) not in bounds:
             continue
-        step = busy.step
-        starts_ns[step], ends_ns[step] = int(busy.either.starts[0]), int(busy.either.ends[-1])
         if step in summarised:
             rows[step] |= _with_waiting_kernels_as_ops(rows[step], busy, waiting.get(step))
             listed_us += busy.computing.length / 1e3
         elif step != UNMARKED_STEP or not summarised:  # beside a summary, stray work is no step of its own
-            rows[step] = _derive(
-                busy, bubbles_ns.get(step, 0), host_starts_ns.get(step), ends_ns.get(step - 1)
-            )
+            rows[step] = _derive(busy, bubbles_ns.get(step, 0), bounds[step], bounds.get(step - 1))
             if not has_kernels:
                 rows[step] |= dict.fromkeys(NEEDING_KERNELS, np.nan)
     for step, row in rows.items():
-        row |= {"start_ns": starts_ns.get(step), "end_ns": ends_ns.get(step)}
-        since_last_us = (ends_ns[step] - ends_ns[step - 1]) / 1e3 if {step, step - 1} <= ends_ns.keys() else 0
-        span_us = sum(row[part] for part in SPAN_PARTS)
-        # Events that end well short of the summary's span were cut off.
-        is_whole = since_last_us > (WHOLE_SHARE * np.nan_to_num(span_us) if step in summarised else 0)
-        if step not in summarised and not np.isnan(span_us):
-            span_us = (ends_ns[step] - starts_ns[step]) / 1e3
-        row["step_time_us"] = since_last_us if is_whole else span_us + np.fmax(row["preparing_us"], 0)
+        own, previous = bounds.get(step), bounds.get(step - 1)
+        row |= {"start_ns": own and own.first_work_ns, "end_ns": own and own.end_ns}
+        time_us = _summarised_time_us if step in summarised else _derived_time_us
+        row["step_time_us"] = time_us(row, own, previous)
     table = digested.BREAKDOWN.from_rows([rows[step] for step in sorted(rows)])
     summarised_us = sum(rows[step]["computing_us"] for step in summarised)
     _warn_of_disagreement(capture, listed_us, summarised_us)
     return table
+
+
+def _derived_time_us(row: Row, own: Bounds | None, previous: Bounds | None) -> float:
+    if own is None:
+        return np.nan
+    if previous and own.end_ns > previous.end_ns:
+        return (own.end_ns - previous.end_ns) / 1e3
+    if np.isnan(row["computing_us"]):  # its communication alone does not show when the step began
+        return np.nan
+    return float((own.end_ns - own.first_work_ns) / 1e3 + np.fmax(row["preparing_us"], 0))
+
+
+def _summarised_time_us(row: Row, own: Bounds | None, previous: Bounds | None) -> float:
+    span_us = sum(row[part] for part in SPAN_PARTS)
+    since_last_us = (own.end_ns - previous.end_ns) / 1e3 if own and previous else 0
+    # Events that end well short of the summary's span were cut off.
+    if since_last_us > WHOLE_SHARE * np.nan_to_num(span_us):
+        return since_last_us
+    on_host_us = (own.end_ns - own.start_ns) / 1e3 if own and own.start_ns and own.ends_on_host else 0
+    return float(np.maximum(span_us + np.fmax(row["preparing_us"], 0), on_host_us))
 
 
 def _with_waiting_kernels_as_ops(summary: Row, busy: Busy, waiting: Intervals | None) -> Row:
@@ -81,20 +92,13 @@ def _bubbles_ns(capture: Capture) -> dict[int, int]:
     }
 
 
-def _host_starts_ns(capture: Capture) -> dict[int, int]:
-    """A serving engine runs a step ahead, so when its first step begins the device is busy with one not captured."""
-    first = 1 if len(capture.serving_steps) else 0
-    steps, starts = steps_of(capture.step_marks)[first:], spans_of(capture.step_marks)[0][first:]
-    return dict(zip(steps[::-1].tolist(), starts[::-1].tolist(), strict=True))
-
-
-def _derive(busy: Busy, bubble: int, host_start_ns: int | None, previous_end_ns: int | None) -> Row:
+def _derive(busy: Busy, bubble: int, own: Bounds, previous: Bounds | None) -> Row:
     step, computing, communicating, exposed, either = busy
-    span = int(either.ends[-1] - either.starts[0])
-    preparing = np.nan if host_start_ns is None else int(either.starts[0]) - host_start_ns
-    if previous_end_ns is not None:
+    span = own.last_work_ns - own.first_work_ns
+    preparing = np.nan if own.start_ns is None else own.first_work_ns - own.start_ns
+    if previous:
         # A host that runs ahead begins a step while the device is still busy with the one before.
-        preparing = np.minimum(preparing, max(int(either.starts[0]) - previous_end_ns, 0))
+        preparing = np.minimum(preparing, max(own.first_work_ns - previous.end_ns, 0))
     nanoseconds = {
         "communication_us": communicating.length,
         "bubble_us": bubble,

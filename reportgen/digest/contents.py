@@ -2,13 +2,16 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from reportgen.digest.steps import SteppedCapture
-from reportgen.model.capture import Capture, spans_of, steps_of
+from reportgen.digest.step_bounds import step_bounds
+from reportgen.digest.steps import SteppedCapture, step_starts, steps_at, unions_by_step
+from reportgen.intervals import Intervals, Times
+from reportgen.model.capture import spans_of, steps_of
 from reportgen.model.tables import digested
 
 
-def events(capture: Capture) -> pd.DataFrame:
+def events(capture: SteppedCapture) -> pd.DataFrame:
     kernels, ops, summaries = map(steps_of, (capture.kernels, capture.comm_ops, capture.step_summary))
     steps = np.unique(np.concatenate([kernels, ops, summaries]))
     no_launch = capture.kernels["launch_ns"].isna().to_numpy()
@@ -19,7 +22,37 @@ def events(capture: Capture) -> pd.DataFrame:
     }
     starts, ends = spans_of(capture.kernels)
     unlaunched_ns = np.bincount(np.searchsorted(steps, kernels), (ends - starts) * no_launch, len(steps))
-    return digested.EVENTS.table(counts | {"unlaunched_us": unlaunched_ns / 1e3})
+    times_us = {"unlaunched_us": unlaunched_ns / 1e3, "lost_us": _lost_ns(capture, steps) / 1e3}
+    return digested.EVENTS.table(counts | times_us)
+
+
+def _lost_ns(capture: SteppedCapture, steps: NDArray[np.int64]) -> Times:
+    """A hole counts for the step that launched the lost work, and for each step that it reaches into."""
+    if capture.lost_work.empty:
+        return np.zeros(len(steps), np.int64)
+    launches, ends = spans_of(capture.lost_work)
+    work = pd.concat([table[["start_ns", "end_ns"]] for table in (capture.kernels, capture.comm_ops)])
+    holes = Intervals.union_of(launches, ends) - Intervals.union_of(*spans_of(work))
+    launched = pd.Series(holes.length_within(launches, ends), steps_at(launches, step_starts(capture)))
+    step_ends = pd.Series(
+        {step: bounds.end_ns for step, bounds in step_bounds(capture).items()}, dtype=np.int64
+    )
+    reached = pd.Series(np.diff(holes.length_before(step_ends), prepend=0), step_ends.index)
+    return (
+        pd.concat([launched, reached]).groupby(level=0).max().reindex(steps, fill_value=0).to_numpy(np.int64)
+    )
+
+
+def devices(capture: SteppedCapture) -> pd.DataFrame:
+    if not capture.kernels["device"].count():
+        return digested.DEVICES.empty()
+    return digested.DEVICES.from_rows(
+        [
+            {"step": step, "device": device, "computing_us": busy.length / 1e3}
+            for device, kernels in capture.kernels.groupby("device")
+            for step, busy in unions_by_step(kernels).items()
+        ]
+    )
 
 
 def contents(capture: SteppedCapture) -> pd.DataFrame:
@@ -34,6 +67,7 @@ def contents(capture: SteppedCapture) -> pd.DataFrame:
         "summary": len(capture.step_summary),
         "memory": len(capture.memory),
         "groups": any(group.ranks for group in capture.groups),
+        digested.RUNTIME: (capture.host_ops["kind"] == "runtime").any(),
         digested.DAMAGE: capture.has_gaps or any(each.loss == "events" for each in capture.remarks),
         digested.BACKWARD: len(capture.autograd_links)
         or _names_backward(capture.kernels)

@@ -17,6 +17,7 @@ from reportgen.digest import (
     progress,
     spans,
 )
+from reportgen.digest.backlog import without_backlog
 from reportgen.digest.host import times
 from reportgen.digest.steps import SteppedCapture, assign_steps
 from reportgen.digest.waiting_kernels import with_waiting_kernels_as_ops
@@ -29,6 +30,7 @@ from reportgen.model.tables.table import Table
 REDUCTIONS: dict[Table, Callable[[SteppedCapture], pd.DataFrame]] = {
     digested.EVENTS: contents.events,
     digested.BREAKDOWN: breakdown.breakdown,
+    digested.DEVICES: contents.devices,
     digested.CONTENTS: contents.contents,  # after the breakdown, which may find that kernels were lost
     digested.MEMORY: memory.curve,
     digested.OUTSIDE_MEMORY: memory.outside,
@@ -53,7 +55,7 @@ REDUCTIONS: dict[Table, Callable[[SteppedCapture], pd.DataFrame]] = {
 
 
 def reduce(capture: Capture, names: KernelNames = USUAL_NAMES) -> Digest:
-    stepped = with_waiting_kernels_as_ops(assign_steps(capture), names.communication)
+    stepped = without_backlog(with_waiting_kernels_as_ops(assign_steps(capture), names.communication))
     tables = {table: reduction(stepped) for table, reduction in REDUCTIONS.items()}
     tables |= operators.kernel_tables(stepped, names)
     tables |= host.host_tables(stepped, tables[digested.BREAKDOWN])

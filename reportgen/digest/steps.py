@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reportgen.arrays import rows_by
-from reportgen.intervals import Intervals, Times
+from reportgen.intervals import EARLIEST, Intervals, Times
 from reportgen.model.capture import KERNELS, UNMARKED_STEP, Capture, Loss, Notice, spans_of, steps_of
 
 NO_LAUNCH = np.iinfo(np.int64).max
@@ -30,6 +30,7 @@ class SteppedCapture(Capture):
     """A capture with a step on every kernel and op."""
 
     waiting_kernels: pd.DataFrame = field(default_factory=KERNELS.empty)  # moved from the kernels to the ops
+    backlog_end_ns: int | None = None  # until then the device worked off what was launched before the capture
 
     @cached_property
     def remarks(self) -> list[Notice]:
@@ -48,8 +49,13 @@ class SteppedCapture(Capture):
     def busy(self) -> list[Busy]:
         computing, communicating = unions_by_step(self.kernels), unions_by_step(self.comm_ops)
         never, steps = Intervals.union_of([], []), []
+        if self.backlog_end_ns is not None:
+            before = Intervals(EARLIEST, np.array([self.backlog_end_ns]))
+            computing, communicating = (
+                {step: times - before for step, times in each.items()} for each in (computing, communicating)
+            )
         if self.only_copies:
-            copies = self.copies.assign(step=steps_at(spans_of(self.copies)[0], _step_starts(self)))
+            copies = self.copies.assign(step=steps_at(spans_of(self.copies)[0], step_starts(self)))
             return [Busy(step, never, never, never, each) for step, each in unions_by_step(copies).items()]
         for step in sorted(computing.keys() | communicating.keys()):
             work, ops = computing.get(step, never), communicating.get(step, never)
@@ -75,7 +81,7 @@ def assign_steps(capture: Capture) -> SteppedCapture:
     issued = np.where(launches == NO_LAUNCH, began, launches)
     if capture.records.lagging_device:
         issued = np.where(launches == NO_LAUNCH, np.minimum(began, _next_launches(began, launches)), issued)
-    found = steps_at(issued, _step_starts(capture))
+    found = steps_at(issued, step_starts(capture))
     kernels, comm_ops = (
         table.assign(step=table["step"].fillna(pd.Series(steps, table.index)))
         for table, steps in zip(tables, np.split(found, [len(capture.kernels)]), strict=True)
@@ -105,7 +111,7 @@ def unions_by_step(table: pd.DataFrame) -> dict[int, Intervals]:
     }
 
 
-def _step_starts(capture: Capture) -> pd.DataFrame:
+def step_starts(capture: Capture) -> pd.DataFrame:
     starts = capture.step_marks if len(capture.step_marks) else first_work(capture)
     if len(starts):
         return starts

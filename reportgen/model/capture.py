@@ -35,6 +35,7 @@ KERNELS = Schema(
     on_cpu="bool",  # it fell back to an Ascend NPU's AI CPU
     start_ns="int64",
     end_ns="int64",
+    device="Int64",  # where one process drives several
     stream="Int64",
     step="Int64",  # only where the file records it
     launch_ns="Int64",
@@ -44,6 +45,9 @@ KERNELS = Schema(
 
 COPIES = Schema(name="category", start_ns="int64", end_ns="int64", launch_ns="Int64", launch_thread="Int64")
 """Copies and memsets on the device, other than those within communication."""
+
+LOST_WORK = Schema(start_ns="int64", end_ns="int64")
+"""Launches whose device work is not on record, each until the device is known to be done with it."""
 
 P2P_KINDS = ("send", "recv", "send_recv")
 
@@ -196,6 +200,7 @@ class Origin(Struct, frozen=True, kw_only=True):
     process: int | None = None  # its pid
     device: int | None = None
     device_name: str | None = None
+    unused_device: str | None = None  # the name of a GPU that is listed, and on which nothing ran
     memory_bytes: int | None = None  # the device's capacity
     cores: int | None = None  # cube cores, or a GPU's multiprocessors
     clock_mhz: float | None = None  # the mean over its kernels
@@ -241,6 +246,7 @@ class Capture:
     kernels: pd.DataFrame = field(default_factory=KERNELS.empty)
     comm_ops: pd.DataFrame = field(default_factory=COMM_OPS.empty)
     copies: pd.DataFrame = field(default_factory=COPIES.empty)
+    lost_work: pd.DataFrame = field(default_factory=LOST_WORK.empty)
     comm_tasks: pd.DataFrame = field(default_factory=COMM_TASKS.empty)
     transfers: pd.DataFrame = field(default_factory=TRANSFERS.empty)
     packets: pd.DataFrame = field(default_factory=PACKETS.empty)

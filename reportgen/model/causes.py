@@ -20,7 +20,9 @@ CAUSES = {
     "dispatch": Cause("Operator dispatch", "The host is in some other operator or runtime call."),
     "python": Cause("Python", "The host runs code outside any operator."),
     "queued": Cause("Queued", "The next work was launched, and has not started. The host is not to blame."),
-    "unknown": Cause("Unknown", "No launch of the next work is on record."),
+    "unknown": Cause(
+        "Unknown", "No launch of the next work is on record, or the profiler lost kernels here."
+    ),
     "barrier": Cause(
         "Waiting for other ranks", "The ranks go on together, as from a barrier that was not recorded."
     ),

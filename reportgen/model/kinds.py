@@ -84,6 +84,10 @@ CONVERSION = _declare(
 )
 AICPU = _declare(Kind("aicpu", "AI CPU fallbacks", "bound", "no AI CPU", is_tuning=True, wins="wins at most"))
 
+UNUSED_DEVICE = _declare(Kind("unused-device"))
+DEVICES_IN_TURN = _declare(Kind("devices-in-turn"))
+
+LOST_EVENTS = _declare(Kind("lost-events", nature="doubt"))
 MISSING_RANKS = _declare(Kind("missing-ranks", nature="doubt"))
 NO_REPLAY = _declare(Kind("no-replay", nature="doubt"))
 STAGGERED_START = _declare(Kind("staggered-start", nature="doubt"))

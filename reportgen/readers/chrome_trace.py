@@ -58,14 +58,15 @@ class ChromeTrace(Generic[Event]):
         unread = pieces(self._path, self._piece_bytes, self._warn)
         data, count = self._open(unread), 0
         while True:
-            events, used = self._decode_whole(data) or self._decode_singly(data, last=False)
+            within_limit = data[: LONGEST_VALUE_BYTES + NEARBY_BYTES]
+            events, used = self._decode_whole(within_limit) or self._decode_singly(within_limit, last=False)
             data, count = data[used:], count + len(events)
             self._offset += used
             yield events
             if count > MOST_EVENTS:
                 self._warn(f"is past the limit of {MOST_EVENTS:,} events; only its first {count:,} were read")
                 break
-            if len(data) > LONGEST_VALUE_BYTES:
+            if not used and len(data) > LONGEST_VALUE_BYTES:
                 stretch = f"{units.size(LONGEST_VALUE_BYTES)} from byte {self._offset:,}"
                 self._warn(f"has no valid event in the {stretch}; only those before were read")
                 break

@@ -24,8 +24,8 @@ ACTIVITIES = {
     r"|^(cu|hip)Mem(Alloc|Free|Map|Unmap|Create|Release|SetAccess|HostAlloc)"
     r"|(^|@)aclrt(Malloc|Free|MapMem|UnmapMem)",
     "sync": r"^(cuda|hip|cu)(Device|Stream|Event|Ctx)Synchronize|(^|@)aclrtSynchronize"
-    r"|^aten::(item|_local_scalar_dense|nonzero)$",
-    "copy": r"^(cuda|hip|cu)Memcpy|(^|@)aclrtMemcpy$",
+    r"|^ur(QueueFinish|EventWait)|^ze\w+HostSynchronize|^aten::(item|_local_scalar_dense|nonzero)$",
+    "copy": r"^(cuda|hip|cu)Memcpy|(^|@)aclrtMemcpy$|^urEnqueueUSMMemcpy",
     "optimizer": r"^Optimizer\.(step|zero_grad)",
     GRAPH_LAUNCH: r"^(cuda|hip|cu)GraphLaunch|aclmdlRIExecute",
 }

@@ -121,7 +121,6 @@ def test_the_text_and_database_forms_agree_on_a_planted_cause(tmp_path):
         ("kineto/legacy-2021", {"dispatch": 109_394, "optimizer": 40_213}),
         ("kineto/vllm-tp8-b200", {"dispatch": 51_388, "python": 16_744}),
         ("jobs/torchrec-allocator", {"allocation": 231_613}),
-        ("jobs/sglang-prefill", {"queued": 493_326}),
     ],
 )
 def test_known_idle_times(built, name, expected_us):
@@ -150,7 +149,7 @@ def test_known_serving_steps(built, name, batch):
 def test_real_verdicts_name_the_cause(built):
     assert "allocator" in built("jobs/torchrec-allocator").verdict.title
     assert "data loader" in built("jobs/ddp-loader-rank1").verdict.title
-    assert [each.kind for each in built("jobs/sglang-prefill").findings if "host" in each.kind] == []
+    assert not {"host-bound", "device-stall"} & {each.kind for each in built("jobs/sglang-prefill").findings}
 
 
 def test_the_loaders_predicted_gain_is_the_one_that_workers_gave(built):

@@ -17,6 +17,10 @@ from reportgen.model.tables import assembled, digested
 LAUNCHING = ("dispatch", "python")
 KEYS = ["rank", "step"]
 MOSTLY = 0.5
+ON_CPU = {
+    "launch": "Python code and framework overhead take time between operators.",
+    "optimizer": "The optimizer's Python code takes time between operators.",
+}
 
 
 def ask(case: Case, state: State) -> Answer:
@@ -26,6 +30,9 @@ def ask(case: Case, state: State) -> Answer:
     idle_us = case.totals(base.idle).clip(lower=0)
     shared = _shared(case, idle_us, state.slow_steps)
     costly = [str(cause) for cause, time_us in shared.mean().items() if case.matters(time_us * 2)]
+    if case.job[digested.EVENTS]["lost_us"].any() or case.job.holders_of(digested.DAMAGE):
+        # Time in which events were lost may not be idle at all.
+        costly = [cause for cause in costly if cause != "unknown"]
     if not costly:
         return Answer()
     kept = [case.at_points((1 - shared[cause] / idle_us.clip(lower=1e-3)).clip(0, 1)) for cause in costly]
@@ -54,7 +61,8 @@ def _shared(case: Case, idle_us: "pd.Series[float]", slow_steps: Collection[int]
     times["gaps"] = times.pop("queued") - times["stall"]
 
     least_us = idle_us.clip(upper=table["idle_us"]).where(table["idle_us"].notna(), np.inf)
-    least = least_us.groupby([table["stage"], table["step"]]).transform("idxmin")
+    # A straggler that was set to its peers' idle time would tie with them, and lend them its causes.
+    least = table["idle_us"].fillna(np.inf).groupby([table["stage"], table["step"]]).transform("idxmin")
     shared: pd.DataFrame = (
         times.mul(least_us.replace(np.inf, 0) / total_us, axis=0).loc[least].reset_index(drop=True)
     )
@@ -66,11 +74,15 @@ def _shared(case: Case, idle_us: "pd.Series[float]", slow_steps: Collection[int]
 
 def _finding(case: Case, cause: str, time_us: float, worth_us: float) -> Finding:
     devices, s = ("The devices", "") if len(case.stages) > 1 else ("The device", "s")
+    if case.job.records.work_on_host:
+        devices = "The ranks" if len(case.stages) > 1 else "The process"
     kind = kinds.named((kinds.DEVICE_STALL if cause in ("stall", "gaps") else kinds.HOST_BOUND).name, cause)
     words = WORDS.get("queued" if cause == "stall" else cause)
     title = f"{devices} wait{s} for {words.waits_for}." if words else ""
     remedy = words.remedy if words else ""
-    if cause == "stall":
+    if case.job.records.work_on_host and cause in ("launch", "optimizer"):
+        title = ON_CPU[cause]
+    elif cause == "stall":
         title = f"{devices} stall{s} on work that was already launched."
     elif cause == "gaps":
         title = f"{devices} lose{s} time between kernels that are already queued."

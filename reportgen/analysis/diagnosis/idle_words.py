@@ -28,8 +28,8 @@ WORDS = {
     ),
     "sync": Words(
         "the host to catch up after each synchronisation",
-        "Defer .item(), printing and logging to the end of the step, and pass non_blocking=True to .to(). "
-        "Avoid operators whose shape depends on values, such as nonzero and boolean indexing.",
+        "Defer .item(), printing and logging to the end of the step, and pass non_blocking=True to copies "
+        "toward the device. Avoid operators whose shape depends on values, such as nonzero and boolean indexing.",
     ),
     "gc": Words(
         "Python's garbage collector",
@@ -43,7 +43,8 @@ WORDS = {
     "allocation": Words(
         "the memory allocator",
         "The allocator frees its cache and asks the driver again when memory is short or fragmented. Lower the peak, "
-        "set expandable_segments:True in its settings, and remove calls to empty_cache().",
+        "put expandable_segments:True in PYTORCH_CUDA_ALLOC_CONF (on Ascend, PYTORCH_NPU_ALLOC_CONF), "
+        "and remove calls to empty_cache().",
     ),
     "copy": Words(
         "copies",

@@ -1,6 +1,6 @@
 """The host's events and the device's work, as arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -16,6 +16,7 @@ from reportgen.model.causes import GRAPH_LAUNCH
 
 NO_TIME = np.iinfo(np.int64).min
 NEVER = np.iinfo(np.int64).max
+BACKWARD = r"^autograd::engine::|\.backward$"
 Mask = NDArray[np.bool_]
 
 
@@ -54,7 +55,18 @@ class Host:
         kept = np.isin(threads, np.concatenate(launching)) | (kinds == "pause")
         if len(capture.handovers):
             kept |= kinds == "runtime"  # another thread takes the launches from the queue
-        return cls(threads[kept], starts[kept], ends[kept], names[kept], kinds[kept], activities[kept])
+        host = cls(threads[kept], starts[kept], ends[kept], names[kept], kinds[kept], activities[kept])
+        return host._with_closures_outside_the_optimizer()
+
+    def _with_closures_outside_the_optimizer(self) -> Self:
+        """Lightning runs forward and backward inside Optimizer.step. The optimizer is what follows them."""
+        is_backward = np.append(np.asarray(self.names.categories.str.contains(BACKWARD)), False)
+        rows, steps = np.flatnonzero(is_backward[self.names.codes]), np.flatnonzero(self.doing("optimizer"))
+        ends = np.sort(self.ends[rows])
+        last_ends = np.append(NO_TIME, ends)[np.searchsorted(ends, self.ends[steps], side="right")]
+        starts = self.starts.copy()
+        starts[steps] = np.maximum(starts[steps], last_ends)
+        return replace(self, starts=starts)
 
     def of_kind(self, *kinds: str) -> Mask:
         return np.asarray(self.kinds.isin(kinds))

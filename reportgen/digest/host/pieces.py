@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reportgen.arrays import Floats, Rows, innermost
-from reportgen.digest.host.events import NO_TIME, Host, Mask, StepBounds, Work
+from reportgen.digest.host.events import NEVER, NO_TIME, Host, Mask, StepBounds, Work
 from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Intervals, Times
 from reportgen.model.capture import spans_of
@@ -42,19 +42,23 @@ def idle_pieces(capture: SteppedCapture, host: Host, work: Work, steps: StepBoun
     busy = Intervals.union_of([], []) if capture.only_copies else Intervals.union_of(work.starts, work.ends)
     idle = Intervals(steps.starts[steps.ends > steps.starts], steps.ends[steps.ends > steps.starts]) - busy
     copying = Intervals.union_of(*spans_of(capture.copies))
-    cuts = [host.starts, host.ends, work.launches, work.returns, copying.starts, copying.ends]
+    lost = Intervals.union_of(*spans_of(capture.lost_work))
+    cuts = [host.starts, host.ends, work.launches, work.returns]
+    cuts += [copying.starts, copying.ends, lost.starts, lost.ends]
     edges = np.unique(np.concatenate([idle.starts, idle.ends, *(each[idle.holds(each)] for each in cuts)]))
     is_idle = idle.holds(edges[:-1])
     starts, ends = edges[:-1][is_idle], edges[1:][is_idle]
 
     following = np.searchsorted(work.starts, ends)
-    launches, returns, threads = (
-        np.append(each, NO_TIME)[following] for each in (work.launches, work.returns, work.threads)
-    )
+    # After the last work the device waits for the host, as if for a launch that never comes.
+    launching = work.threads[work.launches != NO_TIME]
+    never, last_thread = (NEVER, launching[-1]) if len(launching) else (NO_TIME, NO_TIME)
+    launches, returns = (np.append(each, never)[following] for each in (work.launches, work.returns))
+    threads = np.append(work.threads, last_thread)[following]
     in_queue = (starts >= launches) & bool(len(capture.handovers))
     causes, calls = _host_causes(host, starts, in_queue)
     causes[(causes >= CODES["sync"]) & _module_loads(capture, work).holds(starts)] = CODES["compile"]
-    conditions = [copying.holds(starts), launches == NO_TIME, starts >= returns]
+    conditions = [copying.holds(starts), (launches == NO_TIME) | lost.holds(starts), starts >= returns]
     is_late = ~np.any(conditions, axis=0)
     calls[~is_late] = -1
     return Pieces(

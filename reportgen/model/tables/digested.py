@@ -20,6 +20,10 @@ OP = integer("The row of the rank's ops.")
 
 DAMAGE = "damage"
 """Among a rank's contents if its capture has gaps."""
+RUNTIME = "runtime"
+"""Among a rank's contents if calls of a device's runtime were recorded."""
+HOLE_SHARE = 0.01
+"""A step with more `lost_us` than this share of its time is incomplete."""
 BACKWARD = "backward"
 """Among a rank's contents if it shows a backward pass."""
 
@@ -36,7 +40,15 @@ EVENTS = ALL.declare(
     ops=integer("How many communication ops were recorded."),
     unlaunched=integer("How many of both have no recorded launch."),
     unlaunched_us=number("The time of the kernels among those."),
+    lost_us=number("Time with no work on record, in which kernels that the profiler lost may have run."),
     summarised=flag("The profiler summarised the step."),
+)
+DEVICES = ALL.declare(
+    "devices",
+    "step and device of a process that drives several",
+    step=STEP,
+    device=integer("Its number."),
+    computing_us=number("The time in which it runs a kernel."),
 )
 CONTENTS = ALL.declare(
     "contents", "kind of record that the rank holds", content=text("Such as kernels or memory.")
@@ -47,7 +59,7 @@ BREAKDOWN = ALL.declare(
     **shared.BREAKDOWN,
     moved_us=number("Time in kernels that wait for peers, which the profiler's summary counts as computing."),
     start_ns=optional_integer("Its first work on the device."),
-    end_ns=optional_integer("The end of its last."),
+    end_ns=optional_integer("The end of its last work, on the device or the host."),
 )
 OPERATORS = ALL.declare(
     "operators",

@@ -14,7 +14,9 @@ BREAKDOWN = {
         "Time in receive operators. Batched send/receive does not count, so 0 proves nothing."
     ),
     "preparing_us": number("Idle time from the step's start on the host to its first work on the device."),
-    "step_time_us": number("From the end of the previous step's device work to the end of this one's."),
+    "step_time_us": number(
+        "From the end of the previous step's last work, on device or host, to the end of this one's."
+    ),
 }
 OPERATORS = {
     "step": STEP,

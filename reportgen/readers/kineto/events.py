@@ -11,7 +11,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from msgspec import Meta, Raw, Struct, field, structs
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from reportgen.errors import ReportgenError
 from reportgen.files.journal import Warn
@@ -43,6 +43,7 @@ SPAN_ROLES: dict[str | None, Role] = {
     "python_function": Role.FRAME,
     **dict.fromkeys(("overhead", "python_gc"), Role.PAUSE),
     **dict.fromkeys(("cuda_runtime", "cuda_driver", "Runtime", "runtime"), Role.RUNTIME),
+    **dict.fromkeys(("xpu_runtime", "xpu_driver"), Role.RUNTIME),
     **dict.fromkeys(("kernel", "Kernel", "KERNEL"), Role.KERNEL),
     **dict.fromkeys(("gpu_memcpy", "gpu_memset", "Memcpy", "Memset"), Role.COPY),
 }
@@ -50,6 +51,7 @@ DEVICE_ROLES = frozenset((Role.KERNEL, Role.COPY))
 NOT_WORK = frozenset(("gpu_user_annotation", "cuda_sync", "cuda_event", "Trace", None))
 MERGED_PID = re.compile(r"\[(?=[A-Z]P\d)(?:(?:TP(?P<tp>\d+)|DP(?P<dp>\d+)|PP(?P<pp>\d+)|EP\d+)-?)+\]")
 """SGLang's merged trace gives the rank in the pid, as in "[TP01] 1234"."""
+SECOND_NS = 10**9
 CALLS_WITH_PEER = frozenset(("c10d::send", "c10d::recv_"))
 FLOW_ROLES: dict[str, dict[Any, Role]] = {
     "s": dict.fromkeys(("ac2g", "async_cpu_to_gpu", "async_gpu", "async"), Role.LAUNCH_FLOW)
@@ -127,21 +129,31 @@ class Trace(NamedTuple):
     ]  # `Input Dims`, `Input type` and `Concrete Inputs`, not yet decoded
     collectives: list[Args]
     processes: list[Scalar]  # each `pid` as it is written
+    timeless_links: Integers  # the correlations of device events that were lost for want of a time
     has_gaps: bool = False
 
 
-def read_trace(path: Path, warn: Warn) -> Trace:
+def read_trace(path: Path, warn: Warn, remark: Warn) -> Trace:
+    """`warn` hears of what was lost, and `remark` of the rest."""
     trace, collector = ChromeTrace(path, _Event, warn), _Collector()
     for events in trace:
         collector.add(events)
-    if collector.invalid:
-        warn(f"lost {counted(collector.invalid, 'event')} with no valid time")
-    if collector.unknown_us:
-        warn(unknown_work(collector.unknown_us))
     # Damage can move an entry into this block or out of it, so they are all looked up as one.
     distributed = trace.properties.get("distributedInfo")
     properties = trace.properties | (distributed if isinstance(distributed, dict) else {})
-    return collector.finish(properties)._replace(has_gaps=trace.has_gaps)
+    read = collector.finish(properties)._replace(has_gaps=trace.has_gaps)
+    if collector.invalid:
+        warn(f"lost {counted(collector.invalid, 'event')} with no valid time")
+    if collector.unknown_us:
+        remark(unknown_work(collector.unknown_us))
+    work_links = read.spans.having(*DEVICE_ROLES).link
+    for category, links in collector.unread_links.items():
+        if np.isin(links, work_links).any():
+            remark(
+                f"launches its work with events of the unknown category {category[:80]}, which were not read. "
+                "Why the device is idle cannot be told"
+            )
+    return read
 
 
 class _Threads(dict[int | str, int]):
@@ -165,6 +177,7 @@ class _Collector:
         self._threads = _Threads()
         self._processes: dict[Scalar, int] = defaultdict(count().__next__)
         self.unknown_us: dict[str, float] = defaultdict(float)  # device time, by its category
+        self.unread_links: dict[str, list[int]] = defaultdict(list)  # correlations, by category
 
     def add(self, events: list[_Event]) -> None:
         spans = [each for each in events if each.ph == "X" and each.cat not in NOT_WORK]
@@ -181,6 +194,8 @@ class _Collector:
         if (event.cat or "").startswith("mtia"):
             raise ReportgenError("it is a trace of an MTIA accelerator, whose events reportgen does not read")
         if not event.args or event.args.device is None or event.args.stream is None:
+            if event.args and event.args.correlation:
+                self.unread_links[str(event.cat)].append(whole(event.args.correlation))
             return False
         self.unknown_us[str(event.cat)] += event.dur
         event.cat = "kernel"
@@ -260,6 +275,11 @@ class _Collector:
 
     def finish(self, properties: dict[str, Any]) -> Trace:
         spans, allocations = Spans(self._spans.columns()), Allocations(**self._allocations.columns())
+        is_timeless = _is_timeless(spans)
+        timeless_links = spans.take(is_timeless).having(*DEVICE_ROLES).link
+        if is_timeless.any():
+            self.invalid += int(is_timeless.sum())
+            spans = Spans({name: values[~is_timeless] for name, values in spans.columns.items()})
         base_ns = whole(properties.get("baseTimeNanoseconds"))
         # Some tools write epoch times into a trace and leave its base in place.
         if spans.size and base_ns > 0 and (spans.start_ns < base_ns // 2).mean() > 0.5:
@@ -277,7 +297,17 @@ class _Collector:
             list(self._inputs),
             self._collectives,
             list(self._processes),
+            timeless_links,
         )
+
+
+def _is_timeless(spans: Spans) -> NDArray[np.bool_]:
+    """CUPTI writes a time of 0 where it has none. That is a real time only in a trace that begins near it."""
+    is_zero: NDArray[np.bool_] = spans.start_ns == 0
+    if is_zero.all() or not is_zero.any():
+        return np.zeros_like(is_zero)
+    first_ns, last_ns = spans.start_ns[~is_zero].min(), spans.end_ns[~is_zero].max()
+    return is_zero & bool(first_ns > max(last_ns - first_ns, SECOND_NS))
 
 
 def _ranks_in_pids(pids: list[Scalar]) -> Integers | None:

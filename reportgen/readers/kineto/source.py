@@ -15,6 +15,7 @@ from reportgen.model.names import readable
 from reportgen.readers.kineto import gloo, memory, tables, work
 from reportgen.readers.kineto.events import Role, Trace, read_trace
 from reportgen.readers.kineto.groups import process_groups
+from reportgen.readers.kineto.losses import lost_work, refuse_interleaved
 from reportgen.readers.kineto.spans import Spans
 from reportgen.readers.serving import with_serving_steps
 from reportgen.units import counted
@@ -48,32 +49,38 @@ class TraceSource:
 
     def read(self) -> Iterator[Capture]:
         losses: list[str] = []
+        remarks: list[str] = []
         try:
-            trace = read_trace(self.path, losses.append)
+            trace = read_trace(self.path, losses.append, remarks.append)
         except ReportgenError as error:
             # A gzip file that breaks off at once looks empty, so what went before is the better cause.
             raise ReportgenError(losses[0] if losses else f"cannot be read: {error}") from error
         ranks = trace.spans.rank
         unranked = int((ranks == UNKNOWN).sum())
         if unranked * 2 >= len(ranks):
-            capture = self._capture(trace, trace.spans, UNKNOWN, losses)
+            if losses:
+                refuse_interleaved(trace.spans)
+            capture = self._capture(trace, trace.spans, UNKNOWN, losses, remarks)
             del trace, ranks  # the raw events need not wait in memory while the capture is reduced
             yield capture
             return
         if unranked:
             losses.append(f"lost {counted(unranked, 'event')} with no rank")
         for rank in np.unique(ranks[ranks != UNKNOWN]).tolist():
-            yield self._capture(trace, trace.spans.take(ranks == rank), rank, losses)
-            losses = []
+            yield self._capture(trace, trace.spans.take(ranks == rank), rank, losses, remarks)
+            losses, remarks = [], []
 
-    def _capture(self, trace: Trace, spans: Spans, merged_rank: int, losses: list[str]) -> Capture:
-        device = work.busiest_device(spans, losses.append)
+    def _capture(
+        self, trace: Trace, spans: Spans, merged_rank: int, losses: list[str], remarks: list[str]
+    ) -> Capture:
+        devices = work.devices_of(spans, losses.append)
+        device = next(iter(devices), None)
         done = (
             work.host_work(spans, trace.names)
             if device is None
-            else work.device_work(spans, trace.names, device)
+            else work.device_work(spans, trace.names, devices)
         )
-        done, steps = work.without_stub(done, work.step_marks(spans, trace.names), losses.append)
+        done, steps = work.without_stub(done, work.step_marks(spans, trace.names), remarks.append)
         origin = self._origin(trace, spans, merged_rank, device)
         # An idle trace with no rank may be a server's front end, which only the other traces can tell.
         if (
@@ -87,9 +94,15 @@ class TraceSource:
         if device is None and work.drove_a_device(spans, trace.names):
             # Beside damage, the profiler's settings are not the likely cause.
             losses.append(NO_DEVICE_EVENTS.partition(";")[0] if trace.has_gaps else NO_DEVICE_EVENTS)
+        if len(lost := lost_work(trace, spans, steps)):
+            losses.append(
+                f"lost the device work of {len(lost):,} of its launches. "
+                "What the device did meanwhile is not known"
+            )
+        is_partial = trace.has_gaps or len(lost) or len(trace.timeless_links)
         collectives = [trace.collectives[row] for row in spans.collective[spans.collective != UNKNOWN]]
         groups = process_groups(trace.properties, collectives)
-        totals = memory.totals(trace.allocations, merged_rank, device, losses.append)
+        totals = memory.totals(trace.allocations, merged_rank, device, remarks.append)
         ops = tables.comm_ops(trace, spans, done.take(done.communicates), groups)
         kernels = tables.kernels(trace, spans, done.take(~done.communicates))
         host_ops = tables.host_ops(trace, spans)
@@ -97,13 +110,15 @@ class TraceSource:
             origin=origin,
             records=ON_CPU if device is None else ON_GPU,
             groups=tuple(groups.values()),
-            warnings=tuple(
-                Notice(self.label, message, loss="events" if trace.has_gaps else None) for message in losses
+            warnings=(
+                *(Notice(self.label, message, loss="events" if is_partial else None) for message in losses),
+                *(Notice(self.label, message) for message in remarks),
             ),
             has_gaps=trace.has_gaps,
             kernels=kernels,
             comm_ops=gloo.as_posted(ops, kernels, host_ops) if device is None else ops,
-            copies=tables.copies(trace, work.device_work(spans, trace.names, device or 0, Role.COPY)),
+            copies=tables.copies(trace, work.device_work(spans, trace.names, devices, Role.COPY)),
+            lost_work=lost,
             host_ops=host_ops,
             frames=tables.frames(trace, spans),
             autograd_links=tables.autograd_links(spans),
@@ -118,6 +133,7 @@ class TraceSource:
         first_ns = (
             int(starts_ns.min()) if len(starts_ns := spans.take(spans.role < Role.FRAME).start_ns) else 0
         )
+        is_unused = device is None and not trace.has_gaps and not work.drove_a_device(spans, trace.names)
         return Origin(
             path=self.label,
             format="PyTorch Kineto" if merged_rank == UNKNOWN else "PyTorch Kineto, merged",
@@ -128,6 +144,7 @@ class TraceSource:
             process=self._pid(trace, spans),
             device=known(device),
             device_name=text(about.get("name")),
+            unused_device=_first_device(properties) if is_unused else None,
             memory_bytes=known(whole(about.get("totalGlobalMem"))),
             cores=known(whole(about.get("numSms"))),
             captured_at_ns=first_ns if first_ns > EARLIEST_DATE_NS else None,
@@ -145,10 +162,18 @@ class TraceSource:
         return (int(found[1]) or None) if found else None
 
 
+def _listed_devices(properties: dict[str, Any]) -> list[dict[str, Any]]:
+    listed = properties.get("deviceProperties")
+    return [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+
+
+def _first_device(properties: dict[str, Any]) -> str | None:
+    return next((text(each.get("name")) for each in _listed_devices(properties)), None)
+
+
 def _about_device(properties: dict[str, Any], device: int | None) -> dict[str, Any]:
     """ROCm numbers devices in two ways, so where all are alike any of them stands for it."""
-    listed = properties.get("deviceProperties")
-    devices = [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+    devices = _listed_devices(properties)
     are_alike = device is not None and len({text(each.get("name")) for each in devices}) == 1
     return next(
         (each for each in devices if whole(each.get("id")) == device), devices[0] if are_alike else {}

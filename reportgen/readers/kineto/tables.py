@@ -32,8 +32,9 @@ def kernels(trace: Trace, spans: Spans, work: Work) -> pd.DataFrame:
     """A kernel's type and shapes are those of the operator that launched it."""
     own = work.spans
     op_names, inputs, cores = own.name, own.inputs, pa.nulls(own.size, pa.string())
-    calls = np.full(own.size, UNKNOWN)
+    calls, on_several = np.full(own.size, UNKNOWN), np.False_
     if (own.role == Role.KERNEL).all():
+        on_several = np.bool_(len(np.unique(own.place)) > 1)
         ops = spans.having(Role.OP)
         ops = ops.take(~named(ops, trace.names, names.STEP_MARK) & ~named(ops, trace.names, LAUNCHES_NOTHING))
         # All kernels of a graph have one launch, and the operator around that says nothing of them.
@@ -51,6 +52,7 @@ def kernels(trace: Trace, spans: Spans, work: Work) -> pd.DataFrame:
         "core": cores,
         "call": pa.array(calls, mask=calls == UNKNOWN),
         "arguments": _texts(inputs, lambda code: names.arguments(trace.inputs[code][2])),
+        "device": pa.array(own.place, mask=~on_several | (own.place == UNKNOWN)),
         "stream": own.stream,
         "is_fused": where_name(own, trace.names, is_fused),
         "collective": _texts(own.name, lambda code: _fused_collective(trace.names[code])),

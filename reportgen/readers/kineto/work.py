@@ -18,7 +18,7 @@ from reportgen.readers.kineto.spans import Integers, Spans
 from reportgen.units import counted
 
 GLOO_SPAN = re.compile(r"gloo:")
-DEVICE_CALL = re.compile(r"^(cuda|cu|hip)\w*Launch|^nccl:")
+DEVICE_CALL = re.compile(r"^(cuda|cu|hip)\w*Launch|^urEnqueueKernelLaunch|^nccl:")
 SLIVER = 0.05
 """A last step with less than this share of a usual step's work, by both count and time, is not a step."""
 
@@ -54,35 +54,32 @@ def where_name(spans: Spans, names: list[str], holds: Callable[[str], object]) -
     return found[codes]
 
 
-def busiest_device(spans: Spans, warn: Warn) -> int | None:
-    """The device that the process drove, or None if it used none."""
+def devices_of(spans: Spans, warn: Warn) -> list[int]:
+    """The devices that the process drove, the busiest first. Of several processes' devices, only that one."""
     work = spans.having(*DEVICE_ROLES)
     if not work.size:
-        return None
+        return []
     devices, codes = np.unique(work.place, return_inverse=True)
     is_kernel = work.role == Role.KERNEL
-    device = int(
-        devices[
-            np.bincount(
-                codes, (work.end_ns - work.start_ns + 1.0) * (is_kernel if is_kernel.any() else 1)
-            ).argmax()
-        ]
-    )
-    if others := int((is_kernel & (work.place != device) & (work.place != UNKNOWN)).sum()):
+    busy_ns = np.bincount(codes, (work.end_ns - work.start_ns + 1.0) * (is_kernel if is_kernel.any() else 1))
+    busiest, *others = devices[np.argsort(-busy_ns, kind="stable")].tolist()
+    if len(np.unique(spans.having(Role.RUNTIME).process)) == 1:
+        return [busiest, *others]
+    if lost := int((is_kernel & ~np.isin(work.place, (busiest, UNKNOWN))).sum()):
         warn(
-            f"drives several devices; device {device} was read, and not {counted(others, 'kernel')} on others"
+            f"drives several devices; device {busiest} was read, and not {counted(lost, 'kernel')} on others"
         )
-    return device
+    return [busiest]
 
 
 def drove_a_device(spans: Spans, names: list[str]) -> bool:
     return bool(named(spans.having(Role.RUNTIME, Role.ANNOTATION), names, DEVICE_CALL).any())
 
 
-def device_work(spans: Spans, names: list[str], device: int, role: Role = Role.KERNEL) -> Work:
+def device_work(spans: Spans, names: list[str], devices: list[int], role: Role = Role.KERNEL) -> Work:
     """The kernels, or with another role the copies."""
     kernels = spans.having(role)
-    kernels = kernels.take(np.isin(kernels.place, (device, UNKNOWN)))
+    kernels = kernels.take(np.isin(kernels.place, (*devices, UNKNOWN)))
     launches = spans.having(Role.RUNTIME, Role.LAUNCH_FLOW)
     # A flow only repeats its runtime call, so it counts where that call is missing.
     launches = launches.take(np.lexsort((launches.start_ns, launches.role)))
