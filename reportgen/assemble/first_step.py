@@ -17,7 +17,7 @@ LATE_START_SHARE = 0.1
 def without_false_start(job: Job) -> Job:
     """Sets the first step aside if the capture itself distorts it, unless the user chose the steps."""
     steps = job.steps
-    if len(steps) < 2 or job.settings.steps:
+    if job.settings.steps or steps[:1] == job.set_aside[:1] or len({*steps} - {*job.set_aside}) < 2:
         return job
     # A serving engine's steps differ too much for one to stand out as false.
     if len(job[digested.SERVING_STEPS]) or not (
@@ -28,7 +28,7 @@ def without_false_start(job: Job) -> Job:
         f"step {steps[0]} {reason}, so the report leaves it out. The saved tables keep it, and "
         f"--steps {steps[0]}-{steps[-1]} brings it back"
     )
-    return replace(job, set_aside=(steps[0],), warnings=(*job.warnings, Notice(".", message)))
+    return replace(job, set_aside=(steps[0], *job.set_aside), warnings=(*job.warnings, Notice(".", message)))
 
 
 def _backlog(job: Job, first: int) -> str:

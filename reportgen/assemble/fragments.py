@@ -27,8 +27,9 @@ def without_fragments(job: Job) -> Job:
     """The job without those steps' rows. A step that the profiler summarised is always whole."""
     job = _with_cut_summaries(job)
     steps = _steps(job)
+    job, has_hole = _with_holed_steps_set_aside(job, steps)
     reasons = {
-        "recorded only part of {}": _is_fragment(steps) | _has_a_hole(steps),
+        "recorded only part of {}": _is_fragment(steps) | has_hole,
         "marks no steps, so {} cannot be set beside the others' steps": _is_unmarked(steps),
         "recorded no event that takes time in {}": _is_timeless(steps),
     }
@@ -101,10 +102,19 @@ def _is_fragment(steps: pd.DataFrame) -> "pd.Series[bool]":
     return is_partial & steps["timed"] & ~steps["summarised"]
 
 
-def _has_a_hole(steps: pd.DataFrame) -> "pd.Series[bool]":
-    """The profiler lost kernels of the step. Where that is true of all steps, they are still the best there is."""
+def _with_holed_steps_set_aside(job: Job, steps: pd.DataFrame) -> tuple[Job, "pd.Series[bool]"]:
+    """Steps in which the profiler lost kernels. Where each step has a hole on some rank, gives those to drop.
+
+    If no rank has a whole step at all, the holed ones are still the best there is.
+    """
     has_hole = steps["lost_us"] > digested.HOLE_SHARE * steps["step_time_us"]
-    return has_hole & bool((steps["timed"] & ~has_hole).any())
+    holed, nothing = set(steps["step"][has_hole].tolist()), has_hole & False
+    if not holed or holed >= set(steps["step"][steps["timed"]].tolist()):
+        return job, has_hole if (steps["timed"] & ~has_hole).any() else nothing
+    message = f"the report leaves out {name_steps(sorted(holed))}, in which the profiler lost kernels"
+    return replace(
+        job, set_aside=tuple(sorted(holed)), warnings=(*job.warnings, Notice(".", message))
+    ), nothing
 
 
 def _holds_part_of_a_neighbour(steps: pd.DataFrame) -> "pd.Series[bool]":

@@ -66,7 +66,9 @@ class ChromeTrace(Generic[Event]):
             if count > MOST_EVENTS:
                 self._warn(f"is past the limit of {MOST_EVENTS:,} events; only its first {count:,} were read")
                 break
-            if not used and len(data) > LONGEST_VALUE_BYTES:
+            if len(data) > LONGEST_VALUE_BYTES:
+                if used:
+                    continue
                 stretch = f"{units.size(LONGEST_VALUE_BYTES)} from byte {self._offset:,}"
                 self._warn(f"has no valid event in the {stretch}; only those before were read")
                 break
