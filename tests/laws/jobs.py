@@ -36,7 +36,7 @@ def _gpu_rank(work, slowest, steps=4, layers=10):
     period, events = slowest + 100, []
     length = layers * period + 100
     for step in range(steps):
-        begin = 10_000 + step * length
+        begin = 1_000_000_000 + step * length
         events.append(traces.mark(step + 1, begin, length))
         for layer in range(layers):
             at, link = begin + 50 + layer * period, 2 * (step * layers + layer) + 1

@@ -72,7 +72,9 @@ def test_damaged_ascend_files_accuse_nobody_and_make_their_rank_partial(name, da
 
 
 @pytest.mark.parametrize("name", ["gpu pair", "gpu, slow rank 2"])
-@pytest.mark.parametrize("damage", [changes.cut_at_a_byte])
+@pytest.mark.parametrize(
+    "damage", [changes.cut_at_a_byte, changes.drop_device_events, changes.zero_device_events]
+)
 def test_damaged_traces_accuse_nobody_and_make_their_rank_partial(name, damage):
     chance = Random(f"{name} {damage.__name__}")
     rank, paths = files_of_a_healthy_rank(name, ["*.json"], chance)
