@@ -38,9 +38,8 @@ def _lost_ns(capture: SteppedCapture, steps: NDArray[np.int64]) -> Times:
         {step: bounds.end_ns for step, bounds in step_bounds(capture).items()}, dtype=np.int64
     )
     reached = pd.Series(np.diff(holes.length_before(step_ends), prepend=0), step_ends.index)
-    return (
-        pd.concat([launched, reached]).groupby(level=0).max().reindex(steps, fill_value=0).to_numpy(np.int64)
-    )
+    lost_ns = pd.concat([launched, reached]).groupby(level=0).max()
+    return np.asarray(lost_ns.reindex(steps, fill_value=0), np.int64)
 
 
 def devices(capture: SteppedCapture) -> pd.DataFrame:

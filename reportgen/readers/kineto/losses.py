@@ -4,13 +4,14 @@ import re
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from reportgen.errors import ReportgenError
 from reportgen.files.values import UNKNOWN
 from reportgen.model.capture import LOST_WORK
 from reportgen.readers.host_names import activity_of
 from reportgen.readers.kineto.events import DEVICE_ROLES, Role, Trace
-from reportgen.readers.kineto.spans import Integers, Spans
+from reportgen.readers.kineto.spans import Spans
 from reportgen.readers.kineto.work import Steps, first_match, named, where_name
 
 LAUNCH = re.compile(
@@ -44,16 +45,17 @@ def lost_work(trace: Trace, spans: Spans, steps: Steps) -> pd.DataFrame:
     return LOST_WORK.table({"start_ns": calls.start_ns[is_lost], "end_ns": done_by_ns[is_lost]})
 
 
-def _is_captured_into_a_graph(calls: Spans, names: list[str]) -> Integers:
+def _is_captured_into_a_graph(calls: Spans, names: list[str]) -> NDArray[np.bool_]:
     """While a stream is captured, a launch only adds a node to the graph."""
     begun, ended = (named(calls, names, pattern).cumsum() for pattern in (BEGIN_CAPTURE, END_CAPTURE))
     return np.asarray(begun > ended)
 
 
-def _shares_a_call(calls: Spans, is_recorded: Integers) -> Integers:
+def _shares_a_call(calls: Spans, is_recorded: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """A runtime's launch may wrap the driver's, and only one of the two carries the kernel's correlation."""
     is_nested = (calls.place[1:] == calls.place[:-1]) & (calls.end_ns[1:] <= calls.end_ns[:-1])
-    return np.append(is_nested & is_recorded[1:], False) | np.append(False, is_nested & is_recorded[:-1])
+    wraps, is_wrapped = is_nested & is_recorded[1:], is_nested & is_recorded[:-1]
+    return np.asarray(np.append(wraps, False) | np.append(False, is_wrapped))
 
 
 def refuse_interleaved(spans: Spans) -> None:

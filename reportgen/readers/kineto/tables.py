@@ -32,9 +32,9 @@ def kernels(trace: Trace, spans: Spans, work: Work) -> pd.DataFrame:
     """A kernel's type and shapes are those of the operator that launched it."""
     own = work.spans
     op_names, inputs, cores = own.name, own.inputs, pa.nulls(own.size, pa.string())
-    calls, on_several = np.full(own.size, UNKNOWN), np.False_
+    calls, devices = np.full(own.size, UNKNOWN), np.full(own.size, UNKNOWN)
     if (own.role == Role.KERNEL).all():
-        on_several = np.bool_(len(np.unique(own.place)) > 1)
+        devices = own.place if len(np.unique(own.place)) > 1 else devices
         ops = spans.having(Role.OP)
         ops = ops.take(~named(ops, trace.names, names.STEP_MARK) & ~named(ops, trace.names, LAUNCHES_NOTHING))
         # All kernels of a graph have one launch, and the operator around that says nothing of them.
@@ -52,7 +52,7 @@ def kernels(trace: Trace, spans: Spans, work: Work) -> pd.DataFrame:
         "core": cores,
         "call": pa.array(calls, mask=calls == UNKNOWN),
         "arguments": _texts(inputs, lambda code: names.arguments(trace.inputs[code][2])),
-        "device": pa.array(own.place, mask=~on_several | (own.place == UNKNOWN)),
+        "device": pa.array(devices, mask=devices == UNKNOWN),
         "stream": own.stream,
         "is_fused": where_name(own, trace.names, is_fused),
         "collective": _texts(own.name, lambda code: _fused_collective(trace.names[code])),
