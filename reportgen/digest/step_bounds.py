@@ -49,7 +49,13 @@ def _host_spans(capture: SteppedCapture) -> dict[int, Span]:
     """By step, when the host began and ended it."""
     marks = capture.step_marks[::-1]
     if len(marks):
-        spans = map(Span, *(each.tolist() for each in spans_of(marks)))
+        starts, ends = spans_of(marks)
+        if not capture.records.whole_marks:
+            # Recording may have stopped within the last step, which then ends with the host's last event.
+            ends = np.where(
+                ends == ends.max(), np.minimum(ends, spans_of(capture.host_ops)[1].max(initial=0)), ends
+            )
+        spans = map(Span, starts.tolist(), ends.tolist())
         return dict(zip(steps_of(marks).tolist(), spans, strict=True))
     is_one_step = [busy.step for busy in capture.busy] == [UNMARKED_STEP]
     return {UNMARKED_STEP: span} if is_one_step and (span := _host_activity(capture)) else {}

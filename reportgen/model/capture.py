@@ -232,6 +232,7 @@ class Records(Struct, frozen=True, kw_only=True):
     work_on_host: bool = False  # there is no device, and the outermost host ops stand for kernels
     lagging_device: bool = False  # the device runs behind the host, and launches can be missing
     overlapping_steps: bool = False  # one stream can start on a step while another finishes the last
+    whole_marks: bool = False  # a step lasts as long as its mark, since lost work would show as such
     dated_by_events: bool = False  # `captured_at_ns` is that of the first event, and not a rough stamp
 
 

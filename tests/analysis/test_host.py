@@ -27,7 +27,7 @@ def test_each_idle_instant_goes_to_the_first_cause_that_applies(tmp_path):
     ]
     write(tmp_path / "t.json", events)
     run = analysed(tmp_path)
-    expected = {"data-loading": 40, "gc": 10, "python": 10, "allocation": 20, "copy": 2, "dispatch": 13}
+    expected = {"data-loading": 40, "gc": 10, "python": 10, "allocation": 20, "copy": 2, "dispatch": 14}
     assert causes(run) == expected | {"queued": 35, "unknown": 7}
     assert set(run.tables["idle_places"]["frame"]) == {"train.py(7): main"}
 

@@ -233,9 +233,12 @@ def test_a_lone_chain_with_no_name_is_found_and_another_tensor_ends_it(tmp_path)
     assert run.tables["chains"]["operators"].tolist() == ["aten::tanh → aten::sqrt → aten::cos"]
 
 
-def test_a_lone_step_with_kernels_of_the_step_before_says_so(built):
-    run = built("jobs/qwen-h100")
-    assert of_kind(run, "backlog")[0].detail.startswith("436 of its 1,465 kernels")
+def test_a_lone_step_with_kernels_of_the_step_before_says_so(tmp_path):
+    """They run beside its own kernels, so no opening wait can be left out."""
+    own = [launch(0, 1), kernel(1, 500, link=1)]
+    write(tmp_path / "t.json", [mark(1, 0), *own, *(kernel(at, 300) for at in (100, 600, 900))])
+    run = analysed(tmp_path)
+    assert of_kind(run, "backlog")[0].detail.startswith("3 of its 4 kernels")
     assert "looks longer than it is" in run.verdict.detail
 
 

@@ -125,7 +125,7 @@ def test_plain_mkdocs_builds_the_same_site(root, tmp_path):
     ours, theirs = (
         {path.relative_to(each) for path in each.rglob("*")} for each in (root / "portal/site", copy / "site")
     )
-    assert ours == theirs
+    assert {path.as_posix() for path in ours ^ theirs} == {".reportgen-files.json"}
 
 
 def test_the_pages_work_inside_a_teams_site_with_directory_urls(page, root):

@@ -156,10 +156,9 @@ def test_invalid_json_that_pytorch_writes_costs_one_event_and_nothing_of_the_hea
             data = data.replace(text, name)
         files[f"trace-{len(cases) - rank}.json"] = data
     outcome = build(save(tmp_path / "job", files))
-    # The other two are of the header, before and after the events.
-    assert [sorted([each["path"], *each["also"]]) for each in outcome.summary["warnings"]] == [
-        sorted(files)
-    ] * 3
+    # Two are of the header, before and after the events, and one of the launch whose kernel that was.
+    of_files = [each for each in outcome.summary["warnings"] if each["path"] != "."]
+    assert [sorted([each["path"], *each["also"]]) for each in of_files] == [sorted(files)] * 4
     outcome.assert_warns("lost 1 invalid event")
     assert by_rank(outcome, "computing_us") == dict.fromkeys(range(len(cases)), 300)
 

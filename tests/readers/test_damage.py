@@ -69,7 +69,7 @@ def test_garbage_anywhere_in_a_trace_costs_one_event_at_most_and_is_named(
     data, warnings = json.dumps(kineto_trace(), **style).encode(), []
     at = 4 + at % (len(data) - 4)
     path.write_bytes(data[:at] + garbage + data[at + overwrites :])
-    assert read_trace(path, warnings.append).spans.size >= SPANS - 1
+    assert read_trace(path, warnings.append, warnings.append).spans.size >= SPANS - 1
     assert warnings
 
 
@@ -79,7 +79,7 @@ def test_a_cut_trace_gives_no_wrong_value_and_is_named(path, style, at):
     data, warnings = json.dumps(whole, **style).encode(), []
     path.write_bytes(data[: at % len(data)])
     try:
-        properties = read_trace(path, warnings.append).properties
+        properties = read_trace(path, warnings.append, warnings.append).properties
     except ReportgenError:
         assert b'"traceEvents"' not in data[: max(at % len(data) - 3, 0)]
     else:

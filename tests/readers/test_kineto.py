@@ -98,7 +98,7 @@ def test_a_backlog_without_launches_is_work_of_the_first_step_and_is_named(run):
 @pytest.mark.parametrize("sliver", [[], [launch(101, 99), kernel(102, 1, link=99)]])
 def test_a_stub_last_step_is_no_step(run, sliver):
     result = run([mark(1, 0), mark(2, 100, 5), *(kernel(3 * i, 3) for i in range(30)), *sliver])
-    assert (result.info.steps, result.info.step_time_us) == ((1,), 90)
+    assert (result.info.steps, result.info.step_time_us) == ((1,), 100)
     assert len(result.warnings) == bool(sliver)
 
 

@@ -20,8 +20,8 @@ from reportgen.readers.kineto.spans import Spans
 from reportgen.readers.serving import with_serving_steps
 from reportgen.units import counted
 
-ON_GPU = Records(lagging_device=True, overlapping_steps=True, dated_by_events=True)
-ON_CPU = Records(work_on_host=True, overlapping_steps=True, dated_by_events=True)
+ON_GPU = Records(lagging_device=True, overlapping_steps=True, whole_marks=True, dated_by_events=True)
+ON_CPU = Records(work_on_host=True, overlapping_steps=True, whole_marks=True, dated_by_events=True)
 PID_IN_NAME = re.compile(r"_(\d{1,10})\.\d+\.pt\.trace\.json")
 VERSIONS = {
     "nccl_version": "NCCL",
