@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BIOME := npx --yes @biomejs/biome@2.6.11
+CATALOGUES := $(patsubst %.po,%.mo,$(wildcard reportgen/locale/*/LC_MESSAGES/*.po))
 AXE := .venv/node_modules/axe-core/axe.min.js
 
 .PHONY: demo test accuracy bench check format manual browser
@@ -8,7 +9,7 @@ AXE := .venv/node_modules/axe-core/axe.min.js
 demo: .venv/product
 	$(BIN)/reportgen demo -o demo
 
-test: .venv/tools browser $(if $(shell command -v npm),$(AXE))
+test: .venv/tools $(CATALOGUES) browser $(if $(shell command -v npm),$(AXE))
 	$(BIN)/pytest -n auto --dist worksteal
 
 accuracy: .venv/product
@@ -40,6 +41,7 @@ format: .venv/tools
 	$(BIN)/ruff format .
 	$(BIOME) check --write .
 	$(BIN)/python site/reference.py
+	$(BIN)/python catalogues.py
 
 manual: .venv/tools
 	$(BIN)/mkdocs build --strict --config-file site/mkdocs.yml
@@ -48,6 +50,9 @@ manual: .venv/tools
 browser: .venv/tools
 	@command -v chromium-headless-shell || command -v chromium || command -v chromium-browser \
 		|| command -v google-chrome || $(BIN)/playwright install chromium
+
+%.mo: %.po | .venv/tools
+	$(BIN)/python -c "import catalogues; catalogues.compile_all()"
 
 # The accessibility tests are skipped without it.
 $(AXE): | .venv/tools

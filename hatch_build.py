@@ -1,5 +1,6 @@
-"""Puts the templates and Vega's JavaScript into the wheel, so that reports are built offline."""
+"""Puts the templates, Vega's JavaScript and the compiled catalogues into the wheel."""
 
+import runpy
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ class TemplatesHook(BuildHookInterface):
         templates = Path(self.root, "templates")
         bundle = vl_convert.javascript_bundle()
         (templates / "report" / "vega.js").write_text(bundle, encoding="utf-8")
+        catalogues = runpy.run_path(str(Path(self.root, "catalogues.py")))["compile_all"]()
+        build_data["artifacts"] += [path.relative_to(self.root).as_posix() for path in catalogues]
         # An editable install reads the templates from the checkout.
         if version != "editable":
             build_data["force_include"][str(templates)] = "reportgen/templates"

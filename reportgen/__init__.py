@@ -35,11 +35,12 @@ def build(
     # Imported here so that importing the package, as `reportgen --help` does, loads no pandas.
     from reportgen import pipeline
     from reportgen.cli.config import load_settings
+    from reportgen.store.languages import in_english
 
     settings = load_settings(
         Path(config) if config else None, name=name, tags=tags, jobs=jobs, recording=recording
     )
-    return pipeline.build(_as_list(paths), Path(out), settings, lambda outcomes, _: outcomes)
+    return in_english(pipeline.build(_as_list(paths), Path(out), settings, lambda outcomes, _: outcomes))
 
 
 def list_recordings(paths: _Paths) -> list[dict[str, Any]]:
@@ -60,5 +61,6 @@ def _as_list(paths: _Paths) -> list[Path]:
 def load(folder: str | PathLike[str]) -> Run:
     """The Run saved in a report's folder. Its `tables` are pandas DataFrames, by name."""
     from reportgen.store import saved
+    from reportgen.store.languages import in_english
 
-    return saved.load(Path(folder))
+    return in_english(saved.load(Path(folder)))

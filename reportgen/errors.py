@@ -3,11 +3,18 @@
 import traceback
 from pathlib import Path
 
+from reportgen.messages import Message, verbatim
+
 MEMORY_ADVICE = "Try fewer --jobs, or a machine with more memory"
 
 
 class ReportgenError(Exception):
     """Wrong usage or unusable input. The message names the cause and stands without a traceback."""
+
+    @property
+    def message(self) -> Message:
+        """For an error that becomes a warning, and so is translated. Usage errors are plain English."""
+        return verbatim(self.args[0] if self.args else "")
 
 
 def explained(error: Exception) -> str:

@@ -45,8 +45,8 @@ def build(
         run = compare(base, _timed(run, paths[0]), settings.thresholds)
     texts = {f"placements/{Path(name).name}": text for name, text in placement_files(run).items()}
     with folder.replacing(out) as staged:
-        saved.save(run, staged, texts | summaries(run))
-        (staged / "index.html").write_text(report.render(run), encoding="utf-8")
+        saved.save(run, staged, texts | summaries(run, settings.lang))
+        (staged / "index.html").write_text(report.render(run, settings.lang), encoding="utf-8")
     return run
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from reportgen.messages import Message, say, verbatim
+
 TIME_UNITS = ((1e6, "s"), (1e3, "ms"), (1.0, "µs"))
 SIZE_UNITS = ((2.0**30, "GiB"), (2.0**20, "MiB"), (2.0**10, "KiB"), (1.0, "B"))
 
@@ -10,10 +12,11 @@ def duration(microseconds: float) -> str:
     return _scaled(microseconds, TIME_UNITS)
 
 
-def duration_range(microseconds: Iterable[float]) -> str:
+def duration_range(microseconds: Iterable[float]) -> Message:
     """From the least to the most, or one time if they read the same."""
     times = sorted(microseconds)
-    return " to ".join(dict.fromkeys(map(duration, (times[0], times[-1]))))
+    least, most = duration(times[0]), duration(times[-1])
+    return verbatim(least) if least == most else say("{least} to {most}", least=least, most=most)
 
 
 def size(count_bytes: float) -> str:

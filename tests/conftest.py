@@ -79,9 +79,11 @@ def reported(built, once):
     """The folder of a real capture's whole report."""
 
     def render(name, out):
+        built(name)
+        run = saved.load(once(name, None))
         out.mkdir()
-        saved.save(built(name), out)
-        (out / "index.html").write_text(report.render(built(name)), encoding="utf-8")
+        saved.save(run, out)
+        (out / "index.html").write_text(report.render(run), encoding="utf-8")
 
     return lambda name: once(f"{name}-report", partial(render, name))
 

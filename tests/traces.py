@@ -4,6 +4,7 @@ import json
 
 from reportgen import pipeline
 from reportgen.model.settings import Settings
+from reportgen.store.languages import in_english
 
 BASE_NS = 1_700_000_000_000_000_000
 NCCL = "ncclDevKernel_AllReduce_Sum_bf16"
@@ -60,4 +61,4 @@ def window(
 
 
 def analysed(*paths, **settings):
-    return pipeline.analyse(paths, Settings(jobs=1, **settings), lambda outcomes, _: outcomes)
+    return in_english(pipeline.analyse(paths, Settings(jobs=1, **settings), lambda outcomes, _: outcomes))

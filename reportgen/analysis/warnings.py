@@ -13,7 +13,7 @@ def each_once(warnings: Sequence[Notice]) -> tuple[Notice, ...]:
     """Joins equal messages. Those that differ in their numbers alone are joined if there are many."""
     alike = defaultdict(list)
     for warning in dict.fromkeys(warnings):
-        alike[warning.loss, re.sub(r"\d[\d,.]*", "", warning.message)].append(warning)
+        alike[warning.loss, re.sub(r"\d[\d,.]*", "", str(warning.message))].append(warning)
     joined = defaultdict(list)
     for (loss, form), group in alike.items():
         is_many = len({warning.path for warning in group}) > MOST_NAMED

@@ -74,7 +74,7 @@ def _fail(message: str, status: int = UNUSABLE) -> NoReturn:
 def _options(show_version: Annotated[bool, Option("--version", help="Show the version.")] = False) -> None:
     """Turn the profile of a distributed AI job into one self-contained HTML report."""
     if show_version:
-        terminal.say(f"reportgen {version('reportgen')}")
+        terminal.write(f"reportgen {version('reportgen')}")
         raise typer.Exit
 
 
@@ -148,7 +148,7 @@ def list_recordings(
     if json:
         typer.echo(msgspec.json.encode(recordings))
     else:
-        terminal.say("\n".join(map(str, recordings)) or "The input holds no rank's capture.")
+        terminal.write("\n".join(map(str, recordings)) or "The input holds no rank's capture.")
 
 
 @app.command()
@@ -169,11 +169,11 @@ def publish(
     }
     for outcome, ids in outcomes.items():
         for id_ in ids:
-            terminal.say(f"{outcome}: {id_}")
+            terminal.write(f"{outcome}: {id_}")
     for id_ in done.uncompared:
         lost = f"warning: {id_}: its earlier comparison was of other step times, and is dropped. Compare it again."
-        terminal.say(lost, "yellow", stderr=True)
-    terminal.say(f"Portal: {done.home}")
+        terminal.write(lost, "yellow", stderr=True)
+    terminal.write(f"Portal: {done.home}")
 
 
 @app.command()
@@ -198,7 +198,7 @@ def compare(
     if fail_above is not None and compared.comparison and compared.comparison.is_slower_by(fail_above):
         phase = compared.comparison.baseline.phase
         step = f"a {phase} step" if phase else "the step"
-        terminal.say(f"The gate failed: {step} is more than {fail_above:g}% slower.", "red", stderr=True)
+        terminal.write(f"The gate failed: {step} is more than {fail_above:g}% slower.", "red", stderr=True)
         raise typer.Exit(GATE_FAILED)
 
 
@@ -262,7 +262,7 @@ def simulate(
     )
     write_captures(job, out)
     write_extras(extra or [], out, seed)
-    terminal.say(f"Simulated captures: {out}")
+    terminal.write(f"Simulated captures: {out}")
 
 
 @app.command()

@@ -28,24 +28,24 @@ def progress(outcomes: Iterable[T], total: int) -> Iterable[T]:
     return track(outcomes, "Reading", total, console=console, transient=True, disable=not console.is_terminal)
 
 
-def say(text: str, style: str = "", *, stderr: bool = False) -> None:
+def write(text: object, style: str = "", *, stderr: bool = False) -> None:
     """Prints text as text: names from a capture can hold neither markup nor terminal escapes."""
     console = Console(stderr=stderr, soft_wrap=True)
-    inert = CONTROL_CHARACTERS.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+    inert = CONTROL_CHARACTERS.sub(lambda match: f"\\x{ord(match[0]):02x}", str(text))
     console.print(Text(inert.encode(console.encoding, "backslashreplace").decode(console.encoding), style))
 
 
 def error(message: str) -> None:
-    say(f"error: {message}", "red", stderr=True)
+    write(f"error: {message}", "red", stderr=True)
 
 
 def show_warnings(warnings: Sequence[Notice]) -> None:
     for warning in warnings[:MOST_WARNINGS]:
         where = "" if warning.path == "." else f"{warning.path}: "
-        say(f"warning: {where}{warning.message}", "yellow", stderr=True)
+        write(f"warning: {where}{warning.message}", "yellow", stderr=True)
     if len(warnings) > MOST_WARNINGS:
         rest = units.counted(len(warnings) - MOST_WARNINGS, "more warning")
-        say(f"The report's Inputs page lists {rest}.", "yellow", stderr=True)
+        write(f"The report's Inputs page lists {rest}.", "yellow", stderr=True)
 
 
 def show_run(run: Run, out: Path) -> None:
@@ -58,23 +58,23 @@ def show_run(run: Run, out: Path) -> None:
         layout and f"{layout.describe()} ({run.layout.level})",
         info.step_time_us and f"{units.duration(info.step_time_us)} a step",
     ]
-    say(", ".join(fact for fact in facts if isinstance(fact, str)), "bold")
+    write(", ".join(fact for fact in facts if isinstance(fact, str)), "bold")
     if comparison := run.comparison:
-        say(f"\n{comparison.title}", "bold")
-        say(f"{comparison.detail} {comparison.significance}")
+        write(f"\n{comparison.title}", "bold")
+        write(f"{comparison.detail} {comparison.significance}")
         for caveat in comparison.caveats:
-            say(caveat, "yellow")
-    say(f"\n{run.verdict.title}", "bold")
-    say(run.verdict.detail)
+            write(caveat, "yellow")
+    write(f"\n{run.verdict.title}", "bold")
+    write(run.verdict.detail)
     listed = [each for each in run.findings if each.severity != "note" and each.kind != "regression"]
     for place, finding in enumerate(listed[:MOST_FINDINGS], 1):
         line = ": ".join(filter(None, (finding.title.removesuffix("."), finding.worth())))
-        say(f"  {place}. [{finding.severity}] {line}")
+        write(f"  {place}. [{finding.severity}] {line}")
     if remedy := next((each.remedy for each in listed if each.remedy), None):
-        say(f"\nWhat to try first: {remedy}")
-    say("")
+        write(f"\nWhat to try first: {remedy}")
+    write("")
     show_report(out)
 
 
 def show_report(out: Path) -> None:
-    say(f"Report: {out / 'index.html'}")
+    write(f"Report: {out / 'index.html'}")

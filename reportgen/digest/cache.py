@@ -12,6 +12,7 @@ from typing import Self
 import msgspec
 from platformdirs import user_cache_path
 
+from reportgen.messages import Message, packed, unpacked, verbatim
 from reportgen.model.digest import Digest
 from reportgen.model.settings import KernelNames, Settings
 from reportgen.model.source import Source
@@ -60,12 +61,12 @@ class Cache:
             data = entry.read_bytes()
             if _checksum(entry, data[CHECKSUM_BYTES:]) == data[:CHECKSUM_BYTES]:
                 os.utime(entry)
-                return msgspec.msgpack.decode(data[CHECKSUM_BYTES:], type=list[Digest])
+                return msgspec.msgpack.decode(data[CHECKSUM_BYTES:], type=list[Digest], dec_hook=_message)
         return []
 
     def write(self, entry: Path, digests: list[Digest]) -> None:
-        with suppress(OSError, UnicodeError):
-            data = msgspec.msgpack.encode(digests)
+        with suppress(OSError, UnicodeError, OverflowError):
+            data = msgspec.msgpack.encode(digests, enc_hook=packed)
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with NamedTemporaryFile(dir=self.folder, suffix=SUFFIX, delete=False) as file:
                 file.write(_checksum(entry, data) + data)
@@ -79,6 +80,10 @@ class Cache:
             for status, file in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
                 if (room := room - status.st_size) < 0:
                     file.unlink(missing_ok=True)
+
+
+def _message(_: type, data: object) -> Message:
+    return verbatim(unpacked(data))
 
 
 def _checksum(entry: Path, data: bytes) -> bytes:

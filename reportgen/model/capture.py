@@ -8,6 +8,7 @@ import pandas as pd
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from reportgen.messages import Message
 from reportgen.model.schema import Schema
 
 EARLIEST_DATE_NS = 10**18
@@ -173,7 +174,7 @@ class Notice(Struct, frozen=True, omit_defaults=True):
     """Something to tell the user about a file or folder, named relative to the input."""
 
     path: str
-    message: str
+    message: Message
     also: tuple[str, ...] = ()  # further paths of which the same is true
     loss: Loss | None = None  # null for an assumption or a remark, which makes no rank partial
 
@@ -191,7 +192,7 @@ class Origin(Struct, frozen=True, kw_only=True):
     """Whose capture this is, and what it was read from. Saved with the run, so all of it is safe to share."""
 
     path: str  # relative to the input
-    format: str  # for people: "PyTorch NPU, text"
+    format: Message  # for people: "PyTorch NPU, text"
     platform: Platform
     rank: int | None = None
     world_size: int | None = None

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from reportgen import units
 from reportgen.layout import Layout, Resolution
+from reportgen.messages import NOTHING, Message
 from reportgen.model import kinds
 from reportgen.model.capture import UNMARKED_STEP, Notice, Origin, Platform
 from reportgen.model.change import Change
@@ -32,11 +33,11 @@ class Finding(Struct, frozen=True, kw_only=True):
     idle_cause: str | None = None  # of a rank or a step that stalls: what its idle time goes to
     saving_us: float | None = None  # per step
     at_stake_us: float | None = None  # per step, where no saving can be estimated
-    title: str  # one short sentence: what, and where
-    detail: str = ""  # how much
-    evidence: tuple[str, ...] = ()
-    remedy: str = ""
-    fix: str = ""  # the remedy in a few words, where its kind's are too general
+    title: Message  # one short sentence: what, and where
+    detail: Message = NOTHING  # how much
+    evidence: tuple[Message, ...] = ()
+    remedy: Message = NOTHING
+    fix: Message = NOTHING  # the remedy in a few words, where its kind's are too general
     link: str  # the view that shows it: "#timeline?rank=2"
 
     @property
@@ -53,8 +54,8 @@ class Finding(Struct, frozen=True, kw_only=True):
 class Verdict(Struct, frozen=True):
     """The answer in two or three sentences."""
 
-    title: str = ""
-    detail: str = ""
+    title: Message = NOTHING
+    detail: Message = NOTHING
     link: str = "#inputs"
 
 
@@ -62,12 +63,12 @@ class Check(Struct, frozen=True, kw_only=True):
     """A question that was asked of the job, and how it ended."""
 
     kind: str  # that of the findings it can give
-    subject: str  # "small packets"
+    subject: Message  # "small packets"
     outcome: Outcome
-    note: str = ""  # the input that is missing, or the ranks that the check could not cover
+    note: Message = NOTHING  # the input that is missing, or the ranks that the check could not cover
 
 
-def checked(kind: Kind, outcome: Outcome, note: str = "") -> Check:
+def checked(kind: Kind, outcome: Outcome, note: Message = NOTHING) -> Check:
     return Check(kind=kind.name, subject=kind.subject, outcome=outcome, note=note)
 
 
@@ -180,12 +181,12 @@ class Comparison(Change, frozen=True, kw_only=True):
     Of a serving engine, it covers the phase that `baseline` names: the one that slowed most, if any did.
     """
 
-    title: str
-    detail: str  # where the change comes from
-    significance: str  # the change against the noise
+    title: Message
+    detail: Message  # where the change comes from
+    significance: Message  # the change against the noise
     ranks: tuple[int, ...] = ()  # those that the change is traced to
     baseline: RunInfo
-    caveats: tuple[str, ...] = ()
+    caveats: tuple[Message, ...] = ()
     settings: tuple[ChangedSetting, ...] = ()
     new_findings: tuple[Finding, ...] = ()
     gone_findings: tuple[Finding, ...] = ()

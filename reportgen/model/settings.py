@@ -8,6 +8,8 @@ from msgspec import Meta, Struct
 from reportgen.errors import ReportgenError
 from reportgen.model.experts import MOST_IDS
 
+from reportgen.messages import ENGLISH, Language
+
 Share = Annotated[float, Meta(ge=0, le=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e15)]
 PartOfName = Annotated[str, Meta(pattern=r"\S")]
@@ -93,6 +95,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     tags: dict[str, str] = {}
     steps: str | None = None  # "3-7,9"
     recording: int | str | tuple[int, ...] | None = None  # 2, "1,2" or [1, 2]
+    lang: Language = ENGLISH
     communication_kernels: tuple[PartOfName, ...] = ()
     jobs: Annotated[int, Meta(ge=1)] | None = None
     scheduler: str | None = None

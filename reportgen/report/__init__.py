@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from reportgen.messages import ENGLISH, Language
 from reportgen.model.run import Run, phases_of, within_headline, within_steps
 from reportgen.report.bundle import bundle
 from reportgen.report.page import Absent, Page
@@ -41,8 +42,9 @@ SHOW_ALL_PHASES = (host.page, timeline.page)
 """The other pages cover only the serving phase that the headline does."""
 
 
-def render(run: Run) -> str:
-    return bundle(run, pages_of(run))
+def render(run: Run, language: Language = ENGLISH) -> str:
+    """The report in all languages. This one is on show where no script runs."""
+    return bundle(run, pages_of(run), language)
 
 
 def pages_of(run: Run) -> list[Page]:

@@ -3,7 +3,6 @@
 import base64
 import gzip
 import hashlib
-import re
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
@@ -11,43 +10,51 @@ from typing import Any
 import msgspec
 import pandas as pd
 
+from reportgen.messages import LANGUAGES, Language, Message, speaking
 from reportgen.model.run import Run
 from reportgen.report import words
 from reportgen.report.coverage import partial_ranks
 from reportgen.report.page import Page
 from reportgen.report.provenance import provenance
+from reportgen.report.script import phrases, script
 from reportgen.report.templates import environment, templates_folder
 
-IMPORT = re.compile(r'^import [^;]+ from "\./([\w-]+\.js)";\n', re.MULTILINE)
 
-
-def bundle(run: Run, pages: Sequence[Page]) -> str:
-    jinja, folder = environment(), templates_folder() / "report"
+def bundle(run: Run, pages: Sequence[Page], language: Language) -> str:
+    folder = templates_folder() / "report"
     shared = {"run": run, "terms": words.TERMS, "hardware": words.HARDWARE[run.info.platform]}
-    shared["provenance"] = provenance(run)
-    bodies = [
-        jinja.get_template(f"report/pages/{page.id}.html").render(shared, **page.context) for page in pages
-    ]
-    scripts = [(folder / "vega.js").read_text(encoding="utf-8"), _joined_modules("main.js", set())]
-    return jinja.get_template("report/index.html").render(
-        shared,
-        pages=list(zip(pages, bodies, map(_payload, pages), strict=True)),
-        style="".join(file.read_text(encoding="utf-8") for file in sorted((folder / "css").iterdir())),
-        scripts=scripts,
-        script_hashes=[base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts],
-        partial_ranks=partial_ranks(run),
-        version=version("reportgen"),
+    shared |= {
+        "provenance": provenance(run),
+        "partial_ranks": partial_ranks(run),
+        "version": version("reportgen"),
+    }
+    scripts = [(folder / "vega.js").read_text(encoding="utf-8"), script()]
+    return (
+        environment()
+        .get_template("report/index.html")
+        .render(
+            shared,
+            language=language,
+            bodies={each: _body(pages, shared, each) for each in LANGUAGES},
+            payloads={page.id: _payload(page) for page in pages},
+            phrases=phrases(),
+            style="".join(file.read_text(encoding="utf-8") for file in sorted((folder / "css").iterdir())),
+            scripts=scripts,
+            script_hashes=[base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts],
+        )
     )
 
 
-def _joined_modules(name: str, joined: set[str]) -> str:
-    """A module after all that it imports, in one scope. So top-level names are unique across modules."""
-    if name in joined:
-        return ""
-    joined.add(name)
-    text = (templates_folder() / "report" / "js" / name).read_text(encoding="utf-8")
-    imported = "".join(_joined_modules(each, joined) for each in IMPORT.findall(text))
-    return imported + re.sub(r"^export ", "", IMPORT.sub("", text), flags=re.MULTILINE)
+def _body(pages: Sequence[Page], shared: dict[str, Any], language: Language) -> str:
+    jinja = environment()
+    with speaking(language):
+        texts = [
+            jinja.get_template(f"report/pages/{page.id}.html").render(shared, **page.context)
+            for page in pages
+        ]
+        return jinja.get_template("report/body.html").render(
+            shared, language=language, pages=list(zip(pages, texts, strict=True))
+        )
 
 
 def _payload(page: Page) -> str:
@@ -59,7 +66,13 @@ def _payload(page: Page) -> str:
         "charts": page.charts,
         "extra": page.extra,
     }
-    return base64.b64encode(gzip.compress(msgspec.json.encode(payload), 6, mtime=0)).decode()
+    encoded = msgspec.json.encode(payload, enc_hook=_in_all_languages)
+    return base64.b64encode(gzip.compress(encoded, 6, mtime=0)).decode()
+
+
+def _in_all_languages(message: Message) -> dict[str, dict[Language, str]]:
+    """The data is embedded once, and the script picks the language of each message within it."""
+    return {"$message": {language: message.to(language) for language in LANGUAGES}}
 
 
 def _values(column: "pd.Series[Any]") -> list[Any] | dict[str, list[Any]]:

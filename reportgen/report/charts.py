@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any, ParamSpec, cast
 
+from reportgen.messages import Message, say
 from reportgen.report.precompiled import kept_json
 from reportgen.report.words import Swatch
 
@@ -28,6 +29,7 @@ else:
 Spec = dict[str, Any]
 Arguments = ParamSpec("Arguments")
 
+RANK = say("Rank")
 HEAT = [f"var(--heat-{level})" for level in range(7)]
 SMALLEST_SCALE_SHARE = 0.02
 """Of the step: the strongest colour of a difference stands for at least this much, so that noise stays pale."""
@@ -63,6 +65,11 @@ def with_domains(spec: Spec, **domains: object) -> Spec:
     return spec | {"encoding": encoding}
 
 
+def worded(message: Message | None) -> Any:
+    """A message where Altair's types ask for a `str`. The script puts it into the reader's language."""
+    return message
+
+
 def chart() -> alt.Chart:
     """A chart of the rows that the script selects for it."""
     return alt.Chart(alt.NamedData("rows"))
@@ -74,18 +81,21 @@ def formatted(field: str) -> dict[str, Any]:
     return {"format": "auto", "formatType": name} if name else {}
 
 
-def axis(field: str, title: str | None, **options: Any) -> alt.Axis:
-    return alt.Axis(title=title, **{"tickCount": 5, **formatted(field), **options})
+def axis(field: str, title: Message | None, **options: Any) -> alt.Axis:
+    return alt.Axis(title=worded(title), **{"tickCount": 5, **formatted(field), **options})
 
 
-def rank_axis(title: str = "Rank") -> alt.Axis:
-    return alt.Axis(title=title, labelAngle=0, labelOverlap="greedy", labelSeparation=6, ticks=False)
+def rank_axis(title: Message = RANK) -> alt.Axis:
+    return alt.Axis(title=worded(title), labelAngle=0, labelOverlap="greedy", labelSeparation=6, ticks=False)
 
 
-def tooltips(**titles: str) -> list[alt.Tooltip]:
+def tooltips(**titles: Message) -> list[alt.Tooltip]:
     return [
         alt.Tooltip(
-            field, title=title, type="quantitative" if formatted(field) else "nominal", **formatted(field)
+            field,
+            title=worded(title),
+            type="quantitative" if formatted(field) else "nominal",
+            **formatted(field),
         )
         for field, title in titles.items()
     ]
@@ -102,9 +112,9 @@ def outline_by(field: str, colours: Mapping[str, str | Swatch]) -> alt.Stroke:
     return alt.Stroke(f"{field}:N", scale=colour_by(field, colours)["scale"], legend=None)
 
 
-def heat(field: str, title: str, **scale: Any) -> alt.Color:
+def heat(field: str, title: Message, **scale: Any) -> alt.Color:
     legend = alt.Legend(
-        title=title,
+        title=worded(title),
         orient="bottom",
         gradientLength=240,
         labelOverlap="greedy",
@@ -123,10 +133,11 @@ def dimmed_unless_picked() -> alt.OpacityValue:
 
 def stacked_parts(base: alt.Chart, columns: Mapping[str, Swatch]) -> alt.Chart:
     """Bars of the time columns, as `part` and `time_us`, in the given order."""
-    labels = [swatch.label for swatch in columns.values()]
+    parts = [{"column": column, "part": swatch.label} for column, swatch in columns.items()]
     return (
         base.transform_fold(list(columns), as_=["column", "time_us"])
-        .transform_calculate(place=f"indexof({list(columns)}, datum.column)", part=f"{labels}[datum.place]")
+        .transform_calculate(place=f"indexof({list(columns)}, datum.column)")
+        .transform_lookup("column", alt.LookupData(alt.InlineData(parts), "column", ["part"]))
         .mark_bar(cursor="pointer")
         .encode(
             color=colour_by("column", columns),

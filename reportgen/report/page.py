@@ -6,13 +6,14 @@ from typing import Any
 
 import pandas as pd
 
+from reportgen.messages import Message
 from reportgen.report.charts import Spec
 
 
 @dataclass(frozen=True)
 class Page:
     id: str  # its fragment, and the name of its template
-    title: str
+    title: Message
     context: Mapping[str, Any] = field(default_factory=dict)  # for the template
     data: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # rows that the script selects from
     charts: Mapping[str, Spec] = field(default_factory=dict)
@@ -23,8 +24,8 @@ class Page:
 class Absent:
     """A page that the input has no data for."""
 
-    title: str
-    needs: str
+    title: Message
+    needs: Message
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ import jinja2
 import msgspec
 from jinja2.bccache import Bucket
 
+from reportgen.messages import packed, unpacked
 from reportgen.version import code_version
 
 FOLDER = Path(__file__).with_name("__pycache__")
@@ -35,11 +36,11 @@ def kept_json(name: str, make: Callable[[], Any]) -> Any:
     with suppress(OSError, ValueError, msgspec.DecodeError):
         version, value = msgspec.json.decode(file.read_bytes())
         if version == code_version():
-            return value
+            return unpacked(value)
     value = make()
     with suppress(OSError):
         FOLDER.mkdir(exist_ok=True)
         draft = file.with_suffix(f".{os.getpid()}")
-        draft.write_bytes(msgspec.json.encode([code_version(), value]))
+        draft.write_bytes(msgspec.json.encode([code_version(), value], enc_hook=packed))
         draft.replace(file)
     return value

@@ -1,5 +1,6 @@
 """A run, and its comparison, in Markdown that is short enough for a chat or a pull request."""
 
+from reportgen.messages import ENGLISH, Language, speaking
 from reportgen.model import kinds
 from reportgen.model.run import Run, kind_of
 from reportgen.report.coverage import gaps
@@ -10,10 +11,11 @@ from reportgen.report.templates import environment
 MOST_ROWS = 5
 
 
-def summaries(run: Run) -> dict[str, str]:
+def summaries(run: Run, language: Language = ENGLISH) -> dict[str, str]:
     """The text of each file, by its name."""
-    texts = {"summary.md": run_summary(run)}
-    return texts | {"comparison.md": comparison_summary(run)} if run.comparison else texts
+    with speaking(language):
+        texts = {"summary.md": run_summary(run)}
+        return texts | {"comparison.md": comparison_summary(run)} if run.comparison else texts
 
 
 def run_summary(run: Run) -> str:

@@ -7,6 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from reportgen import units
+from reportgen.messages import capitalized, catalogue, listed, verbatim
 from reportgen.model.names import name_ranks, name_steps
 from reportgen.model.run import Finding
 from reportgen.report import markdown, precompiled
@@ -27,7 +28,16 @@ def environment() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        extensions=["jinja2.ext.i18n"],
     )
+    jinja.install_gettext_callables(  # type: ignore[attr-defined]  # the extension adds it
+        lambda template: catalogue().gettext(template),
+        lambda one, many, count: catalogue().ngettext(one, many, count),
+        newstyle=True,
+        pgettext=lambda context, template: catalogue().pgettext(context, template),
+    )
+    jinja.policies["ext.i18n.trimmed"] = True
+    jinja.policies["json.dumps_kwargs"] = {"default": str, "ensure_ascii": False}
     jinja.filters.update(
         duration=units.duration,
         size=units.size,
@@ -36,7 +46,8 @@ def environment() -> jinja2.Environment:
         worth=Finding.worth,
         name_ranks=name_ranks,
         name_steps=name_steps,
-        sentence=lambda text: text[:1].upper() + text[1:],
+        sentence=lambda text: capitalized(verbatim(text)),
+        listed=listed,
         md=lambda text: Markup(markdown.escape(text)),
     )
     return jinja

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from reportgen.errors import ReportgenError
 from reportgen.model.run import Run
+from reportgen.store.languages import as_saved, from_saved, table_as_saved, table_from_saved
 from reportgen.store.old_warnings import with_losses
 
 FORMAT = 1
@@ -36,7 +37,7 @@ def save(run: Run, folder: Path, texts: Mapping[str, str] | None = None) -> None
     contents = Contents(
         FORMAT, {name: len(table) for name, table in sorted(run.tables.items())}, sorted(texts)
     )
-    summary = {"format": FORMAT} | msgspec.to_builtins(msgspec.structs.replace(run, tables={}))
+    summary = {"format": FORMAT} | as_saved(msgspec.structs.replace(run, tables={}))
     # The key is always written, as its absence marks a warning of an earlier release.
     summary["warnings"] = [each | {"loss": each.get("loss")} for each in summary["warnings"]]
     text = msgspec.json.format(msgspec.json.encode(summary | msgspec.to_builtins(contents)), indent=1)
@@ -44,7 +45,7 @@ def save(run: Run, folder: Path, texts: Mapping[str, str] | None = None) -> None
     (folder / "tables").mkdir()
     for name, table in run.tables.items():
         with (folder / "tables" / f"{name}.parquet").open("wb") as file:
-            table.to_parquet(file, index=False, compression="zstd", write_page_checksum=True)
+            table_as_saved(table).to_parquet(file, index=False, compression="zstd", write_page_checksum=True)
 
 
 def saved_run_at(path: Path) -> Path | None:
@@ -91,7 +92,7 @@ def _read_summary(folder: Path) -> tuple[Run, Contents]:
                 f"{FORMAT}. Upgrade reportgen to open it"
             )
         warnings = with_losses(msgspec.convert(summary.get("warnings", []), list[dict[str, Any]]))
-        run = msgspec.convert(summary | {"tables": {}, "warnings": warnings}, Run)
+        run = from_saved(summary | {"tables": {}, "warnings": warnings}, Run)
         return run, msgspec.convert(summary, Contents)
     except OSError as error:
         raise ReportgenError(f"{folder}: is not a saved run: {SUMMARY}: {error.strerror}") from error
@@ -110,4 +111,4 @@ def _read_table(folder: Path, name: str, rows: int) -> pd.DataFrame:
         raise ReportgenError(f"{path}: is damaged: {error}") from error
     if len(table) != rows:
         raise ReportgenError(f"{path}: is damaged: it has {len(table):,} rows, and {SUMMARY} says {rows:,}")
-    return table
+    return table_from_saved(table)

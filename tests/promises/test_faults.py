@@ -103,7 +103,7 @@ def test_running_out_of_memory_does_not_pass_for_a_bad_rank(cli, original, monke
 
 
 def test_a_fault_of_our_own_does_not_pass_for_a_failed_gate(cli, clean, monkeypatch):
-    monkeypatch.setattr("reportgen.report.render", lambda _: 1 / 0)
+    monkeypatch.setattr("reportgen.report.render", lambda *_: 1 / 0)
     result = cli("build", clean.out)
     assert (result.status, "a fault in reportgen" in result.err, Path("report").exists()) == (2, True, False)
 

@@ -1,11 +1,14 @@
+import { shownLanguage } from "./language.js";
+
 /** The key of rows that are a mean over ranks or steps. */
 export const ALL = "all";
 
-const payloads = new Map();
+const payloads = new WeakMap();
 
 /** A page's data, unpacked when the page is first opened. */
 export function payloadOf(page) {
-  if (!payloads.has(page)) payloads.set(page, unpack(page.querySelector("script").textContent));
+  const script = document.querySelector(`script[data-page="${page.id}"]`);
+  if (!payloads.has(page)) payloads.set(page, unpack(script.textContent));
   return payloads.get(page);
 }
 
@@ -14,13 +17,22 @@ async function unpack(base64) {
   const bytes = new Uint8Array(binary.length);
   for (let index = 0; index < binary.length; index++) bytes[index] = binary.charCodeAt(index);
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  const payload = await new Response(stream).json();
+  const payload = inShownLanguage(await new Response(stream).json());
   for (const table of Object.values(payload.data)) {
     for (const [name, { labels, codes }] of Object.entries(table)) {
       if (codes) table[name] = codes.map((code) => labels[code] ?? null);
     }
   }
   return payload;
+}
+
+/** Replaces each message within the value by its text. */
+function inShownLanguage(value) {
+  if (value.$message) return value.$message[shownLanguage()];
+  for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
+    if (value[key] && typeof value[key] === "object") value[key] = inShownLanguage(value[key]);
+  }
+  return value;
 }
 
 /** Whether a row's value is the wanted one, or lies below it in a tree. */

@@ -8,6 +8,7 @@ import { refocus } from "./dom.js";
 import { drawExpertMap, drawPlacement } from "./experts.js";
 import { drawHeading } from "./headings.js";
 import { drawIcicle } from "./icicle.js";
+import { showWantedLanguage } from "./language.js";
 import { drawLayout } from "./layout.js";
 import { followLink, noteScroll, parseFragment, setKeys } from "./state.js";
 import { drawSentences, drawTable } from "./table.js";
@@ -32,12 +33,12 @@ const WIDGETS = {
   placement: drawPlacement,
 };
 
-const pages = [...document.querySelectorAll(".page")];
+const IN_A_PORTAL = /\/runs\/[^/]+-[\da-f]{12}\/report\/[^/]*$/;
 const reportTitle = document.title;
 let shown = { page: null, keys: {} };
 let drawing = Promise.resolve();
 
-function openPage(page) {
+function openPage(page, pages) {
   for (const each of pages) each.hidden = each !== page;
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = link.hash === `#${page.id}` ? "page" : null;
@@ -68,10 +69,14 @@ function reveal(page, keys) {
 /** `scroll` is where the reader left this view, if they have been here before. */
 async function draw(scroll) {
   const fragment = location.hash;
+  if (showWantedLanguage() && shown.page) document.querySelector("[data-language]").focus({ preventScroll: true });
+  // A portal keeps each report in runs/ID/report/, below the run's own page.
+  document.querySelector(".to-portal").hidden = !IN_A_PORTAL.test(location.pathname);
   const { page: id, keys } = parseFragment(fragment);
+  const pages = [...document.querySelectorAll(".page")];
   const page = pages.find((each) => each.id === id) ?? pages[0];
   const focused = document.activeElement?.dataset.focus;
-  openPage(page);
+  openPage(page, pages);
   const view = applyControls(page, keys);
   const payload = await payloadOf(page);
   fillCaptions(page, payload, view);
@@ -99,6 +104,7 @@ document.addEventListener("click", (event) => {
     event.preventDefault();
     followLink(link.hash, { isNavigation: Boolean(link.closest("nav")) });
   }
+  if (event.target.dataset.language) setKeys({ lang: event.target.dataset.language });
   const clear = event.target.closest("[data-clear]");
   if (clear) setKeys({ [clear.dataset.clear]: null });
 });
@@ -119,8 +125,3 @@ addEventListener("scroll", () => {
 history.scrollRestoration = "manual";
 addEventListener("hashchange", () => redrawPage(history.state?.scroll));
 redrawPage(history.state?.scroll);
-
-// A portal keeps each report in runs/ID/report/, below the run's own page.
-document.querySelector(".to-portal").hidden = !/\/runs\/[^/]+-[\da-f]{12}\/report\/[^/]*$/.test(
-  location.pathname,
-);

@@ -45,7 +45,7 @@ export function followLink(fragment, { isNavigation = false } = {}) {
   const { page, keys } = parseFragment(fragment);
   const current = isNavigation || shownPage() !== "verdict" ? parseFragment(location.hash).keys : {};
   const kept = Object.fromEntries(KEPT_ACROSS_PAGES.map((key) => [key, current[key]]));
-  navigateTo(fragmentOf(page, { ...kept, ...keys }));
+  navigateTo(fragmentOf(page, { ...kept, ...keys, lang: parseFragment(location.hash).keys.lang }));
 }
 
 function navigateTo(fragment, replace = false) {
