@@ -1,7 +1,6 @@
 """A lone step cannot be set aside, so where it holds work of the step before, the verdict says so."""
 
 from reportgen import units
-from reportgen.assemble.first_step import BACKLOG_SHARE
 from reportgen.model import kinds
 from reportgen.model.capture import UNMARKED_STEP
 from reportgen.model.job import Job
@@ -15,7 +14,7 @@ def analyse(job: Job) -> Result:
     events = job[digested.EVENTS]
     counts = events[events["step"] == job.steps[0]][["kernels", "ops", "unlaunched", "unlaunched_us"]].mean()
     total = counts["kernels"] + counts["ops"]
-    if not BACKLOG_SHARE * total < counts["unlaunched"] < total:
+    if not digested.BACKLOG_SHARE * total < counts["unlaunched"] < total:
         return Result()
     if not counts["unlaunched_us"] > job.settings.thresholds.medium_share * (job.step_time_us or 0):
         return Result()

@@ -2,7 +2,6 @@
 
 import pandas as pd
 
-from reportgen.assemble.work import limits_of
 from reportgen.model import kinds
 from reportgen.model.job import Job
 from reportgen.model.run import Check, Result
@@ -32,7 +31,7 @@ def analyse(job: Job) -> Result:
 
 
 def _utilisation(job: Job) -> pd.DataFrame:
-    work, limits = job[assembled.KERNEL_WORK], limits_of(job)
+    work, limits = job[assembled.KERNEL_WORK], job[assembled.DEVICE_LIMITS]
     at_peak_us = work["flops"] / work["peak_tflops"] / 1e6
     parts = {
         "at_peak": at_peak_us,

@@ -6,12 +6,12 @@ import pandas as pd
 
 from reportgen import units
 from reportgen.arrays import largest, median_of_others
-from reportgen.assemble.stages import stages_of
 from reportgen.model import kinds
 from reportgen.model.capture import Platform
 from reportgen.model.job import Job
 from reportgen.model.kinds import Kind
 from reportgen.model.run import Finding, Result
+from reportgen.model.stages import stages_of
 from reportgen.model.tables import digested, results
 
 TELLING_EXCESS = 0.1

@@ -9,8 +9,6 @@ from reportgen.model.capture import Notice
 from reportgen.model.job import Job
 from reportgen.model.tables import assembled, digested
 
-BACKLOG_SHARE = 0.05
-"""Of a usual step's events: more than this with no recorded launch were launched before the capture."""
 LATE_START_SHARE = 0.1
 
 
@@ -38,7 +36,7 @@ def _backlog(job: Job, first: int) -> str:
     usual = events[events["step"] > first].groupby("rank")[["total", "unlaunched"]].median()
     usual = usual[usual["unlaunched"] < usual["total"]]
     extra = events.loc[events["step"] == first, "unlaunched"].reindex(usual.index) - usual["unlaunched"]
-    if not (extra > BACKLOG_SHARE * usual["total"]).any():
+    if not (extra > digested.BACKLOG_SHARE * usual["total"]).any():
         return ""
     return f"holds kernels that were launched before the capture (up to {int(extra.max()):,} on a rank)"
 

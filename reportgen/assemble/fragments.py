@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import gathered, numbered
-from reportgen.assemble.stages import stages_by_layout
 from reportgen.model.capture import P2P_KINDS, UNMARKED_STEP, Notice
 from reportgen.model.job import Job
 from reportgen.model.names import name_steps
+from reportgen.model.stages import stages_by_layout
 from reportgen.model.tables import digested
 
 KEYS = ["rank", "step"]

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from reportgen import units
-from reportgen.assemble.own_clock import progress_at
 from reportgen.intervals import Intervals
 from reportgen.model.capture import P2P_KINDS, Notice, spans_of
 from reportgen.model.job import Job
 from reportgen.model.names import name_ranks, name_steps
+from reportgen.model.own_clock import progress_at
 from reportgen.model.tables import assembled, digested
 
 KEYS = ["rank", "step"]

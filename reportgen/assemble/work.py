@@ -17,15 +17,16 @@ def with_checked_work(job: Job) -> Job:
     grouped = operators.assign(count=operators["calls"]).groupby(KEYS, dropna=False)
     work = grouped[["count", "total_us", "flops", "bytes", "math_us", "load_us"]].sum(min_count=1)
     work = work.assign(output_elements=grouped["output_elements"].max()).reset_index()
-    limits = limits_of(job).set_index("rank").reindex(work["rank"]).reset_index(drop=True)
+    devices = _limits_of(job)
+    limits = devices.set_index("rank").reindex(work["rank"]).reset_index(drop=True)
     work["peak_tflops"] = results.peak_tflops(work["precision"], limits)
     work["is_miscounted"] = work["flops"] / work["total_us"] / 1e6 > work["peak_tflops"]
     work["flops"] = work["flops"].mask(work["is_miscounted"])
     work["bytes"] = work["bytes"].mask(work["bytes"] / work["total_us"] / 1e6 > limits["tb_per_s"])
-    return replace(job, tables={**job.tables, assembled.KERNEL_WORK: work})
+    return replace(job, tables={**job.tables, assembled.KERNEL_WORK: work, assembled.DEVICE_LIMITS: devices})
 
 
-def limits_of(job: Job) -> pd.DataFrame:
+def _limits_of(job: Job) -> pd.DataFrame:
     """The columns of the table of limits that describe the devices."""
     by_kind = {(each.device_name, each.cores, each.top_clock_mhz): each for each in job.origins.values()}
     devices = {kind: device_of(origin, job.settings.kernels) for kind, origin in by_kind.items()}

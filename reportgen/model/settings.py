@@ -6,9 +6,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 from msgspec import Meta, Struct
 
 from reportgen.errors import ReportgenError
-from reportgen.model.experts import MOST_IDS
-
 from reportgen.messages import ENGLISH, Language
+from reportgen.model.experts import MOST_IDS
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e15)]

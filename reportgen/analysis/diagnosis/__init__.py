@@ -26,11 +26,11 @@ from reportgen.analysis.diagnosis.program import program_of
 from reportgen.analysis.diagnosis.replay import Replay
 from reportgen.analysis.diagnosis.tuning import chains, overheads, shapes
 from reportgen.arrays import largest
-from reportgen.assemble.stages import stages_of
 from reportgen.model import kinds
 from reportgen.model.job import Job
 from reportgen.model.kinds import Kind
 from reportgen.model.run import Check, Finding, Result, checked, grade, kind_of
+from reportgen.model.stages import stages_of
 from reportgen.model.tables import digested, results
 from reportgen.model.tables.table import Table
 

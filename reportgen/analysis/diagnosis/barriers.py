@@ -5,7 +5,7 @@ import pandas as pd
 
 from reportgen.analysis.diagnosis.program import ISSUE, Program
 from reportgen.arrays import numbered
-from reportgen.assemble.matching.ops import SLACK_NS
+from reportgen.model.collectives import SLACK_NS
 from reportgen.model.job import Job
 
 NO_BARRIER = -1

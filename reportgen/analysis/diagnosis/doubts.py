@@ -5,9 +5,9 @@ import pandas as pd
 from reportgen import units
 from reportgen.analysis.diagnosis.replay import Replay
 from reportgen.arrays import largest
-from reportgen.assemble.matching.ops import ROOTED_KINDS, UNEVEN_KINDS
 from reportgen.model import kinds
 from reportgen.model.capture import P2P_KINDS, Notice
+from reportgen.model.collectives import ROOTED_KINDS, UNEVEN_KINDS
 from reportgen.model.job import Job
 from reportgen.model.names import name_ranks
 from reportgen.model.run import Finding, grade_bound

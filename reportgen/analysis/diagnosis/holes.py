@@ -5,8 +5,8 @@ from dataclasses import replace
 import pandas as pd
 
 from reportgen.analysis.diagnosis.case import SMALLEST_SHARE
-from reportgen.assemble.stages import stages_of
 from reportgen.model.job import Job
+from reportgen.model.stages import stages_of
 from reportgen.model.step_parts import with_own_time
 from reportgen.model.tables import assembled, digested
 

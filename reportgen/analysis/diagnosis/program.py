@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import Floats, Rows, latest_in_set, latest_where, numbered
-from reportgen.assemble.own_clock import progress_at
 from reportgen.model.job import Job
+from reportgen.model.own_clock import progress_at
 from reportgen.model.step_parts import with_own_time
 from reportgen.model.tables import assembled, digested
 

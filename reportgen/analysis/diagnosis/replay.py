@@ -12,8 +12,8 @@ from reportgen.analysis.diagnosis.barriers import NO_BARRIER
 from reportgen.analysis.diagnosis.graph import Graph
 from reportgen.analysis.diagnosis.program import END, ISSUE, START, Program
 from reportgen.arrays import Floats, Rows, latest_where
-from reportgen.assemble.matching.ops import SLACK_NS, UNEVEN_EXITS
 from reportgen.model.capture import P2P_KINDS
+from reportgen.model.collectives import SLACK_NS, UNEVEN_EXITS
 from reportgen.model.tables import results
 
 BATCH_VALUES = 16_000_000

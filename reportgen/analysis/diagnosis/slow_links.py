@@ -10,9 +10,9 @@ from reportgen import units
 from reportgen.analysis.diagnosis.case import Answer, Case, State
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.arrays import median_of_others, numbered
-from reportgen.assemble.matching.ops import UNEVEN_EXITS
 from reportgen.model import kinds
 from reportgen.model.capture import P2P_KINDS
+from reportgen.model.collectives import UNEVEN_EXITS
 from reportgen.model.job import Job
 from reportgen.model.links import usual_transit_us
 from reportgen.model.names import name_ranks

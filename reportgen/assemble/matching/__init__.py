@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from reportgen.assemble.matching import clocks, collectives, pairs, unnamed
-from reportgen.assemble.matching.ops import UNEVEN_EXITS, UNMATCHED, Matches
+from reportgen.assemble.matching.ops import UNMATCHED, Matches
+from reportgen.model.collectives import UNEVEN_EXITS
 from reportgen.model.job import Job, JobGroup
 from reportgen.model.tables import assembled, digested
 

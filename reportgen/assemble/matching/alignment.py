@@ -9,8 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reportgen.arrays import Rows, numbered
-from reportgen.assemble.matching.ops import SLACK_NS, UNEVEN_EXITS, comparable_bytes
+from reportgen.assemble.matching.ops import comparable_bytes
 from reportgen.intervals import Times
+from reportgen.model.collectives import SLACK_NS, UNEVEN_EXITS
 
 SAMPLED_OPS = 64
 LARGEST_LAG = 4096

@@ -8,7 +8,8 @@ from heapq import heappop, heappush
 import numpy as np
 import pandas as pd
 
-from reportgen.assemble.matching.ops import ROOTED_KINDS, UNEVEN_EXITS, Matches
+from reportgen.assemble.matching.ops import Matches
+from reportgen.model.collectives import ROOTED_KINDS, UNEVEN_EXITS
 
 NOISE_DEVIATIONS = 3
 FEWEST_TRUSTED = 3

@@ -4,16 +4,9 @@ import pandas as pd
 
 from reportgen.arrays import numbered, rows_by
 from reportgen.assemble.matching.alignment import Spans
-from reportgen.assemble.matching.ops import (
-    ROOTED_KINDS,
-    SLACK_NS,
-    UNEVEN_EXITS,
-    UNMATCHED,
-    Matches,
-    comparable_bytes,
-    leaders_of,
-)
+from reportgen.assemble.matching.ops import UNMATCHED, Matches, comparable_bytes, leaders_of
 from reportgen.model.capture import P2P_KINDS
+from reportgen.model.collectives import ROOTED_KINDS, SLACK_NS, UNEVEN_EXITS
 
 
 def match_within_groups(ops: pd.DataFrame, matches: Matches) -> None:

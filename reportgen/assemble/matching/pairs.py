@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from reportgen import layout
 from reportgen.arrays import rows_by
-from reportgen.assemble.matching.ops import SLACK_NS, UNMATCHED, Matches, leaders_of
+from reportgen.assemble.matching.ops import UNMATCHED, Matches, leaders_of
 from reportgen.intervals import Times
 from reportgen.model.capture import P2P_KINDS
+from reportgen.model.collectives import SLACK_NS
 from reportgen.model.job import Job
 
 SAMPLED_ENDS = 128

@@ -8,8 +8,9 @@ import pandas as pd
 
 from reportgen.arrays import Rows, rows_by
 from reportgen.assemble.matching.alignment import Spans
-from reportgen.assemble.matching.ops import ROOTED_KINDS, UNMATCHED, Matches, comparable_bytes
+from reportgen.assemble.matching.ops import UNMATCHED, Matches, comparable_bytes
 from reportgen.intervals import Times
+from reportgen.model.collectives import ROOTED_KINDS
 from reportgen.model.job import Job, JobGroup, cohorts
 from reportgen.model.tables import digested
 

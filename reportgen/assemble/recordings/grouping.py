@@ -8,11 +8,11 @@ from typing import Self
 
 import numpy as np
 
-from reportgen.assemble.matching.ops import SLACK_NS
 from reportgen.assemble.recordings.processes import Process
 from reportgen.assemble.recordings.window import HOUR_NS, Window
 from reportgen.intervals import Intervals
 from reportgen.model.capture import Notice
+from reportgen.model.collectives import SLACK_NS
 
 SAME_TIME_WITHIN_NS = 10**9
 OTHER_PACE = 1.5

@@ -28,6 +28,7 @@ CLOCKS = ALL.declare(
 )
 LINKS = ALL.declare("links_by_rank", results.LINKS.row, **results.LINKS.columns)
 IDLE = ALL.declare("whole_idle", results.IDLE.row, **results.IDLE.columns)
+DEVICE_LIMITS = ALL.declare("peaks", results.DEVICE_LIMITS.row, **results.DEVICE_LIMITS.columns)
 KERNEL_WORK = ALL.declare(
     "checked_work",
     results.KERNEL_WORK.row,

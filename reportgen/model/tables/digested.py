@@ -24,6 +24,8 @@ RUNTIME = "runtime"
 """Among a rank's contents if calls of a device's runtime were recorded."""
 HOLE_SHARE = 0.01
 """A step with more `lost_us` than this share of its time is incomplete."""
+BACKLOG_SHARE = 0.05
+"""Of a usual step's events: more than this with no recorded launch were launched before the capture."""
 BACKWARD = "backward"
 """Among a rank's contents if it shows a backward pass."""
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from reportgen.messages import say
 from reportgen.model.tables import shared
 from reportgen.model.tables.table import (
     GROUP,
@@ -56,7 +57,7 @@ PASSES = ALL.declare("passes", "pipeline pass of a rank", rank=RANK, **shared.PA
 
 # The diagnosis
 
-PEERS = number("The median of the other ranks of its pipeline stage.")
+PEERS = number(say("The median of the other ranks of its pipeline stage."))
 OWN_TIME = ALL.declare(
     "own_time",
     "rank and step that the diagnosis compared",
@@ -64,23 +65,33 @@ OWN_TIME = ALL.declare(
     step=STEP,
     stage=integer("The rank's pipeline stage."),
     own_us=number(
-        "The step less exposed communication and hidden barriers: all that the rank spends on itself."
+        say(
+            "The step less exposed communication and hidden barriers: the time that the rank spends on its own work."
+        )
     ),
     computing_us=shared.BREAKDOWN["computing_us"],
-    idle_us=number("The device neither computes nor communicates, within a step or between two."),
+    idle_us=number(say("The device neither computes nor communicates, within a step or between two.")),
     peer_own_us=PEERS,
     peer_computing_us=PEERS,
     peer_idle_us=PEERS,
-    barrier_us=number("Waiting that the capture shows as idle time. It is not counted as own or idle here."),
-    waited_us=number("Exposed time in matched operators before their last member arrived."),
-    charged_us=number("The longest exposed wait in each operator that it reached last."),
-    unmatched_us=number("Exposed time in operators that lack a member, beyond what its peers need for them."),
+    barrier_us=number(
+        say("Waiting that the capture shows as idle time. It is not counted as own or idle time here.")
+    ),
+    waited_us=number(say("Exposed time in matched collectives before their last rank arrived.")),
+    charged_us=number(
+        say("The longest exposed wait in each collective that this rank reached last, summed.")
+    ),
+    unmatched_us=number(
+        say("Exposed time in collectives that lack a rank's record, beyond what its peers need for them.")
+    ),
 )
 STAGE_WORK = ALL.declare(
     "stage_work",
     "pipeline stage",
     stage=integer("The stage, from 0."),
-    computing_us=number("That of its average rank in a step, with slow ranks taken to be like their peers."),
+    computing_us=number(
+        "That of its average rank in a step, with stragglers taken to be as fast as their peers."
+    ),
 )
 CRITICAL_PATH = ALL.declare(
     "critical_path", "stretch of the critical path, in order", rank=RANK, step=STEP, **SPAN
@@ -89,13 +100,13 @@ RANK_SAVINGS = ALL.declare(
     "rank_savings",
     "rank that has peers",
     rank=RANK,
-    saving_us=number("What a step would win if this rank alone were like its peers."),
+    saving_us=number(say("The estimated saving per step if this rank alone were as fast as its peers.")),
 )
 ALTERNATIVES = ALL.declare(
     "alternatives",
-    "remedy that wins other than its finding's saving",
+    "remedy whose saving differs from its finding's",
     fix=text("The remedy."),
-    saving_us=number("An estimate of what a step would win."),
+    saving_us=number("The estimated saving per step."),
 )
 
 # Communication
@@ -127,7 +138,7 @@ CLOCKS = ALL.declare(
 )
 GROUPS = ALL.declare(
     "groups",
-    "communication group",
+    "process group",
     group=GROUP,
     role=ROLE,
     ranks=text("Its known members, as in 0-3,8."),
@@ -142,7 +153,7 @@ GROUP_TIMES = ALL.declare(
     group=GROUP,
     role=ROLE,
     count=integer("Operators."),
-    elapsed_us=number("Their time, hidden by computing or not."),
+    elapsed_us=number("Their time, overlapped with compute or not."),
     transfer_us=number("The part in which every member has arrived."),
     waited_us=number("The part in which another has not."),
     last_count=optional_integer("How many this rank reached last."),
@@ -213,7 +224,7 @@ FLAGGED_OPS = ALL.declare(
     transport=TRANSPORT,
     bytes=integer("What it moved."),
     transit_us=number("How long that took."),
-    at_stake_us=number("The most that a fix would win."),
+    at_stake_us=number("An upper bound on the saving."),
 )
 
 # Graph iterations
@@ -450,13 +461,13 @@ KERNEL_WORK = ALL.declare(
 )
 KERNEL_GAINS = ALL.declare(
     "kernel_gains",
-    "rank and shape that runs far below its like",
+    "rank and shape that runs far slower than a comparable shape",
     rank=RANK,
     **SHAPE,
     gain_us=number(
-        "Kernel time in a step that it would save at the rate of its like. The step may win less."
+        "Kernel time in a step that it would save at the rate of the comparable shape. The step may save less."
     ),
-    like=text("The input shapes of that like."),
+    like=text("The input shapes of the comparable shape."),
     reason=text("What probably holds it back."),
 )
 CHAINS = ALL.declare(
@@ -466,7 +477,7 @@ CHAINS = ALL.declare(
     **shared.CHAINS,
     pattern=text("Such as cross-entropy, where it is known."),
     fused=text("What to use instead."),
-    gain_us=number("The kernel time that fusing would save. The step may win less."),
+    gain_us=number("The kernel time that fusing would save. The step may save less."),
 )
 DEVICE_LIMITS = ALL.declare(
     "device_limits",
@@ -478,12 +489,12 @@ DEVICE_LIMITS = ALL.declare(
     tb_per_s=number("Memory bandwidth."),
     source=text("Where these come from."),
     utilisation_share=number(
-        "Hardware FLOPs utilisation: the counted operations, over the peak times the step."
+        "HFU (hardware FLOPs utilisation): the counted FLOPs, over the peak times the step."
     ),
     counted_share=number(
-        "Of the time in matmuls, attention and convolutions, the part whose operations are counted."
+        "Of the time in matmuls, attention and convolutions, the part whose FLOPs are counted."
     ),
-    known_share=number("Of all kernel time, the part whose operations or bytes are known."),
+    known_share=number("Of all kernel time, the part whose FLOPs or bytes are known."),
 )
 PEAK_MEMORY = ALL.declare("peak_memory", "rank and operator", rank=RANK, **shared.PEAK_MEMORY)
 OUTSIDE_MEMORY = ALL.declare("outside_memory", "rank and component", rank=RANK, **shared.OUTSIDE_MEMORY)

@@ -1,21 +1,26 @@
 """Columns that a table keeps from the digest to the saved run."""
 
+from reportgen.messages import say
 from reportgen.model.tables.table import STEP, Column, flag, integer, number, optional_integer, text
 
 BREAKDOWN = {
     "step": STEP,
-    "computing_us": number("A compute kernel runs, whether or not communication runs beside it."),
-    "communication_us": number("Communication runs, hidden by computing or not."),
-    "overlapped_us": number("Computing and communication run at the same time."),
-    "exposed_communication_us": number("Communication, waiting for peers included, that no computing hides."),
-    "free_us": number("Idle time between the step's first work on the device and its last."),
-    "stage_us": number("From the step's first device work to its last, less the bubble."),
-    "bubble_us": number(
-        "Time in receive operators. Batched send/receive does not count, so 0 proves nothing."
+    "computing_us": number(say("A compute kernel runs, whether or not communication runs beside it.")),
+    "communication_us": number(say("Communication runs, overlapped with compute or not.")),
+    "overlapped_us": number(say("Compute and communication run at the same time.")),
+    "exposed_communication_us": number(
+        say("Communication that no compute overlaps, including the wait for peers.")
     ),
-    "preparing_us": number("Idle time from the step's start on the host to its first work on the device."),
+    "free_us": number(say("Idle time between the step's first work on the device and its last.")),
+    "stage_us": number(say("From the step's first device work to its last, less the bubble.")),
+    "bubble_us": number(
+        say("Time in receive operators. Batched send/receive does not count, so 0 proves nothing.")
+    ),
+    "preparing_us": number(
+        say("Idle time from the step's start on the host to its first work on the device.")
+    ),
     "step_time_us": number(
-        "From the end of the previous step's last work, on device or host, to the end of this one's."
+        say("From the end of the previous step's last work, on device or host, to the end of this one's.")
     ),
 }
 OPERATORS = {
@@ -36,7 +41,7 @@ OPERATORS = {
     "bytes": number("Inputs and outputs, once each, likewise."),
 }
 EXPOSED = {
-    "exposed_us": number("The group's communication that no computing hides."),
+    "exposed_us": number("The group's communication that no compute overlaps."),
     "wait_us": number("The part of it that even the group's least stalled plane waits."),
 }
 MEMORY = {

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from reportgen.messages import Message
 from reportgen.model.schema import Schema
 
 
 class Column(NamedTuple):
     dtype: str
-    meaning: str
+    meaning: Message | str  # a Message if a page shows it; otherwise it is only documentation
 
 
 class Table(Schema):
@@ -19,6 +20,12 @@ class Table(Schema):
     def __init__(self, name: str, row: str, columns: Mapping[str, Column]) -> None:
         super().__init__(**{column: each.dtype for column, each in columns.items()})
         self.name, self.row, self.columns = name, row, columns
+
+    def tooltip(self, column: str) -> Message:
+        """The column's meaning, for a page."""
+        if not isinstance(meaning := self.columns[column].meaning, Message):
+            raise TypeError(f"a page shows the meaning of {self.name}.{column}, so declare it with `say`")
+        return meaning
 
     def __repr__(self) -> str:
         return f"Table({self.name!r})"
@@ -46,33 +53,33 @@ def by_name(*parts: Tables) -> dict[str, pd.DataFrame]:
     return {name: rows for name, rows in tables if len(rows)}
 
 
-def integer(meaning: str) -> Column:
+def integer(meaning: Message | str) -> Column:
     return Column("int64", meaning)
 
 
-def optional_integer(meaning: str) -> Column:
+def optional_integer(meaning: Message | str) -> Column:
     return Column("Int64", meaning)
 
 
-def number(meaning: str) -> Column:
+def number(meaning: Message | str) -> Column:
     return Column("float64", meaning)
 
 
-def text(meaning: str) -> Column:
+def text(meaning: Message | str) -> Column:
     return Column("str", meaning)
 
 
-def flag(meaning: str) -> Column:
+def flag(meaning: Message | str) -> Column:
     return Column("bool", meaning)
 
 
-def items(meaning: str) -> Column:
+def items(meaning: Message | str) -> Column:
     """A list in each row."""
     return Column("object", meaning)
 
 
 RANK = integer("The global rank.")
 STEP = integer("The step; −1 where the run marked none.")
-GROUP = text("The communication group's id.")
+GROUP = text("The process group's id.")
 ROLE = text("The group's role, such as tp or dp.")
 TRANSPORT = text("HCCS, PCIE, SIO, RDMA, SDMA or LOCAL.")
