@@ -1,6 +1,7 @@
 """A lone step cannot be set aside, so where it holds work of the step before, the verdict says so."""
 
 from reportgen import units
+from reportgen.messages import say
 from reportgen.model import kinds
 from reportgen.model.capture import UNMARKED_STEP
 from reportgen.model.job import Job
@@ -21,10 +22,17 @@ def analyse(job: Job) -> Result:
     finding = Finding(
         kind=kinds.BACKLOG.name,
         severity="note",
-        title=f"The one captured step probably holds {units.duration(counts['unlaunched_us'])} of work from the step "
-        "before, and so looks longer than it is.",
-        detail=f"{counts['unlaunched']:,.0f} of its {total:,.0f} kernels have no launch on record.",
-        remedy="Capture three steps or more. A first step like this is then left out.",
+        title=say(
+            "The only captured step probably includes {time} of work from the previous step, and so looks longer "
+            "than it is.",
+            time=units.duration(counts["unlaunched_us"]),
+        ),
+        detail=say(
+            "{unlaunched:,.0f} of its {total:,.0f} kernels have no recorded launch.",
+            unlaunched=counts["unlaunched"],
+            total=total,
+        ),
+        remedy=say("Capture three steps or more. A first step like this is then left out."),
         link="#timeline",
     )
     return Result(findings=(finding,))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from reportgen import units
+from reportgen.messages import say
 from reportgen.model import kinds
 from reportgen.model.job import Job
 from reportgen.model.run import Finding, Result, grade
@@ -30,13 +31,15 @@ def _unused(job: Job, step_us: float) -> Iterator[Finding]:
         kind=kinds.UNUSED_DEVICE.name,
         severity="high",
         at_stake_us=step_us,
-        title="The job ran on the CPU, and left its GPU unused."
+        title=say("The job ran on the CPU, and left its GPU unused.")
         if is_certain
-        else "The job ran on the CPU, or its GPU was not profiled.",
-        detail=f"The trace lists a GPU ({names[0]}), and no kernel ran on it.",
-        remedy='Move the model and each batch to the GPU with .to("cuda").'
+        else say("The job ran on the CPU, or its GPU was not profiled."),
+        detail=say("The trace lists a GPU ({name}), and no kernel ran on it.", name=names[0]),
+        remedy=say('Move the model and each batch to the GPU with .to("cuda").')
         if is_certain
-        else 'Move the model and each batch to the GPU with .to("cuda"), and profile with ProfilerActivity.CUDA.',
+        else say(
+            'Move the model and each batch to the GPU with .to("cuda"), and profile with ProfilerActivity.CUDA.'
+        ),
         link="#kernels",
     )
 
@@ -55,11 +58,16 @@ def _in_turn(job: Job, step_us: float) -> Iterator[Finding]:
         kind=kinds.DEVICES_IN_TURN.name,
         severity=grade(waiting_us, step_us, job.settings.thresholds),
         at_stake_us=waiting_us,
-        title=f"One process drives {count} GPUs, and they work in turn.",
-        detail=f"The busiest computes for {units.duration(ranks['max'].max())} of the "
-        f"{units.duration(step_us)} step, and waits for the others in the rest.",
-        remedy='Layers that are spread with device_map="auto" add memory, and no speed. Run one process for each '
-        "GPU, with FSDP, tensor parallelism or a pipeline of micro-batches.",
+        title=say("One process drives {count} GPUs, and they work in turn.", count=count),
+        detail=say(
+            "The busiest computes for {time} of the {step} step, and waits for the others during the rest.",
+            time=units.duration(ranks["max"].max()),
+            step=units.duration(step_us),
+        ),
+        remedy=say(
+            'Spreading layers with device_map="auto" adds memory, but no speed. Run one process per GPU, '
+            "with FSDP, tensor parallelism or a pipeline of micro-batches."
+        ),
         link="#timeline",
     )
 
@@ -72,9 +80,14 @@ def _lost(job: Job, step_us: float) -> Iterator[Finding]:
         yield Finding(
             kind=kinds.LOST_EVENTS.name,
             severity="note",
-            title="The profiler lost kernels, so a part of the step cannot be judged.",
-            detail=f"For up to {units.duration(lost_us.max())} of the {units.duration(step_us)} step, the capture "
-            "does not show whether the device was working.",
-            remedy="Capture fewer steps, after a warm-up step, and check the job's log for CUPTI errors.",
+            title=say("The profiler lost kernels, so part of the step cannot be analysed."),
+            detail=say(
+                "For up to {time} of the {step} step, the capture does not show whether the device was busy.",
+                time=units.duration(lost_us.max()),
+                step=units.duration(step_us),
+            ),
+            remedy=say(
+                "Capture fewer steps, after a warm-up step, and check the job's log for CUPTI errors."
+            ),
             link="#inputs",
         )

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen import units
+from reportgen.messages import say, say_plural
 from reportgen.model import kinds
 from reportgen.model.job import Job
 from reportgen.model.run import Check, Finding, Result, checked, grade
@@ -129,7 +130,7 @@ def _data_wait(iterations: pd.DataFrame, thresholds: Thresholds) -> tuple[tuple[
     rows = iterations[iterations["series"].duplicated()].dropna(subset="wait_us")
     rows = rows.drop(rows.groupby("series")["wait_us"].idxmax())
     if rows.empty:
-        note = "needs three timed iterations of a model with forward-pass markers"
+        note = say("needs three timed iterations of a model with forward-pass markers")
         return (), check(outcome="not-checkable", note=note)
     series = rows.groupby("series", sort=False).agg(
         wait_us=("wait_us", "mean"),
@@ -148,19 +149,32 @@ def _finding(waiting: pd.DataFrame, thresholds: Thresholds) -> Finding:
     name, worst = str(waiting.index[0]), waiting.iloc[0]
     wait_us, time_us = float(worst["wait_us"]), float(worst["time_us"])
     evidence = [
-        f"{series}: a mean of {units.duration(row['wait_us'])} and a median of "
-        f"{units.duration(row['median_us'])} over {units.counted(row['count'], 'iteration')}."
+        say_plural(
+            "{series}: a mean of {mean} and a median of {median} over {count:,} iteration.",
+            "{series}: a mean of {mean} and a median of {median} over {count:,} iterations.",
+            row["count"],
+            series=series,
+            mean=units.duration(row["wait_us"]),
+            median=units.duration(row["median_us"]),
+        )
         for series, row in waiting.head(4).to_dict("index").items()
     ]
     return Finding(
         kind=kinds.DATA_WAIT.name,
         severity=grade(wait_us, time_us, thresholds),
         at_stake_us=wait_us,
-        title="Graph iterations wait for data.",
-        detail=f"On {name}, {units.duration(wait_us)} pass between the end of one iteration and the next "
-        f"forward pass, against an iteration time of {units.duration(time_us)}.",
-        evidence=(*evidence, "Each model's first iteration and longest pause are left out."),
-        remedy="Prefetch batches, add loader workers or sink the data set to the device. "
-        "If the loader keeps up, look for other host work between iterations.",
+        title=say("Graph iterations wait for data."),
+        detail=say(
+            "On {series}, {wait} pass between the end of one iteration and the next forward pass, against an "
+            "iteration time of {time}.",
+            series=name,
+            wait=units.duration(wait_us),
+            time=units.duration(time_us),
+        ),
+        evidence=(*evidence, say("Each model's first iteration and longest pause are left out.")),
+        remedy=say(
+            "Prefetch batches, add data loader workers or sink the dataset to the device. "
+            "If the loader keeps up, look for other host work between iterations."
+        ),
         link=f"#iterations?{urlencode({'series': name})}",
     )

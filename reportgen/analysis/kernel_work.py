@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from reportgen.messages import listed, say
 from reportgen.model import kinds
 from reportgen.model.job import Job
 from reportgen.model.run import Check, Result
@@ -16,11 +17,17 @@ def analyse(job: Job) -> Result:
         return Result()
     checks: tuple[Check, ...] = ()
     if work["is_miscounted"].any():
-        names = ", ".join(work["operator"][work["is_miscounted"]].unique()[:3])
-        note = f"the operations counted for some shapes of {names} exceed the device's peak, so they are left out"
+        names = listed(work["operator"][work["is_miscounted"]].unique()[:3])
+        note = say(
+            "the FLOPs counted for some shapes of {names} exceed the device's peak, so they are left out",
+            names=names,
+        )
         checks = (
             Check(
-                kind=kinds.INEFFICIENT_KERNEL.name, subject="some rates", outcome="not-checkable", note=note
+                kind=kinds.INEFFICIENT_KERNEL.name,
+                subject=say("some FLOP rates"),
+                outcome="not-checkable",
+                note=note,
             ),
         )
     tables = {

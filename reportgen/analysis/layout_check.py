@@ -1,11 +1,10 @@
 """Whether the evidence singles out the layout that the report is drawn with."""
 
 from reportgen.layout import GROUP_MEANINGS
+from reportgen.messages import say
 from reportgen.model import kinds
 from reportgen.model.job import Job
 from reportgen.model.run import Result, checked
-
-NAMED_RIVALS = 2
 
 
 def analyse(job: Job) -> Result:
@@ -18,8 +17,9 @@ def analyse(job: Job) -> Result:
     ]
     if not rivals:
         return Result()
-    note = (
-        f"the recorded groups fit {' or '.join(rivals[:NAMED_RIVALS])} as well as {layout.describe()}. "
-        "Give --tp, --pp and --dp to settle it"
+    note = say(
+        "the recorded process groups fit {others} as well as {layout}. Give --tp, --pp and --dp to settle it",
+        others=say("{one} or {other}", one=rivals[0], other=rivals[1]) if rivals[1:] else rivals[0],
+        layout=layout.describe(),
     )
     return Result(checks=(checked(kinds.LAYOUT, "not-checkable", note),))

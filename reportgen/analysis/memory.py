@@ -6,6 +6,7 @@ import pandas as pd
 
 from reportgen import units
 from reportgen.arrays import largest, median_of_others
+from reportgen.messages import Message, say
 from reportgen.model import kinds
 from reportgen.model.capture import Platform
 from reportgen.model.job import Job
@@ -49,7 +50,7 @@ def _curves(slices: pd.DataFrame) -> pd.DataFrame:
     return slices.groupby(["rank", "time_us"], as_index=False).max()[list(results.MEMORY.columns)]
 
 
-def _note(kind: Kind, rank: int, title: str, detail: str, remedy: str) -> Finding:
+def _note(kind: Kind, rank: int, title: Message, detail: Message, remedy: Message) -> Finding:
     link = f"#memory?rank={rank}&show=curve"
     return Finding(
         kind=kind.name, severity="note", ranks=(rank,), title=title, detail=detail, remedy=remedy, link=link
@@ -63,9 +64,16 @@ def _headroom(peaks: pd.DataFrame) -> Iterator[Finding]:
         yield _note(
             kinds.MEMORY_HEADROOM,
             rank,
-            f"Rank {rank}'s memory is nearly full.",
-            f"The allocator holds {units.percent(shares[rank])} of {units.size(peaks['capacity'][rank])}.",
-            "A longer input would fail, or make the allocator empty its cache. Recompute activations, or shard more.",
+            say("Rank {rank}'s memory is nearly full.", rank=rank),
+            say(
+                "The allocator holds {share} of {capacity}.",
+                share=units.percent(shares[rank]),
+                capacity=units.size(peaks["capacity"][rank]),
+            ),
+            say(
+                "A longer input would run out of memory, or make the allocator empty its cache. "
+                "Recompute activations, or shard more."
+            ),
         )
 
 
@@ -81,10 +89,14 @@ def _fragmentation(peaks: pd.DataFrame, platform: Platform) -> Iterator[Finding]
         yield _note(
             kinds.MEMORY_FRAGMENTATION,
             rank,
-            f"Rank {rank} reserves far more memory than it uses.",
-            f"{units.size(unused[rank])} of {units.size(peaks['reserved_bytes'][rank])} is unused even at the "
-            "peak. It is fragmented, or left from a higher peak before the capture.",
-            f"Set {variable}=expandable_segments:True.",
+            say("Rank {rank} reserves far more memory than it allocates.", rank=rank),
+            say(
+                "{unused} of the {reserved} reserved is unused even at the peak. It is fragmented, or left from a "
+                "higher peak before the capture.",
+                unused=units.size(unused[rank]),
+                reserved=units.size(peaks["reserved_bytes"][rank]),
+            ),
+            say("Set {variable}=expandable_segments:True.", variable=variable),
         )
 
 
@@ -96,9 +108,11 @@ def _growth(job: Job) -> Iterator[Finding]:
         yield _note(
             kinds.MEMORY_GROWTH,
             rank,
-            f"Rank {rank}'s memory grows with every step.",
-            f"What stays allocated rises by {units.size(steady[rank])} a step.",
-            "Look for tensors that are kept from step to step, such as a loss that is logged without detach().",
+            say("Rank {rank}'s memory grows with every step.", rank=rank),
+            say("The memory that stays allocated rises by {size} per step.", size=units.size(steady[rank])),
+            say(
+                "Look for tensors that are kept from step to step, such as a loss that is logged without detach()."
+            ),
         )
 
 
@@ -112,8 +126,20 @@ def _imbalance(memory: pd.DataFrame, job: Job) -> tuple[Finding, ...]:
     if excess.empty:
         return ()
     rank = int(excess.nlargest(1).index[0])
-    detail = f"It peaks at {units.size(peaks[rank])}, against {units.size(usual[rank])}."
-    remedy = "Look for longer inputs on it, or for state that only it keeps. It limits the batch size of all."
+    detail = say(
+        "It peaks at {peak}, against {usual} on its peers.",
+        peak=units.size(peaks[rank]),
+        usual=units.size(usual[rank]),
+    )
+    remedy = say(
+        "Look for longer inputs on it, or for state that only it keeps. It limits every rank's batch size."
+    )
     return (
-        _note(kinds.MEMORY_IMBALANCE, rank, f"Rank {rank} needs more memory than its peers.", detail, remedy),
+        _note(
+            kinds.MEMORY_IMBALANCE,
+            rank,
+            say("Rank {rank} needs more memory than its peers.", rank=rank),
+            detail,
+            remedy,
+        ),
     )

@@ -7,7 +7,35 @@ from functools import cache
 import msgspec
 
 from reportgen.kernels.catalogue import data_file, words_of
+from reportgen.messages import Message, say, say_as, verbatim
+from reportgen.model.capture import Platform
 from reportgen.model.settings import KernelSettings, Pattern
+
+NAMES = {
+    "cross-entropy": say("cross-entropy"),
+    "optimizer": say_as("pattern", "optimizer"),
+    "rotary embedding": say("rotary embedding"),
+    "softmax attention": say("softmax attention"),
+}
+"""The other patterns, and the user's, have the same name in every language."""
+FUSED_ON_ASCEND = {
+    "cross-entropy": verbatim("torch_npu.npu_cross_entropy_loss"),
+    "optimizer": say("torch.optim.AdamW(fused=True) if the optimizer is AdamW, as Ascend has no fused Adam"),
+    "LayerNorm": say("torch.nn.functional.layer_norm, with the normalised dimension last"),
+    "RMSNorm": verbatim("torch_npu.npu_rms_norm"),
+    "rotary embedding": verbatim("torch_npu.npu_rotary_mul"),
+    "SwiGLU": verbatim("torch_npu.npu_swiglu"),
+    "softmax attention": verbatim("torch_npu.npu_fusion_attention"),
+}
+FUSED_ON_GPUS = {
+    "cross-entropy": say("a fused cross-entropy, such as Liger's or Megatron's cross_entropy_loss_fusion"),
+    "optimizer": say("the optimizer's fused=True form"),
+    "LayerNorm": say("torch.compile, or torch.nn.functional.layer_norm with the normalised dimension last"),
+    "RMSNorm": say("torch.compile, or a fused RMSNorm such as Liger's"),
+    "rotary embedding": say("a fused rotary embedding or torch.compile"),
+    "SwiGLU": say("a fused SwiGLU or torch.compile"),
+    "softmax attention": verbatim("scaled_dot_product_attention"),
+}
 
 
 class BuiltIn(Pattern, frozen=True, kw_only=True):
@@ -35,6 +63,21 @@ def pattern_of(
         ):
             return name, pattern
     return None
+
+
+def name_pattern(name: str) -> Message:
+    return NAMES.get(name, verbatim(name))
+
+
+def fused_form(name: str | None, settings: KernelSettings, platform: Platform) -> Message:
+    """What to use instead of the pattern's chain. Where nothing particular is known, that is the compiler."""
+    is_ascend = platform == "ascend"
+    compiler = say("a fused operator of torch_npu, or graph mode") if is_ascend else verbatim("torch.compile")
+    if name is None:
+        return compiler
+    if own := settings.patterns.get(name):
+        return verbatim(own.fused.get("ascend" if is_ascend else "gpu", compiler))
+    return (FUSED_ON_ASCEND if is_ascend else FUSED_ON_GPUS)[name]
 
 
 @cache

@@ -16,7 +16,9 @@ def fixes_of(run: Run, page: str = "") -> pd.DataFrame:
     linked = [each for each in run.findings if each.saving_us and each.link.startswith(f"#{page}")]
     for finding in linked[:MOST_FIXES]:
         kind = kind_of(finding)
-        name = str(finding.fix or kind.fix or finding.title).replace("{ranks}", str(name_ranks(finding.ranks, 12)))
+        name = str(finding.fix or kind.fix or finding.title).replace(
+            "{ranks}", str(name_ranks(finding.ranks, 12))
+        )
         rows.append((name[:1].upper() + name[1:], finding.saving_us, kind.nature == "bound", finding.link))
         if kind is kinds.STAGE_IMBALANCE:
             others = run[results.ALTERNATIVES][["fix", "saving_us"]]

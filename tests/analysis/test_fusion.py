@@ -186,7 +186,7 @@ def test_rewritten_graphs_compute_the_same_outputs(others, pieces, position, off
 def test_512_pieces_are_drawn_in_a_few_boxes_that_count_every_node():
     boxes = drawing.boxes(rewrite.offset_loads(plain_split("int8", (4, 512), 1, [1] * 512)))
     assert sum(box["nodes"] for box in boxes) == 2048
-    titles = [box["title"] for box in boxes if box["column"] == 1]
+    titles = [str(box["title"]) for box in boxes if box["column"] == 1]
     assert titles == [*(f"Load at {offset}" for offset in range(4)), "507 more", "Load at 511"]
 
 
@@ -206,7 +206,7 @@ def test_split_kernels_merge_over_ranks_and_bad_ones_give_a_reason():
     )
     assert (good.cut, good.kernels, good.total_us, good.ranks) == (Cut("bf16", (4, 6), 1, (2, 4)), 6, 4.0, 2)
     for found, reason in zip(bad, ("not recorded", "no input has", "dimensions 0 and 1"), strict=True):
-        assert reason in found.cut
+        assert reason in str(found.cut)
 
 
 def test_slices_are_pieces_in_order_of_appearance_only_where_they_cover_the_input():

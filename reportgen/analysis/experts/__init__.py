@@ -11,6 +11,7 @@ from reportgen.analysis.experts.join import join
 from reportgen.analysis.experts.load import Load, imbalance, spread
 from reportgen.analysis.experts.plan import Plan, plan
 from reportgen.analysis.experts.tables import tables_of
+from reportgen.messages import Message, say, sentences
 from reportgen.model import kinds
 from reportgen.model.capture import Notice
 from reportgen.model.experts import Counts, ExpertFiles
@@ -18,8 +19,10 @@ from reportgen.model.job import Job
 from reportgen.model.run import Finding, Result, checked
 from reportgen.model.tables import digested, results
 
-TELLING_OVER_RANKS = 1.2
-TELLING_OVER_EXPERTS = 1.5
+UNEVEN_RANKS_RATIO = 1.2
+"""The busiest rank over the mean. Below this, an even load would save under a sixth of expert compute."""
+HOT_EXPERT_RATIO = 1.5
+"""The busiest expert over the mean. It is higher, as a rank's several experts partly even out."""
 
 
 def analyse(job: Job) -> Result:
@@ -28,7 +31,7 @@ def analyse(job: Job) -> Result:
     loads = join(job.data(ExpertFiles), job.settings.experts, warnings.append)
     loads += kernel_time.loads(time, job.world_size)
     if not loads:
-        lone = "has a model_gen_config.json, but the input holds no readable expert load or deployment"
+        lone = say("has a model_gen_config.json, but the input holds no readable expert load or deployment")
         folders = job.data(ExpertFiles)
         return Result(warnings=tuple(warnings or (Notice(each.origin.path, lone) for each in folders)))
     rebalanced = {load.stage for load in loads if load.version == "balanced" and load.kind != "placement"}
@@ -48,7 +51,9 @@ def analyse(job: Job) -> Result:
     if findings or tables[results.EXPERT_LOADS]["over_ranks"].count():
         check = checked(kinds.EXPERT_IMBALANCE, "finding" if findings else "clean")
     else:
-        check = checked(kinds.EXPERT_IMBALANCE, "not-checkable", note="no load of two ranks")
+        check = checked(
+            kinds.EXPERT_IMBALANCE, "not-checkable", note=say("needs the expert load of at least two ranks")
+        )
     return Result(
         tables={**tables, results.EXPERT_TIME: time},
         findings=tuple(findings),
@@ -63,43 +68,83 @@ def _by_rank(load: Load, planned: Plan) -> Counts:
 
 
 def _finding(load: Load, planned: Plan) -> Finding | None:
-    during = f" in {load.stage}" if load.stage else ""
-    during += " even after balancing" if load.version == "balanced" else ""
     link, ratio = f"#experts?load={load.id}", imbalance(_by_rank(load, planned))
-    remedy = "Replicate the hot experts and spread them over the ranks."
+    remedy = say("Replicate the hot experts and spread them over the ranks.")
     if planned.predicted is not None:
         predicted = imbalance(planned.predicted)
         name = f"{load.id}.sglang" if load.kind == "experts" and load.routed.all() else load.id
-        remedy = f"Load placements/{name}.json: for this traffic it predicts {predicted:.2f} times the mean."
-    if ratio >= TELLING_OVER_RANKS:
+        remedy = say(
+            "Load placements/{name}.json: for this traffic it predicts {ratio:.2f} times the mean.",
+            name=name,
+            ratio=predicted,
+        )
+    if ratio >= UNEVEN_RANKS_RATIO:
         layers = spread(_by_rank(load, planned))
         worst = np.nanargmax(layers["imbalance"])
         recorded, ranks = np.isfinite(load.values).any(axis=(0, 2)).sum(), load.values.shape[1]
-        coverage = f" Only {recorded} of {ranks} ranks are recorded." if recorded < ranks else ""
+        coverage = None
         if planned.in_force is not None:
-            coverage = " The ranks' loads are predicted from the experts' tokens."
+            coverage = say("The ranks' loads are predicted from the experts' tokens.")
+        elif recorded < ranks:
+            coverage = say("Only {recorded} of {ranks} ranks are recorded.", recorded=recorded, ranks=ranks)
+        detail = say(
+            "A layer's busiest rank has {ratio:.2f} times the mean load. An even load would save at most {share} of "
+            "expert compute, which is only part of the step.",
+            ratio=ratio,
+            share=units.percent(1 - 1 / ratio),
+        )
         return Finding(
             kind=kinds.EXPERT_IMBALANCE.name,
             severity="medium",
-            title=f"Experts load the ranks unevenly{during}.",
-            detail=f"A layer's busiest rank has {ratio:.2f} times the mean load. An even load would save at most "
-            f"{units.percent(1 - 1 / ratio)} of expert compute, which is only part of the step.{coverage}",
+            title=_uneven_ranks(load),
+            detail=sentences(detail, coverage),
             evidence=(
-                f"Layer {load.layers[worst]} is the worst: rank {layers['hottest'][worst]:.0f} has "
-                f"{layers['imbalance'][worst]:.2f} times the mean.",
+                say(
+                    "Layer {layer} is the worst: rank {rank:.0f} has {ratio:.2f} times the mean.",
+                    layer=load.layers[worst],
+                    rank=layers["hottest"][worst],
+                    ratio=layers["imbalance"][worst],
+                ),
             ),
             remedy=remedy,
             link=link,
         )
-    member, members = ("expert", load.by_expert) if load.kind == "experts" else ("slot", load.by_slot)
-    if np.isnan(ratio) and imbalance(members) >= TELLING_OVER_EXPERTS:
+    members = load.by_expert if load.kind == "experts" else load.by_slot
+    if np.isnan(ratio) and (most := imbalance(members)) >= HOT_EXPERT_RATIO:
+        detail = (
+            say("A layer's busiest recorded expert has {ratio:.2f} times the mean load.", ratio=most)
+            if load.kind == "experts"
+            else say("A layer's busiest recorded slot has {ratio:.2f} times the mean load.", ratio=most)
+        )
         return Finding(
             kind=kinds.EXPERT_IMBALANCE.name,
             severity="note",
-            title=f"Some experts take far more tokens than others{during}.",
-            detail=f"A layer's busiest recorded {member} has {imbalance(members):.2f} times the mean load. "
-            "The input does not show how the ranks compare.",
+            title=_hot_experts(load),
+            detail=sentences(detail, say("The input does not show how the ranks compare.")),
             remedy=planned.note if planned.predicted is None else remedy,
             link=link,
         )
     return None
+
+
+def _uneven_ranks(load: Load) -> Message:
+    if load.version == "balanced" and load.stage:
+        return say("Expert load is uneven across ranks in {stage}, even after balancing.", stage=load.stage)
+    if load.version == "balanced":
+        return say("Expert load is uneven across ranks, even after balancing.")
+    if load.stage:
+        return say("Expert load is uneven across ranks in {stage}.", stage=load.stage)
+    return say("Expert load is uneven across ranks.")
+
+
+def _hot_experts(load: Load) -> Message:
+    if load.version == "balanced" and load.stage:
+        return say(
+            "Some experts take far more tokens than others in {stage}, even after balancing.",
+            stage=load.stage,
+        )
+    if load.version == "balanced":
+        return say("Some experts take far more tokens than others, even after balancing.")
+    if load.stage:
+        return say("Some experts take far more tokens than others in {stage}.", stage=load.stage)
+    return say("Some experts take far more tokens than others.")

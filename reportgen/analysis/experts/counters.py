@@ -7,10 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reportgen.analysis.experts.load import Load, Warn, layer_count, load_id, model_layers, rank_sums
+from reportgen.analysis.experts.load import (
+    Load,
+    Warn,
+    count_layers,
+    count_ranks,
+    count_slots,
+    layer_count,
+    load_id,
+    model_layers,
+    rank_sums,
+)
+from reportgen.messages import NOTHING, Message, say, say_plural, sentences
 from reportgen.model.capture import Notice
 from reportgen.model.experts import MOST_CELLS, NO_EXPERT, Counter, Counts, Deployment, Ids, ModelConfig
-from reportgen.units import counted
 
 MOST_PERIODS = 60
 MOST_CELLS_OVER_TIME = 4 * MOST_CELLS
@@ -51,17 +61,24 @@ def load_of(dump: Dump, dense: Sequence[int], warn: Warn) -> Load | None:
         )
         ranks = max(recorded.ranks, dump.shared_ranks + math.ceil(routed_count / recorded.slots))
         if math.prod(shape := recorded._replace(ranks=ranks)) > MOST_CELLS:
-            too_large = f"its layers, ranks and slots make over {MOST_CELLS:,} cells"
-            warn(Notice(dump.path, f"is left out with the rest of its dump: {too_large}"))
+            too_large = say(
+                "is left out with the rest of its dump: its layers, ranks and slots make over {most:,} cells",
+                most=MOST_CELLS,
+            )
+            warn(Notice(dump.path, too_large))
             return None
         experts, note = _assumed_experts(dump, shape, routed_count)
     else:
-        experts, routed_count, note = placed.copy(), dump.config.num_of_experts or int(placed.max()) + 1, ""
+        experts, routed_count, note = (
+            placed.copy(),
+            dump.config.num_of_experts or int(placed.max()) + 1,
+            NOTHING,
+        )
         experts[:, : dump.shared_ranks] = np.maximum(experts[:, : dump.shared_ranks], routed_count)
     snapshots, counts = _snapshots(dump, _Shape(*experts.shape), warn)
     periods = np.diff(counts, axis=0, prepend=0)
     if (periods < 0).any():
-        falling = "is part of a dump whose counts fall between snapshots; the last is taken as the total"
+        falling = say("is part of a dump whose counts fall between snapshots; the last is taken as the total")
         warn(Notice(dump.path, falling))
     return Load(
         id=load_id(dump.stage, dump.version),
@@ -85,11 +102,16 @@ def load_of(dump: Dump, dense: Sequence[int], warn: Warn) -> Load | None:
 def _recorded_shape(dump: Dump, warn: Warn) -> _Shape:
     stated, longest = dump.stated_layers, max(len(each.rows) for each in dump.counters)
     if not stated:
-        unstated = "has no num_moe_layers in a model_gen_config.json, so each row is taken for a layer"
+        unstated = say("has no num_moe_layers in a model_gen_config.json, so each row is read as a layer")
         warn(Notice(dump.path, unstated))
     elif longest < stated:
-        rows = f"its {counted(longest, 'row')} are taken for the first of {stated} MoE layers"
-        warn(Notice(dump.path, f"holds no complete snapshot: {rows}"))
+        incomplete = say_plural(
+            "holds no complete snapshot: its {count:,} row is read as the first of {layers} MoE layers",
+            "holds no complete snapshot: its {count:,} rows are read as the first of {layers} MoE layers",
+            longest,
+            layers=stated,
+        )
+        warn(Notice(dump.path, incomplete))
     routed = [each for each in dump.counters if each.rank >= dump.shared_ranks] or dump.counters
     return _Shape(
         layers=min(stated or longest, longest),
@@ -104,26 +126,36 @@ def _fitting_deployment(dump: Dump, recorded: _Shape, warn: Warn) -> Ids | None:
     layers, ranks, slots = dump.deployment.experts.shape
     if (layers, slots) == (recorded.layers, recorded.slots) and recorded.ranks <= ranks:
         return dump.deployment.experts
-    message = (
-        f"does not fit {dump.path}: it has {layers} layers, {ranks} ranks and {slots} slots a rank; the load has "
-        f"{counted(recorded.layers, 'layer')} and {counted(recorded.slots, 'slot')} a rank, "
-        f"up to rank {recorded.ranks - 1}"
+    message = say(
+        "does not fit {path}: it has {layers}, {ranks} and {slots} per rank; the load has {load_layers} and "
+        "{load_slots} per rank, up to rank {last}",
+        path=dump.path,
+        layers=count_layers(layers),
+        ranks=count_ranks(ranks),
+        slots=count_slots(slots),
+        load_layers=count_layers(recorded.layers),
+        load_slots=count_slots(recorded.slots),
+        last=recorded.ranks - 1,
     )
     warn(Notice(dump.deployment.path, message))
     return None
 
 
-def _assumed_experts(dump: Dump, shape: _Shape, routed_count: int) -> tuple[Ids, str]:
+def _assumed_experts(dump: Dump, shape: _Shape, routed_count: int) -> tuple[Ids, Message]:
     """With no deployment: the expert in each slot, and what that assumes."""
     (_, ranks, slots), config = shape, dump.config
     columns = np.arange(ranks * slots).reshape(ranks, slots) - dump.shared_ranks * slots
     moved = dump.version == "balanced" or config.eplb_expert_map_file or columns.max() + 1 != routed_count
     ids = np.where(columns < 0, routed_count, NO_EXPERT if moved else columns)
-    apart = "The deployment does not fit this load, and is shown apart. " if dump.deployment else ""
-    assumed = (
-        "the expert in each slot is unknown" if moved else "experts are taken to fill the slots in order"
+    apart = (
+        say("The deployment does not fit this load, and is shown separately.") if dump.deployment else None
     )
-    return np.broadcast_to(ids, shape), f"{apart}Without its deployment, {assumed}."
+    assumed = (
+        say("Without its deployment, the expert in each slot is unknown.")
+        if moved
+        else say("Without its deployment, experts are assumed to fill the slots in order.")
+    )
+    return np.broadcast_to(ids, shape), sentences(apart, assumed)
 
 
 def _snapshots(dump: Dump, shape: _Shape, warn: Warn) -> tuple[Ids, Counts]:
@@ -138,13 +170,20 @@ def _snapshots(dump: Dump, shape: _Shape, warn: Warn) -> tuple[Ids, Counts]:
     counts = np.full((len(numbers), *shape), np.nan)
     for each, length in zip(counters, lengths, strict=True):
         if length < last:
-            warn(Notice(each.path, f"is left out: it has {length} of {counted(most, 'snapshot')}"))
+            short = say_plural(
+                "is left out: it has {length} of {count:,} snapshot",
+                "is left out: it has {length} of {count:,} snapshots",
+                most,
+                length=length,
+            )
+            warn(Notice(each.path, short))
         else:
             own = each.rows[: last * shape.layers].reshape(last, shape.layers, -1)
             counts[:, :, each.rank, : own.shape[2]] = own[numbers - 1]
     if last < most:
         shortest = counters[lengths.index(last)]
-        warn(Notice(shortest.path, f"ends at snapshot {last} of {most}, so all ranks are cut there"))
+        cut = say("ends at snapshot {last} of {most}, so all ranks are cut there", last=last, most=most)
+        warn(Notice(shortest.path, cut))
     return numbers, counts
 
 
@@ -154,13 +193,19 @@ def _of_equal_width(dump: Dump, shape: _Shape, warn: Warn) -> list[Counter]:
     for each in dump.counters:
         rows, width = each.rows.shape
         if width > shape.slots or (width < shape.slots and each.rank >= dump.shared_ranks):
-            warn(
-                Notice(
-                    each.path, f"is left out: it has {counted(width, 'slot')}, and other ranks {shape.slots}"
-                )
+            unequal = say(
+                "is left out: it has {slots}, and other ranks have {usual}",
+                slots=count_slots(width),
+                usual=shape.slots,
             )
+            warn(Notice(each.path, unequal))
             continue
         kept.append(each)
         if rows > shape.layers and (spare := rows % shape.layers):
-            warn(Notice(each.path, f"ends in a cut-off snapshot: {counted(spare, 'row')} lost"))
+            cut = say_plural(
+                "ends in a cut-off snapshot: {count:,} row lost",
+                "ends in a cut-off snapshot: {count:,} rows lost",
+                spare,
+            )
+            warn(Notice(each.path, cut))
     return kept

@@ -8,7 +8,16 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from reportgen.analysis.experts.counters import Dump, load_of
-from reportgen.analysis.experts.load import Load, Warn, layer_count, load_id, model_layers
+from reportgen.analysis.experts.load import (
+    Load,
+    Warn,
+    count_experts,
+    count_layers,
+    layer_count,
+    load_id,
+    model_layers,
+)
+from reportgen.messages import say, say_plural, sentences
 from reportgen.model.capture import Notice
 from reportgen.model.experts import (
     Counter,
@@ -18,13 +27,13 @@ from reportgen.model.experts import (
     ModelConfig,
 )
 from reportgen.model.settings import ExpertSettings
-from reportgen.units import counted
 
 File = Counter | Deployment | LogicalCount
 Key = tuple[str | None, str]  # stage and version
 
-TELL_APART = "Keep dumps from before and after balancing in folders named unbalanced and balanced"
-UNNAMED = "Taken as unbalanced, as neither a folder's name nor the version setting says."
+UNNAMED = say(
+    "Assumed to be unbalanced, as neither a folder's name nor the version setting says which it is."
+)
 
 
 def join(folders: Sequence[ExpertFiles], settings: ExpertSettings, warn: Warn) -> list[Load]:
@@ -47,8 +56,7 @@ def join(folders: Sequence[ExpertFiles], settings: ExpertSettings, warn: Warn) -
             if first != file.path:
                 repeats.append((file.path, first))
         if repeats:
-            more = f", like {counted(len(repeats) - 1, 'other file')} beside it" if repeats[1:] else ""
-            warn(Notice(repeats[0][0], f"is left out{more}: it repeats {repeats[0][1]}. {TELL_APART}"))
+            warn(_repeated(*repeats[0], others=len(repeats) - 1))
 
     def loads() -> Iterator[Load]:
         for key, ranks in counters.items():
@@ -66,9 +74,24 @@ def join(folders: Sequence[ExpertFiles], settings: ExpertSettings, warn: Warn) -
             config = _nearest_config(homes[deployment.path], folders)
             found.append(_of_deployment(key, deployment, config, settings.dense_layers))
     return [
-        load if homes[load.path].version or settings.version else replace(load, note=f"{load.note} {UNNAMED}")
+        load
+        if homes[load.path].version or settings.version
+        else replace(load, note=sentences(load.note, UNNAMED))
         for load in found
     ]
+
+
+def _repeated(path: str, first: str, others: int) -> Notice:
+    left_out = say("is left out: it repeats {first}.", first=first)
+    if others:
+        left_out = say_plural(
+            "is left out, like {count:,} other file beside it: it repeats {first}.",
+            "is left out, like {count:,} other files beside it: it repeats {first}.",
+            others,
+            first=first,
+        )
+    advice = say("Keep dumps from before and after balancing in folders named unbalanced and balanced")
+    return Notice(path, sentences(left_out, advice))
 
 
 def _nearest_config(home: ExpertFiles, folders: Sequence[ExpertFiles]) -> ModelConfig:
@@ -87,8 +110,13 @@ def _of_logical(key: Key, count: LogicalCount, deployment: Deployment | None, wa
     layers = np.flatnonzero(count.tokens.any(axis=1))
     values, expert_count = count.tokens[layers, None, :], count.tokens.shape[1]
     if deployment and (len(deployment.experts), deployment.experts.max() + 1) != (len(layers), expert_count):
-        sizes = f"{counted(len(layers), 'MoE layer')} of {counted(expert_count, 'expert')}"
-        warn(Notice(deployment.path, f"does not fit {count.path}, which has {sizes}"))
+        misfit = say(
+            "does not fit {path}, which has {layers} of {experts}",
+            path=count.path,
+            layers=count_layers(len(layers)),
+            experts=count_experts(expert_count),
+        )
+        warn(Notice(deployment.path, misfit))
         deployment = None
     return Load(
         id=load_id(*key, "by-expert"),
@@ -102,7 +130,7 @@ def _of_logical(key: Key, count: LogicalCount, deployment: Deployment | None, wa
         experts=np.broadcast_to(np.arange(expert_count), values.shape),
         routed_count=expert_count,
         deployment=deployment.experts if deployment else None,
-        note="The file sums over ranks. A layer with no tokens is taken as dense.",
+        note=say("The file sums over ranks. A layer with no tokens is taken as dense."),
     )
 
 

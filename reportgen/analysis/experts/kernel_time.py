@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.analysis.experts.load import Load, load_id
+from reportgen.messages import say
 from reportgen.model.experts import NO_EXPERT
 
 
@@ -25,5 +26,5 @@ def loads(time: pd.DataFrame, world_size: int) -> Iterator[Load]:
             values=values,
             experts=np.full(values.shape, NO_EXPERT),
             routed_count=1,
-            note="Load is the device time of GroupedMatmul. A layer with none is taken as dense.",
+            note=say("Load is the device time of GroupedMatmul. A layer with none is taken as dense."),
         )

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from reportgen.messages import NOTHING, Message, say_plural
 from reportgen.model.capture import Notice
 from reportgen.model.experts import NO_EXPERT, Counts, Ids
 
@@ -29,7 +30,7 @@ class Load:
     history: Counts | None = None  # [periods, layers, ranks]
     period_ends: Ids | None = None  # in iterations, or in snapshots if `interval` is unknown
     interval: int | None = None
-    note: str = ""
+    note: Message = NOTHING
 
     @property
     def routed(self) -> NDArray[np.bool_]:
@@ -59,6 +60,22 @@ class Load:
 
 def load_id(*words: str | None) -> str:
     return "-".join(filter(None, words))
+
+
+def count_layers(count: int) -> Message:
+    return say_plural("{count:,} MoE layer", "{count:,} MoE layers", count)
+
+
+def count_ranks(count: int) -> Message:
+    return say_plural("{count:,} rank", "{count:,} ranks", count)
+
+
+def count_slots(count: int) -> Message:
+    return say_plural("{count:,} slot", "{count:,} slots", count)
+
+
+def count_experts(count: int) -> Message:
+    return say_plural("{count:,} expert", "{count:,} experts", count)
 
 
 def model_layers(moe_count: int, dense: Sequence[int]) -> Ids:

@@ -5,25 +5,27 @@ from dataclasses import dataclass
 import numpy as np
 
 from reportgen.analysis.experts import eplb
-from reportgen.analysis.experts.load import Load, Warn, imbalance
+from reportgen.analysis.experts.load import Load, Warn, count_experts, count_ranks, count_slots, imbalance
+from reportgen.messages import Message, say, say_plural, sentences
 from reportgen.model.capture import Notice
 from reportgen.model.experts import MOST_CELLS, NO_EXPERT, Counts, Ids
 from reportgen.model.settings import ExpertSettings
-from reportgen.units import counted
 
 LEAST_GAIN = 0.005
-NEEDS_TOKENS = "A plan needs the tokens of every expert: all ranks' files, and the deployment in force."
-NEEDS_RANKS = (
+NEEDS_TOKENS = say(
+    "A plan needs the token count of every expert: all ranks' files, and the current deployment."
+)
+NEEDS_RANKS = say(
     "A plan needs the number of ranks, each with equally many routed experts: set ranks in [experts]."
 )
-NEEDS_DEPLOYMENT = (
+NEEDS_DEPLOYMENT = say(
     "Shared experts stay where they are, so a plan needs the deployment, with its ranks and slots."
 )
 
 
 @dataclass(frozen=True)
 class Plan:
-    note: str  # what was planned for, or why nothing is offered
+    note: Message  # what was planned for, or why nothing is offered
     experts: Ids | None = None  # [layers, ranks, slots]
     predicted: Counts | None = None  # [layers, ranks]
     in_force: Counts | None = None  # the same, where today's load by rank is predicted rather than measured
@@ -32,9 +34,9 @@ class Plan:
 def plan(load: Load, settings: ExpertSettings, warn: Warn) -> Plan:
     """Warns where the settings ask for what cannot be planned."""
 
-    def refused(note: str) -> Plan:
+    def refused(note: Message) -> Plan:
         if settings.ranks or settings.redundant_slots is not None:
-            warn(Notice(load.path, f"has no plan for the settings under [experts]. {note}"))
+            warn(Notice(load.path, sentences(say("has no plan for the settings under [experts]."), note)))
         return Plan(note)
 
     tokens, count = load.by_expert, load.routed_count
@@ -49,24 +51,44 @@ def plan(load: Load, settings: ExpertSettings, warn: Warn) -> Plan:
         slots = current.shape[2] if ranks == current.shape[1] else -(-count // ranks)
     elif short := -(count + redundant) % ranks:
         return refused(
-            f"{count} experts and {counted(redundant, 'redundant slot')} do not fill "
-            f"{ranks} ranks equally: redundant_slots = {redundant + short} would."
+            say(
+                "{experts} and {slots} do not fill {ranks} equally: redundant_slots = {enough} would.",
+                experts=count_experts(count),
+                slots=_count_redundant(redundant),
+                ranks=count_ranks(ranks),
+                enough=redundant + short,
+            )
         )
     else:
         slots = (count + redundant) // ranks
     if len(tokens) * ranks * slots > MOST_CELLS:
-        return refused(f"A plan is limited to {MOST_CELLS:,} slots over all layers.")
+        return refused(say("A plan is limited to {most:,} slots over all layers.", most=MOST_CELLS))
     if not load.routed.all() and (current.shape[1:] != (ranks, slots) or load.deployment is None):
         return refused(NEEDS_DEPLOYMENT)
     nodes = settings.nodes if eplb.divide_evenly(count, ranks, settings.groups, settings.nodes) else 1
     if slots > count // nodes:
         return refused(
-            f"With {slots} slots and {counted(count // nodes, 'expert')} to choose from, a rank would hold one twice."
+            say(
+                "With {slots} and {experts} to choose from, a rank would hold an expert twice.",
+                slots=count_slots(slots),
+                experts=count_experts(count // nodes),
+            )
         )
     if nodes < settings.nodes:
-        uneven = f"{count} experts, {settings.groups} groups and {ranks} ranks do not divide evenly"
-        warn(Notice(load.path, f"is planned as if on one node: on {settings.nodes} nodes, {uneven}"))
+        uneven = say(
+            "is planned as if on one node: on {nodes} nodes, {experts} experts, {groups} groups and {ranks} ranks "
+            "do not divide evenly",
+            nodes=settings.nodes,
+            experts=count,
+            groups=settings.groups,
+            ranks=ranks,
+        )
+        warn(Notice(load.path, uneven))
     return _improvement(load, current, eplb.place(tokens, ranks, slots, settings.groups, settings.nodes))
+
+
+def _count_redundant(count: int) -> Message:
+    return say_plural("{count:,} redundant slot", "{count:,} redundant slots", count)
 
 
 def _improvement(load: Load, current: Ids, experts: Ids) -> Plan:
@@ -77,16 +99,20 @@ def _improvement(load: Load, current: Ids, experts: Ids) -> Plan:
         gains = eplb.predict(tokens, experts).max(axis=1) < today.max(axis=1)
         experts = np.where((gains | eplb.holds_twice(current))[:, None, None], experts, current)
     predicted = eplb.predict(tokens, experts)
-    sizes = f"{counted(ranks, 'rank')} with {counted(ranks * slots - load.routed_count, 'redundant slot')}"
+    sizes = {"ranks": count_ranks(ranks), "slots": _count_redundant(ranks * slots - load.routed_count)}
     in_force = today if load.kind == "experts" else None
     if not imbalance(predicted) < np.fmin(imbalance(today), imbalance(load.by_rank)) - LEAST_GAIN:
-        note = f"No placement found for {sizes} predicts better than the one in force."
+        note = say(
+            "No placement found for {ranks} with {slots} is predicted to beat the current one.", **sizes
+        )
         return Plan(note, in_force=in_force)
     if not load.routed.all() and load.deployment is not None:
         routed, experts = experts, load.deployment.copy()
         experts[load.routed] = routed.ravel()
-    assumed = " Today's experts are taken to fill the ranks in order." if load.deployment is None else ""
-    return Plan(f"Planned for {sizes}.{assumed}", experts, predicted, in_force)
+    note = say("Planned for {ranks} with {slots}.", **sizes)
+    if load.deployment is None:
+        note = sentences(note, say("The current experts are assumed to fill the ranks in order."))
+    return Plan(note, experts, predicted, in_force)
 
 
 def _routed_in_force(load: Load, settings: ExpertSettings) -> Ids | None:

@@ -30,11 +30,11 @@ def tables_of(load: Load, plan: Plan) -> Tables:
         "ranks": load.values.shape[1] if has_ranks else None,
         "recorded_ranks": np.isfinite(load.values).any(axis=(0, 2)).sum() if has_ranks else None,
         "interval": load.interval,
-        "note": load.note.strip(),
-        "plan_note": plan.note,
     }
     tables = {
-        results.EXPERT_LOADS: results.EXPERT_LOADS.from_rows([summary]),
+        results.EXPERT_LOADS: results.EXPERT_LOADS.from_rows([summary]).assign(
+            note=load.note, plan_note=plan.note
+        ),
         results.EXPERT_LAYERS: pd.concat(layers).dropna(subset="imbalance"),
     }
     if load.kind != "time":

@@ -8,6 +8,7 @@ import pandas as pd
 from reportgen.analysis.fusion import alignment, drawing, rewrite
 from reportgen.analysis.fusion.kernels import Profiled, profiled_splits
 from reportgen.analysis.fusion.split import OFFSET_LOADS, Rejected, Split, plain_split, split_of, with_values
+from reportgen.messages import Message, listed, say, verbatim
 from reportgen.model.capture import Notice
 from reportgen.model.fused_graph import GraphDump
 from reportgen.model.job import Job
@@ -45,10 +46,10 @@ class _Rows:
 
     def add_profiled(self, found: Profiled) -> None:
         times = {"kernels": found.kernels, "total_us": found.total_us}
-        if isinstance(found.cut, str):
+        if isinstance(found.cut, Message):
             self.rejected.append({"name": found.name, "reason": found.cut} | times)
             return
-        name = f"{found.name} of {drawing.shape_text(found.cut.shape)}"
+        name = say("{operator} of {shape}", operator=found.name, shape=drawing.shape_text(found.cut.shape))
         source, drawn = "inferred" if found.inferred else "kernel", len(self.splits) < MOST_DRAWN
         self.add(plain_split(*found.cut), drawn, name=name, source=source, ranks=found.ranks, **times)
 
@@ -57,7 +58,8 @@ class _Rows:
         try:
             graph = with_values(graph, values) if values else graph
         except SizeError as error:
-            self.warnings.append(Notice(path, f"the values under [fusion] were not used: {error}"))
+            unused = say("the values under [fusion] were not used: {reason}", reason=verbatim(error.args[0]))
+            self.warnings.append(Notice(path, unused))
         for node in graph.nodes.values():
             if node.type != "Split":
                 continue
@@ -65,8 +67,14 @@ class _Rows:
             try:
                 self.add(split_of(graph, node.name), drawn, name=name, source="dump", path=path)
             except Rejected as error:
-                self.rejected.append({"name": name, "reason": str(error)})
-                self.warnings.append(Notice(path, f"line {node.line}: {node.name} is left out: {error}"))
+                self.rejected.append({"name": name, "reason": error.message})
+                left_out = say(
+                    "line {line}: {node} is left out: {reason}",
+                    line=node.line,
+                    node=node.name,
+                    reason=error.message,
+                )
+                self.warnings.append(Notice(path, left_out))
 
 
 def analyse(job: Job) -> Result:
@@ -78,7 +86,7 @@ def analyse(job: Job) -> Result:
         rows.add_dumped(dump, values, drawn_until)
     if dumps and (unused := sorted(set(values) - _symbols(dumps))):
         rows.warnings.append(
-            Notice(".", f"no graph has the symbol {', '.join(unused)}, given under [fusion]")
+            Notice(".", say("no graph has the symbol {names}, given under [fusion]", names=listed(unused)))
         )
     tables = {}
     if rows.splits:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from reportgen.analysis.fusion.split import IN_BUFFER, OFFSET_LOADS, Split
+from reportgen.messages import Message, listed, say
 from reportgen.model.sizes import symbols_in
 
 ALIGNMENT_BYTES, LARGEST_PIECE_BYTES, LARGEST_GROUP_BYTES = 32, 4096, 8192
@@ -20,7 +21,7 @@ class Score:
     """That of in-buffer, against 0 for offset loads."""
 
     value: int | None
-    reason: str
+    reason: Message
     depends_on: tuple[str, ...] = ()
 
 
@@ -35,23 +36,33 @@ def element_bytes(dtype: str | None) -> int | None:
 def score(split: Split, *, as_vendor: bool = False) -> Score:
     """The compiler measures the aligned part against the first piece, where we take the whole input."""
     if split.is_first_dim:
-        return Score(None, "Each piece is contiguous in memory, so there is nothing to cut in the buffer.")
+        return Score(
+            None, say("Each piece is contiguous in memory, so there is nothing to cut in the buffer.")
+        )
     if IN_BUFFER not in split.cases:
-        return Score(None, "There are too many pieces to cut in the buffer.")
+        return Score(None, say("There are too many pieces to cut in the buffer."))
     if not (width := element_bytes(split.whole.dtype)):
-        return Score(None, "The size of an element of this dtype is not known.")
+        return Score(None, say("The size of an element of this dtype is not known."))
     unit_bytes = width * math.prod(repeat for repeat in split.tail if isinstance(repeat, int))
     if unit_bytes % ALIGNMENT_BYTES == 0:
-        return Score(1, f"A step along the split dimension is a multiple of {ALIGNMENT_BYTES} bytes.")
+        return Score(
+            1, say("The stride of the split dimension is a multiple of {size} bytes.", size=ALIGNMENT_BYTES)
+        )
     extents = split.extents
     if symbols_in(extents):
         return _undecided(symbols_in([*extents, *split.tail]))
     first = next((i for i, extent in enumerate(extents) if extent * unit_bytes % ALIGNMENT_BYTES), None)
     if first is None:
-        return Score(1, f"Every piece is a multiple of {ALIGNMENT_BYTES} bytes.")
+        return Score(1, say("Every piece is a multiple of {size} bytes.", size=ALIGNMENT_BYTES))
     aligned, total = sum(extents[:first]), sum(extents)
-    reason = f"Piece {first} is the first that is no multiple of {ALIGNMENT_BYTES} bytes. From it on lie "
-    reason += f"{total - aligned:,} of the {total:,} positions; a tenth is tolerated."
+    reason = say(
+        "Piece {first} is the first that is not a multiple of {size} bytes. It and the later pieces hold {rest:,} of "
+        "the {total:,} positions; a tenth is tolerated.",
+        first=first,
+        size=ALIGNMENT_BYTES,
+        rest=total - aligned,
+        total=total,
+    )
     if 10 * aligned >= 9 * (extents[0] if as_vendor else total):
         return Score(1, reason)
     return _undecided(symbols_in(split.tail)) if symbols_in(split.tail) else Score(-1, reason)
@@ -94,4 +105,4 @@ def proposal(split: Split) -> list[range]:
 
 
 def _undecided(symbols: list[str]) -> Score:
-    return Score(None, f"Alignment depends on {', '.join(symbols)}.", tuple(symbols))
+    return Score(None, say("Alignment depends on {symbols}.", symbols=listed(symbols)), tuple(symbols))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from reportgen.analysis.fusion.rewrite import in_order
+from reportgen.messages import Message, say, say_as, say_plural, verbatim
 from reportgen.model.fused_graph import Graph, Node
 from reportgen.model.sizes import Size
 
@@ -64,12 +65,14 @@ def _columns(graph: Graph) -> list[list[Node]]:
     return columns
 
 
-def _label(node: Node) -> dict[str, str]:
+def _label(node: Node) -> dict[str, str | Message]:
     shape = shape_text(node.outputs[0].repeats) if node.outputs and node.outputs[0].repeats else ""
-    detail = f"{len(node.outputs):,} pieces" if node.type == "Split" else shape
+    detail = verbatim(shape)
     if node.index is not None:
-        detail = f"index {node.index}"
-    title = f"Load at {node.offset}" if node.type == "Load" else node.type
+        detail = say("index {index}", index=node.index)
+    elif node.type == "Split":
+        detail = say_plural("{count:,} piece", "{count:,} pieces", len(node.outputs))
+    title = say("Load at {offset}", offset=str(node.offset)) if node.type == "Load" else verbatim(node.type)
     return {
         "type": node.type,
         "name": node.name,
@@ -79,6 +82,7 @@ def _label(node: Node) -> dict[str, str]:
     }
 
 
-def _folded_label(nodes: list[Node]) -> dict[str, str]:
+def _folded_label(nodes: list[Node]) -> dict[str, str | Message]:
     types = ", ".join(dict.fromkeys(node.type for node in nodes))
-    return {"type": FOLDED, "name": "", "title": f"{len(nodes):,} more", "detail": types, "axes": ""}
+    title = say_as("nodes", "{count:,} more", count=len(nodes))
+    return {"type": FOLDED, "name": "", "title": title, "detail": verbatim(types), "axes": ""}

@@ -10,6 +10,7 @@ import pandas as pd
 
 from reportgen.analysis.fusion.alignment import plain_dtype
 from reportgen.analysis.fusion.split import Rejected, split_dim
+from reportgen.messages import Message, say
 
 SPLIT_TYPES = ("Split", "SplitD", "SplitV", "SplitVD", "SplitV2")
 SHAPES = ["input_shapes", "input_dtypes", "output_shapes"]
@@ -30,7 +31,7 @@ class Profiled:
     """A split, with its kernels added up over ranks and steps."""
 
     name: str
-    cut: Cut | str  # or why these kernels are no valid split
+    cut: Cut | Message  # or why these kernels are no valid split
     inferred: bool
     kernels: int
     total_us: float
@@ -74,7 +75,7 @@ def _inferred(rows: pd.DataFrame) -> list[Profiled]:
     siblings = siblings[(times * siblings["extent"] == siblings["length"]) & ((times == 1) | repeats)]
     extents = pairs["extent"].tolist()
     columns = (siblings[column].tolist() for column in ("whole", "name", "stop", "times"))
-    cuts: list[Cut | str] = [
+    cuts: list[Cut | Message] = [
         _within_bounds(wholes[number]._replace(extents=tuple(extents[stop - size : stop]) * repeated))
         for number, size, stop, repeated in zip(*columns, strict=True)
     ]
@@ -88,7 +89,9 @@ def _distinct(rows: pd.DataFrame) -> tuple[np.ndarray, list[tuple[str, str, str]
     return codes, list(zip(*(firsts[column].tolist() for column in SHAPES), strict=True))
 
 
-def _merged(rows: pd.DataFrame, codes: np.ndarray, cuts: list[Cut | str], inferred: bool) -> list[Profiled]:
+def _merged(
+    rows: pd.DataFrame, codes: np.ndarray, cuts: list[Cut | Message], inferred: bool
+) -> list[Profiled]:
     numbers = {cut: number for number, cut in enumerate(dict.fromkeys(cuts))}
     by_cut = rows.groupby(np.array([numbers[cut] for cut in cuts], np.int64)[codes])
     totals = by_cut.agg({"type": "first", "count": "sum", "total_us": "sum", "rank": "nunique"})
@@ -98,19 +101,19 @@ def _merged(rows: pd.DataFrame, codes: np.ndarray, cuts: list[Cut | str], inferr
     ]
 
 
-def _recorded_cut(inputs: str, dtypes: str, outputs: str) -> Cut | str:
+def _recorded_cut(inputs: str, dtypes: str, outputs: str) -> Cut | Message:
     shapes, pieces = _shapes(inputs), _shapes(outputs)
     if not any(shapes) or not all(pieces):
-        return "its shapes are not recorded: profile at Level1 or above, with record_shapes=True"
+        return say("its shapes are not recorded: profile at Level1 or above, with record_shapes=True")
     elements = sum(map(math.prod, pieces))
     for position, shape in enumerate(shapes):
         if len(shape) == len(pieces[0]) and math.prod(shape) == elements:
             try:
                 dim = split_dim(shape, pieces)
             except Rejected as error:
-                return f"{inputs}: {error}"
+                return say("{shapes}: {reason}", shapes=inputs, reason=error.message)
             return _within_bounds(Cut(_dtype(dtypes, position), shape, dim, tuple(p[dim] for p in pieces)))
-    return f"{inputs}: no input has the dimensions and the elements of the outputs"
+    return say("{shapes}: no input has the dimensions and the elements of the outputs", shapes=inputs)
 
 
 def _slice(inputs: str, dtypes: str, outputs: str) -> Cut | None:
@@ -122,8 +125,8 @@ def _slice(inputs: str, dtypes: str, outputs: str) -> Cut | None:
     return Cut(_dtype(dtypes, 0), shape, dims[0], (piece[dims[0]],)) if is_piece else None
 
 
-def _within_bounds(cut: Cut) -> Cut | str:
-    return cut if len(cut.extents) <= MOST_PIECES else f"it has over {MOST_PIECES:,} pieces"
+def _within_bounds(cut: Cut) -> Cut | Message:
+    return cut if len(cut.extents) <= MOST_PIECES else say("it has over {most:,} pieces", most=MOST_PIECES)
 
 
 def _shapes(cell: str) -> list[Shape]:

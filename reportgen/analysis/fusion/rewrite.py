@@ -6,6 +6,7 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from reportgen.analysis.fusion.split import Rejected, Split
+from reportgen.messages import say
 from reportgen.model.fused_graph import BUFFERS, Graph, Node, Port
 from reportgen.model.sizes import Size, canonical
 
@@ -32,7 +33,7 @@ def in_order(nodes: Mapping[str, Node]) -> Nodes:
     try:
         return {name: nodes[name] for name in sorter.static_order()}
     except CycleError as error:
-        raise Rejected(f"the graph has a cycle through {error.args[1][0]}") from error
+        raise Rejected(say("the graph has a cycle through {node}", node=error.args[1][0])) from error
 
 
 def _unshared(split: Split) -> Nodes:
@@ -138,7 +139,7 @@ def _reach(starts: Iterable[str], following: Callable[[str], Iterable[str]]) -> 
 
 def _add(nodes: Nodes, node: Node, name: str) -> str:
     if len(nodes) >= MOST_NODES:
-        raise Rejected(f"the rewritten graph would have over {MOST_NODES:,} nodes")
+        raise Rejected(say("the rewritten graph would have over {most:,} nodes", most=MOST_NODES))
     while name in nodes:
         name += "_"
     nodes[name] = replace(node, name=name)

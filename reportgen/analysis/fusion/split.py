@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 
+from reportgen.messages import Message, say
 from reportgen.model.fused_graph import Graph, Node, Port, Tensor, row_major
 from reportgen.model.sizes import Size, canonical, substitute
 
@@ -14,6 +15,10 @@ MOST_IN_BUFFER = 48
 
 class Rejected(ValueError):
     """Why something is no valid Split."""
+
+    def __init__(self, message: Message) -> None:
+        super().__init__(message)
+        self.message = message
 
 
 @dataclass(frozen=True)
@@ -53,32 +58,40 @@ def split_of(graph: Graph, name: str) -> Split:
     _feeder(graph, load, ("Data", "ScalarData"))
     whole = load.outputs[node.inputs[0].output]
     if not all(tensor.repeats for tensor in (whole, *node.outputs)):
-        raise Rejected("the size of its input or of an output is not given")
+        raise Rejected(say("the size of its input or of an output is not given"))
     dim = split_dim(whole.repeats, [piece.repeats for piece in node.outputs])
     whole = _completed(whole, Tensor(axes=load.axes or node.axes or _axes(len(whole.repeats))))
     pieces = tuple(_completed(piece, whole) for piece in node.outputs)
     node = replace(node, axes=node.axes or whole.axes, outputs=pieces)
     if {len(whole.strides), len(whole.axes), len(node.axes)} != {len(whole.repeats)}:
-        raise Rejected("its axes, sizes and strides differ in number")
+        raise Rejected(say("its axes, sizes and strides differ in number"))
     return Split(graph, node, load, whole, dim)
 
 
 def split_dim(whole: Sequence[Size], pieces: Sequence[Sequence[Size]]) -> int:
     if any(len(piece) != len(whole) for piece in pieces):
-        raise Rejected("an output and the input differ in their number of dimensions")
+        raise Rejected(say("an output and the input differ in their number of dimensions"))
     differing = [
         dim
         for dim, repeat in enumerate(whole)
         if any(canonical(piece[dim]) != canonical(repeat) for piece in pieces)
     ]
     if len(differing) > 1:
-        raise Rejected(f"the outputs differ from the input in dimensions {differing[0]} and {differing[1]}")
+        raise Rejected(
+            say(
+                "the outputs differ from the input in dimensions {first} and {second}",
+                first=differing[0],
+                second=differing[1],
+            )
+        )
     dim = differing[0] if differing else 0
     extents = [piece[dim] for piece in pieces]
     if any(isinstance(extent, int) and extent < 0 for extent in extents):
-        raise Rejected("an extent is negative")
+        raise Rejected(say("an extent is negative"))
     if isinstance(excess := canonical(sum(extents) - whole[dim]), int) and excess:
-        raise Rejected(f"the extents add up to {sum(extents)}, not {whole[dim]}")
+        raise Rejected(
+            say("the extents add up to {total}, not {whole}", total=str(sum(extents)), whole=str(whole[dim]))
+        )
     return dim
 
 
@@ -124,7 +137,7 @@ def _axes(count: int) -> tuple[str, ...]:
 
 def _feeder(graph: Graph, node: Node, types: tuple[str, ...]) -> Node:
     if len(node.inputs) != 1 or graph.nodes[node.inputs[0].node].type not in types:
-        raise Rejected("it is not fed by a Load from Data or ScalarData")
+        raise Rejected(say("it is not fed by a Load from Data or ScalarData"))
     return graph.nodes[node.inputs[0].node]
 
 

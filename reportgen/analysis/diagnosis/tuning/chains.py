@@ -1,7 +1,5 @@
 """Chains of memory-bound kernels that one fused kernel could replace."""
 
-from typing import Literal
-
 import pandas as pd
 
 from reportgen import units
@@ -13,7 +11,7 @@ from reportgen.analysis.diagnosis.tuning.gains import (
     on_ranks,
     step_gain_us,
 )
-from reportgen.kernels.patterns import pattern_of
+from reportgen.kernels.patterns import fused_form, pattern_of
 from reportgen.kernels.work import ARITHMETIC
 from reportgen.model import kinds
 from reportgen.model.job import Job
@@ -23,7 +21,6 @@ from reportgen.model.tables import digested, results
 FEWEST_UNNAMED = 3
 FORM = ["operators", "shape", "in_optimizer"]
 ARROW = " → "
-COMPILERS = {"ascend": "a fused operator of torch_npu, or graph mode", "gpu": "torch.compile"}
 
 
 def ask(case: Case, state: State) -> Answer:
@@ -44,22 +41,23 @@ def ask(case: Case, state: State) -> Answer:
 
 def _fusable(job: Job) -> pd.DataFrame:
     chains = job[digested.CHAINS]
-    platform: Literal["ascend", "gpu"] = "ascend" if job.records.kernel_types else "gpu"
+    settings = job.settings.kernels
     described = []
     for form in chains[FORM].drop_duplicates().itertuples(index=False):
         text, shape, in_optimizer = form
         operators = text.split(ARROW)
-        if found := pattern_of(operators, shape, job.settings.kernels, in_optimizer=in_optimizer):
+        if found := pattern_of(operators, shape, settings, in_optimizer=in_optimizer):
             name, pattern = found
-            described.append((*form, name, pattern.fused.get(platform, COMPILERS[platform]), pattern.passes))
+            described.append((*form, name, fused_form(name, settings, job.platform), pattern.passes))
         elif len(operators) >= FEWEST_UNNAMED and len(set(operators)) > 1:
             # Whatever it is, it probably has more than one input or output.
-            described.append((*form, None, COMPILERS[platform], 2))
+            described.append((*form, None, fused_form(None, settings, job.platform), 2))
     if not described:
         return results.CHAINS.empty()
     chains = chains.merge(pd.DataFrame(described, columns=[*FORM, "pattern", "fused", "passes"]), on=FORM)
     chains["gain_us"] = chains["total_us"] - chains["passes"] * chains["pass_us"]
-    return results.CHAINS.table(chains[chains["gain_us"] > 0])
+    chains = chains[chains["gain_us"] > 0]
+    return results.CHAINS.table(chains).assign(fused=chains["fused"].to_numpy())
 
 
 def _finding(case: Case, pattern: str, chains: pd.DataFrame, worth_us: float) -> Finding:
