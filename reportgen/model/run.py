@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from reportgen import units
 from reportgen.layout import Layout, Resolution
-from reportgen.messages import NOTHING, Message
+from reportgen.messages import NOTHING, Message, say
 from reportgen.model import kinds
 from reportgen.model.capture import UNMARKED_STEP, Notice, Origin, Platform
 from reportgen.model.change import Change
@@ -23,6 +23,10 @@ from reportgen.model.tables.table import Table, Tables
 
 Severity = Literal["high", "medium", "note"]
 Outcome = Literal["finding", "clean", "not-checkable"]
+GainType = Literal["estimate", "bound", "cost"]
+"""What a fix would save; the most that it could; or what the fault costs, of which a fix saves a part."""
+Nature = Literal["specific", "general", "doubt"]
+"""Something to fix leads. A general cost, which every job pays to some degree, follows, as does a doubt."""
 
 
 class Finding(Struct, frozen=True, kw_only=True):
@@ -33,22 +37,28 @@ class Finding(Struct, frozen=True, kw_only=True):
     idle_cause: str | None = None  # of a rank or a step that stalls: what its idle time goes to
     saving_us: float | None = None  # per step
     at_stake_us: float | None = None  # per step, where no saving can be estimated
+    gain_type: GainType | None = None  # what either of those is; null with no figure
+    nature: Nature = "specific"
+    is_located: bool = False  # it says which ranks, stage or link the others wait for, or that it is none
     title: Message  # one short sentence: what, and where
     detail: Message = NOTHING  # how much
     evidence: tuple[Message, ...] = ()
     remedy: Message = NOTHING
-    fix: Message = NOTHING  # the remedy in a few words, where its kind's are too general
+    fix: Message = NOTHING  # the remedy in a few words
     link: str  # the view that shows it: "#timeline?rank=2"
 
     @property
     def worth_us(self) -> float:
         return self.saving_us or self.at_stake_us or 0.0
 
-    def worth(self) -> str:
+    def worth(self) -> Message:
         """What the finding is worth in each step, in a few words."""
-        if self.saving_us is not None:
-            return f"{kind_of(self).wins} {units.duration(self.saving_us)}"
-        return f"{units.duration(self.at_stake_us)} at stake" if self.at_stake_us else ""
+        time = units.duration(self.worth_us)
+        if self.saving_us is None:
+            return say("{time} at stake", time=time) if self.at_stake_us else NOTHING
+        if self.gain_type == "bound":
+            return say("saves at most {time}", time=time)
+        return say("costs {time}", time=time) if self.gain_type == "cost" else say("saves {time}", time=time)
 
 
 class Verdict(Struct, frozen=True):

@@ -14,18 +14,20 @@ from reportgen.analysis.diagnosis import (
     slow_links,
     slow_ranks,
     slow_steps,
+    tuning,
     waiting,
     waiting_kernels,
 )
 from reportgen.analysis.diagnosis.barriers import hidden_barriers
-from reportgen.analysis.diagnosis.case import Answer, Case, State
+from reportgen.analysis.diagnosis.case import PIPELINE, Case, unconverted
 from reportgen.analysis.diagnosis.doubts import doubt, poor_matches, unmatched_time
 from reportgen.analysis.diagnosis.holes import without_holes
 from reportgen.analysis.diagnosis.own_time import own_times
 from reportgen.analysis.diagnosis.program import program_of
 from reportgen.analysis.diagnosis.replay import Replay
-from reportgen.analysis.diagnosis.tuning import chains, overheads, shapes
+from reportgen.analysis.rules import run_rules
 from reportgen.arrays import largest
+from reportgen.messages import NOTHING, say
 from reportgen.model import kinds
 from reportgen.model.job import Job
 from reportgen.model.kinds import Kind
@@ -34,31 +36,18 @@ from reportgen.model.stages import stages_of
 from reportgen.model.tables import digested, results
 from reportgen.model.tables.table import Table
 
-
-class Question(NamedTuple):
-    kind: Kind
-    ask: Callable[[Case, State], Answer]
-    of_pipelines: bool = False
-    of_devices: bool = False
-    of_npus: bool = False
-
-
-QUESTIONS = (
-    Question(kinds.SLOW_RANK, slow_ranks.ask),
-    Question(kinds.WAITING_KERNEL, waiting_kernels.ask),
-    Question(kinds.SLOW_STEP, slow_steps.ask),
-    Question(kinds.UNFUSED_CHAIN, chains.ask, of_devices=True),
-    Question(kinds.INEFFICIENT_KERNEL, shapes.ask, of_devices=True),
-    Question(kinds.CONVERSION, overheads.ask_conversions, of_devices=True),
-    Question(kinds.AICPU, overheads.ask_ai_cpu, of_npus=True),
-    Question(kinds.LOW_CLOCK, overheads.ask_clocks, of_npus=True),
-    Question(kinds.STAGE_IMBALANCE, balance.ask_stages, of_pipelines=True),
-    Question(kinds.UNEVEN_WORK, balance.ask_uneven),
-    Question(kinds.SLOW_LINK, slow_links.ask),
-    Question(kinds.HOST_BOUND, idle.ask),
-    Question(kinds.EXPOSED_COMMUNICATION, bounds.ask_communication),
-    Question(kinds.PIPELINE_BUBBLE, bounds.ask_bubble, of_pipelines=True),
-    Question(kinds.UNEXPLAINED_WAIT, waiting.ask),
+RULES = (
+    unconverted(kinds.SLOW_RANK, slow_ranks.ask),
+    unconverted(kinds.WAITING_KERNEL, waiting_kernels.ask),
+    unconverted(kinds.SLOW_STEP, slow_steps.ask),
+    *tuning.RULES,
+    unconverted(kinds.STAGE_IMBALANCE, balance.ask_stages, PIPELINE),
+    unconverted(kinds.UNEVEN_WORK, balance.ask_uneven),
+    unconverted(kinds.SLOW_LINK, slow_links.ask),
+    unconverted(kinds.HOST_BOUND, idle.ask),
+    unconverted(kinds.EXPOSED_COMMUNICATION, bounds.ask_communication),
+    unconverted(kinds.PIPELINE_BUBBLE, bounds.ask_bubble, PIPELINE),
+    unconverted(kinds.UNEXPLAINED_WAIT, waiting.ask),
 )
 
 
@@ -91,47 +80,16 @@ def _diagnosed(job: Job) -> Result:
     job = without_holes(job)
     if not (step_us := job.step_time_us) or not job[digested.BREAKDOWN]["computing_us"].count():
         return Result()
-    stages, layout = stages_of(job), job.resolution.layout
+    stages = stages_of(job)
     program = program_of(job, stages)
     replay = Replay(program, hidden_barriers(program, job, step_us), len(job.steps))
     own_time = own_times(replay, unmatched_time(replay))
     reason = doubt(job, replay, own_time, step_us)
-    case = Case(job, replay, own_time, stages, step_us, trusted=reason is None)
-
-    is_pipelined = stages.nunique() > 1 or (layout is not None and layout.pp > 1)
-    state, checks, tables = State(replay.recorded, (reason,) if reason else ()), [], _tables(case)
-    for question in QUESTIONS:
-        if not _applies(question, job, is_pipelined=is_pipelined):
-            continue
-        answer = question.ask(case, state)
-        state = State(
-            answer.repaired or state.scenario,
-            state.findings + answer.findings,
-            state.explained_steps | answer.explained_steps,
-            state.slow_steps | answer.slow_steps,
-        )
-        tables |= answer.tables
-        checks.append(_check(question, answer, job))
-    return Result(tables=tables, findings=state.findings, checks=tuple(checks), warnings=poor_matches(job))
-
-
-def _applies(question: Question, job: Job, *, is_pipelined: bool) -> bool:
-    has_kernels = bool(len(job[digested.OPERATORS])) and not job.records.work_on_host
-    return (
-        (is_pipelined or not question.of_pipelines)
-        and (has_kernels or not question.of_devices)
-        and ((has_kernels and job.records.kernel_types) or not question.of_npus)
-    )
-
-
-def _check(question: Question, answer: Answer, job: Job) -> Check:
-    found = any(finding.kind == question.kind.name for finding in answer.findings)
-    if answer.not_checkable and not found:
-        return checked(question.kind, "not-checkable", answer.not_checkable)
-    note = "among the captured ranks" if job.missing_ranks else ""
-    if question.kind.is_tuning and len(job.holders_of("kernels")) < len(job.origins):
-        note = "on the ranks that list kernels"
-    return checked(question.kind, "finding" if found else "clean", note)
+    scope = say("among the profiled ranks") if job.missing_ranks else NOTHING
+    case = Case(job, replay, own_time, stages, reason is None, replay.recorded, scope=scope)
+    case.tables |= _tables(case)
+    case.findings += [reason] if reason else []
+    return replace(run_rules(RULES, case), warnings=poor_matches(job))
 
 
 def _tables(case: Case) -> dict[Table, pd.DataFrame]:

@@ -1,4 +1,4 @@
-"""What every question is asked of, and what it answers with."""
+"""What the rules of the diagnosis look at, and what they may need of it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,28 +10,25 @@ import pandas as pd
 from reportgen import units
 from reportgen.analysis.diagnosis.program import Program
 from reportgen.analysis.diagnosis.replay import Replay, Scenario
+from reportgen.analysis.rules import NO_ESTIMATE, Context, Need
 from reportgen.arrays import Floats
-from reportgen.model.job import Job
+from reportgen.messages import NOTHING, Message, say
 from reportgen.model.run import Finding, grade
+from reportgen.model.tables import digested
 from reportgen.model.tables.table import Table
 
-NO_REPLAY = "needs a replay of the whole job"
-NO_PEERS = "no two captured ranks run the same pipeline stage"
-ONE_STAGE = "only one pipeline stage was captured"
-NO_ESTIMATE = "What a fix would win cannot be estimated from this capture."
-SMALLEST_SHARE = 0.015
-"""A gain below this share of the step is not worth a finding."""
 
-
-@dataclass(frozen=True)
-class Case:
-    job: Job
+@dataclass
+class Case(Context):
     replay: Replay
     own_time: pd.DataFrame  # its rows are those of the program's steps
     stages: "pd.Series[int]"
-    step_us: float
     trusted: bool
     """Whether replayed savings may be shown. If not, a finding states only the time at stake."""
+    scenario: Scenario
+    """The step that changes start from. Stragglers are fixed in it once found, so their delay is not found twice."""
+    explained_steps: set[int] = field(default_factory=set)  # those in which alone some rank is slow
+    slow_steps: set[int] = field(default_factory=set)
 
     @property
     def program(self) -> Program:
@@ -50,35 +47,62 @@ class Case:
         """For each rank and step, the position of its end."""
         return pd.Series(positions[self.program.steps["end"]])
 
+    def savings(self, changes: Sequence[Scenario]) -> Sequence[float] | None:
+        return self.replay.savings(self.scenario, changes).tolist() if self.trusted else None
+
     def worth(self, base: Scenario, changes: Iterable[Scenario], at_stake_us: Sequence[float]) -> list[float]:
-        """What each change wins in a step, or what is at stake where the replay cannot tell."""
+        """For rules that choose between changes: what each saves, or what is at stake if the replay cannot tell."""
         return list(self.replay.savings(base, changes).tolist() if self.trusted else at_stake_us)
 
-    def matters(self, worth_us: float) -> bool:
-        return worth_us >= min(SMALLEST_SHARE, self.job.settings.thresholds.medium_share) * self.step_us
-
+    # TRANSITION: these three, State and Answer go once every question is a rule.
     def outcome(self, change: str, worth_us: float) -> str:
-        return self.estimate(change, worth_us) if self.trusted else NO_ESTIMATE
+        return self.estimate(change, worth_us) if self.trusted else str(NO_ESTIMATE)
 
     def estimate(self, change: str, worth_us: float) -> str:
         before, after = units.duration(self.step_us), units.duration(max(self.step_us - worth_us, 0))
         return f"{change}, the step would fall from {before} to about {after}."
 
     def finding(self, worth_us: float, *, is_estimate: bool | None = None, **fields: Any) -> Finding:
-        """The worth is an estimate if the replay is trusted, unless told otherwise."""
         is_estimate = self.trusted if is_estimate is None else is_estimate
         fields["saving_us" if is_estimate else "at_stake_us"] = float(worth_us)
         fields.setdefault("severity", grade(worth_us, self.step_us, self.job.settings.thresholds))
         return Finding(**fields)
 
 
+def _is_pipelined(case: Case) -> bool:
+    layout = case.job.resolution.layout
+    return case.stages.nunique() > 1 or (layout is not None and layout.pp > 1)
+
+
+def _has_kernels(case: Case) -> bool:
+    return bool(len(case.job[digested.OPERATORS])) and not case.job.records.work_on_host
+
+
+def _kernel_scope(case: Case) -> Message:
+    is_partial = len(case.job.holders_of("kernels")) < len(case.job.origins)
+    return say("on the ranks that list kernels") if is_partial else NOTHING
+
+
+PIPELINE = Need(_is_pipelined)
+DEVICE_KERNELS = Need(_has_kernels, scope=_kernel_scope)
+NPU_KERNELS = Need[Case](
+    lambda case: _has_kernels(case) and case.job.records.kernel_types, scope=_kernel_scope
+)
+REPLAY = Need[Case](lambda case: case.trusted, say("needs a replay of the whole job"))
+PEERS = Need[Case](
+    lambda case: not case.stages.is_unique, say("no two profiled ranks run the same pipeline stage")
+)
+
+
+# TRANSITION
+NO_REPLAY, NO_PEERS, ONE_STAGE, SMALLEST_SHARE = "no replay", "no peers", "one stage", 0.015
+
+
 @dataclass(frozen=True)
 class State:
-    """What the earlier questions leave to the next."""
-
-    scenario: Scenario  # with slow ranks mended, so that their delay is not found twice
+    scenario: Scenario
     findings: tuple[Finding, ...] = ()
-    explained_steps: frozenset[int] = frozenset()  # those in which alone some rank is slow
+    explained_steps: frozenset[int] = frozenset()
     slow_steps: frozenset[int] = frozenset()
 
 
@@ -90,3 +114,21 @@ class Answer:
     slow_steps: frozenset[int] = frozenset()
     tables: dict[Table, pd.DataFrame] = field(default_factory=dict)
     not_checkable: str = ""
+
+
+def unconverted(kind: Any, ask: Any, *needs: Any) -> Any:
+    from reportgen.analysis.rules import NotCheckable, rule
+
+    def detect(case: Case) -> Any:
+        state = State(
+            case.scenario, tuple(case.findings), frozenset(case.explained_steps), frozenset(case.slow_steps)
+        )
+        answer = ask(case, state)
+        case.scenario = answer.repaired or case.scenario
+        case.findings += answer.findings
+        case.explained_steps |= answer.explained_steps
+        case.slow_steps |= answer.slow_steps
+        case.tables |= answer.tables
+        yield NotCheckable(answer.not_checkable)
+
+    return rule(kind.name, kind.subject, needs=needs)(detect)
