@@ -171,4 +171,4 @@ def _makeup(job: Job, step_us: float) -> str:
 
 
 def _joined(*sentences: str) -> str:
-    return " ".join(filter(None, sentences))
+    return " ".join(map(str, filter(None, sentences)))
