@@ -13,6 +13,7 @@ from typer import Argument, Option
 
 from reportgen.cli import terminal
 from reportgen.errors import explained
+from reportgen.messages import ENGLISH, Language, say, speaking
 
 GATE_FAILED, UNUSABLE = 1, 2
 
@@ -156,24 +157,29 @@ def publish(
     portal: Annotated[Path, Option(metavar="DIR", help="The portal's folder. It is created if need be.")],
     runs: Annotated[list[Path] | None, Argument(metavar="RUN", help="Saved runs to add.")] = None,
     remove: Annotated[list[str] | None, Option(metavar="ID", help="A run to drop. May be repeated.")] = None,
+    lang: Annotated[Language | None, Option(help="The portal's language, which it remembers.")] = None,
 ) -> None:
     """Add saved runs to a team's portal, and build its static site."""
     from reportgen.portal import publish
 
-    done = publish(runs or [], portal, remove or [])
-    outcomes = {
-        "Removed": done.removed,
-        "Added": done.added,
-        "Updated": done.updated,
-        "Already there": done.present,
-    }
-    for outcome, ids in outcomes.items():
-        for id_ in ids:
-            terminal.write(f"{outcome}: {id_}")
-    for id_ in done.uncompared:
-        lost = f"warning: {id_}: its earlier comparison was of other step times, and is dropped. Compare it again."
-        terminal.write(lost, "yellow", stderr=True)
-    terminal.write(f"Portal: {done.home}")
+    done = publish(runs or [], portal, remove or [], lang)
+    outcomes = [
+        *(say("Removed: {id}", id=id_) for id_ in done.removed),
+        *(say("Added: {id}", id=id_) for id_ in done.added),
+        *(say("Updated: {id}", id=id_) for id_ in done.updated),
+        *(say("Already there: {id}", id=id_) for id_ in done.present),
+    ]
+    # Not the remembered language: a script that reads these lines must not depend on who published last.
+    with speaking(lang or ENGLISH):
+        for outcome in outcomes:
+            terminal.write(outcome)
+        for id_ in done.uncompared:
+            lost = say(
+                "warning: {id}: its earlier comparison was of other step times, and is dropped. Compare it again.",
+                id=id_,
+            )
+            terminal.write(lost, "yellow", stderr=True)
+        terminal.write(say("Portal: {path}", path=str(done.home)))
 
 
 @app.command()

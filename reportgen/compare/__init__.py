@@ -6,7 +6,8 @@ import msgspec
 import pandas as pd
 
 from reportgen.compare import context, explain, operators, times
-from reportgen.compare.pair import like_steps, pair_up
+from reportgen.compare.pair import comparable_steps, pair_up
+from reportgen.messages import sentences
 from reportgen.model import kinds
 from reportgen.model.change import Change, judge
 from reportgen.model.run import Comparison, Finding, PhaseChange, Run, grade, kind_of
@@ -22,7 +23,7 @@ def compare(base: Run, run: Run, thresholds: Thresholds) -> Run:
     base, run = _alone(base), _alone(run)
     judged = [
         (judge(old.info.step_times_us, new.info.step_times_us), old, new)
-        for old, new in like_steps(base, run)
+        for old, new in comparable_steps(base, run)
     ]
     # The phase that slowed most leads, so the gate fails if it would for any phase.
     (change, old, new), *others = sorted(judged, key=lambda each: -_slowdown(each[0]))
@@ -34,7 +35,7 @@ def compare(base: Run, run: Run, thresholds: Thresholds) -> Run:
         **msgspec.structs.asdict(change),
         title=explain.headline(pair, change),
         detail=cause.text,
-        significance=" ".join([explain.significance(change), *map(explain.other_phase, other_phases)]),
+        significance=sentences(explain.significance(change), *map(explain.other_phase, other_phases)),
         ranks=cause.ranks,
         baseline=old.info,
         caveats=(*context.unshared_phases(base, run), *context.caveats(pair)),

@@ -1,6 +1,7 @@
 """What differs around the times: settings, findings, and what each capture recorded."""
 
 from reportgen.compare.pair import Pair, Side
+from reportgen.messages import Message, say, sentences, verbatim
 from reportgen.model import kinds
 from reportgen.model.capture import Notice
 from reportgen.model.names import name_ranks
@@ -41,67 +42,102 @@ def findings_only_in(run: Run, other: Run, *, by_rank: bool) -> tuple[Finding, .
 def baseline_warnings(base: Run) -> tuple[Notice, ...]:
     """Each has its path in its text, since a file of that name in the new run may well be whole."""
 
-    def reworded(warning: Notice) -> str:
+    def reworded(warning: Notice) -> Message:
         if warning.path == ".":
-            return f"In the baseline: {warning.message}"
+            return say("In the baseline: {warning}", warning=warning.message)
         if warning.also:
-            return f"In the baseline, {warning.path} and {len(warning.also):,} more: {warning.message}"
-        return f"In the baseline, {warning.path}: {warning.message}"
+            return say(
+                "In the baseline, {path} and {count:,} more: {warning}",
+                path=warning.path,
+                count=len(warning.also),
+                warning=warning.message,
+            )
+        return say("In the baseline, {path}: {warning}", path=warning.path, warning=warning.message)
 
     return tuple(Notice(".", reworded(warning)) for warning in base.warnings)
 
 
-def unshared_phases(base: Run, run: Run) -> list[str]:
+def unshared_phases(base: Run, run: Run) -> list[Message]:
     old, new = set(phases_of(base).values()), set(phases_of(run).values())
     return [
-        *(f"Only the baseline has {phase} steps, so they are not judged." for phase in sorted(old - new)),
-        *(f"Only this run has {phase} steps, so they are not judged." for phase in sorted(new - old)),
+        *(
+            say("Only the baseline has {phase} steps, so they are not judged.", phase=phase)
+            for phase in sorted(old - new)
+        ),
+        *(
+            say("Only this run has {phase} steps, so they are not judged.", phase=phase)
+            for phase in sorted(new - old)
+        ),
     ]
 
 
-def caveats(pair: Pair) -> tuple[str, ...]:
+def caveats(pair: Pair) -> tuple[Message, ...]:
+    said = (
+        _unmatched(pair),
+        _simulated(pair),
+        _no_kernel_list(pair.old, say("the baseline")),
+        _no_kernel_list(pair.new, say("this run")),
+        _classified_differently(pair),
+    )
+    return tuple(filter(None, said))
+
+
+def _unmatched(pair: Pair) -> Message | None:
     old, new = pair.old.run.info, pair.new.run.info
-    said = []
+    if old.platform != new.platform:
+        return say("The platforms differ, so the runs are compared by category and role only.")
     if not pair.operators_match:
-        what = "platforms" if old.platform != new.platform else "world sizes"
-        said.append(f"The {what} differ, so the runs are compared by category and role only.")
-    elif not pair.ranks_match:
-        said.append("The layouts or the captured ranks differ, so the runs are not compared rank by rank.")
-    elif lone := set(old.ranks) ^ set(new.ranks):
-        said.append(f"Only one run holds {name_ranks(list(lone))}. The parts cover the ranks that both hold.")
-    if old.simulated != new.simulated:
-        said.append(f"Only {'the baseline' if old.simulated else 'this run'} is simulated.")
-    sides = {"the baseline": pair.old, "this run": pair.new}
-    by_host_op = {}
-    for name, side in sides.items():
-        operators = side.rows(results.OPERATORS)
-        if len(operators):
-            by_host_op[name] = bool(operators["by_host_op"].any())
-        if unlisted := set(side.breakdown["rank"].unique()) - set(operators["rank"].unique()):
-            said.append(f"In {name}, there is no kernel list for {name_ranks(list(unlisted))}. {_loss(side)}")
-    if len(set(by_host_op.values())) > 1:
-        said.append(
-            f"Only {max(by_host_op, key=by_host_op.__getitem__)} has host operators to classify kernels by, "
-            "so time can move between compute categories with no real change."
+        return say("The world sizes differ, so the runs are compared by category and role only.")
+    if not pair.ranks_match:
+        return say("The layouts or the profiled ranks differ, so the runs are not compared rank by rank.")
+    if lone := set(old.ranks) ^ set(new.ranks):
+        return say(
+            "Only one run holds {ranks}. The breakdown covers the ranks that both hold.",
+            ranks=name_ranks(list(lone)),
         )
-    return tuple(said)
+    return None
 
 
-def _loss(side: Side) -> str:
-    if side.rows(results.OPERATORS).empty:
-        return "Computing is compared as a whole."
-    return "Their computing counts as Other, and their operators are not compared."
+def _simulated(pair: Pair) -> Message | None:
+    old, new = pair.old.run.info.simulated, pair.new.run.info.simulated
+    if old == new:
+        return None
+    return say("Only the baseline is simulated.") if old else say("Only this run is simulated.")
 
 
-def _settings(run: Run) -> dict[str, str]:
+def _no_kernel_list(side: Side, name: Message) -> Message | None:
+    operators = side.rows(results.OPERATORS)
+    if not (unlisted := set(side.breakdown["rank"].unique()) - set(operators["rank"].unique())):
+        return None
+    return sentences(
+        say("In {run}, there is no kernel list for {ranks}.", run=name, ranks=name_ranks(list(unlisted))),
+        say("Compute time is compared as a whole.")
+        if operators.empty
+        else say("Their compute time counts as Other, and their operators are not compared."),
+    )
+
+
+def _classified_differently(pair: Pair) -> Message | None:
+    old, new = (side.rows(results.OPERATORS)["by_host_op"] for side in (pair.old, pair.new))
+    if old.empty or new.empty or old.any() == new.any():
+        return None
+    return say(
+        "Only {run} has host operators to classify kernels by, "
+        "so time can move between compute categories with no real change.",
+        run=say("the baseline") if old.any() else say("this run"),
+    )
+
+
+def _settings(run: Run) -> dict[Message, str]:
     info, layout = run.info, run.layout.layout()
     facts = {
-        "Platform": info.platform,
-        "World size": str(info.world_size),
-        "Layout": layout.describe() if layout else None,
-        "Rank order": run.layout.algorithm,
-        "Devices": ", ".join(info.devices),
-        "Profiler level": ", ".join(sorted({origin.level for origin in run.inputs if origin.level})),
+        say("Platform"): info.platform,
+        say("World size"): str(info.world_size),
+        say("Layout"): layout.describe() if layout else None,
+        say("Rank order"): run.layout.algorithm,
+        say("Devices"): ", ".join(info.devices),
+        say("Profiler level"): ", ".join(sorted({origin.level for origin in run.inputs if origin.level})),
     }
-    versions = {f"{name} version": version for name, version in info.versions.items()}
-    return {name: value for name, value in facts.items() if value} | versions | info.tuning
+    versions = {say("{name} version", name=name): version for name, version in info.versions.items()}
+    tuning = {verbatim(name): value for name, value in info.tuning.items()}
+    return {name: value for name, value in facts.items() if value} | versions | tuning

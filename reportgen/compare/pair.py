@@ -6,6 +6,8 @@ from statistics import fmean
 import pandas as pd
 
 from reportgen.errors import ReportgenError
+from reportgen.messages import Message, say
+from reportgen.model.capture import UNMARKED_STEP
 from reportgen.model.run import Run, in_phase, phases_of, within_headline
 from reportgen.model.tables import results
 from reportgen.model.tables.table import Table
@@ -39,17 +41,25 @@ class Pair:
         return self.new.step_us - self.old.step_us
 
 
-def like_steps(base: Run, run: Run) -> list[tuple[Run, Run]]:
+def comparable_steps(base: Run, run: Run) -> list[tuple[Run, Run]]:
     """The two runs in each serving phase that they share, the run's main phase first; or else as they are."""
     old, new = by_phase(base), by_phase(run)
     if shared := [(old[phase], new[phase]) for phase in new if phase in old]:
         return shared
     if base.info.step_kind != run.info.step_kind:
         raise ReportgenError(
-            f"the runs cannot be compared: a step is {base.info.step_kind} in the baseline, and "
-            f"{run.info.step_kind} in the other. Capture both in the same way"
+            f"the runs cannot be compared: a step is {_what_a_step_is(base)} in the baseline, and "
+            f"{_what_a_step_is(run)} in the other. Capture both in the same way"
         )
     return [(base, run)]
+
+
+def _what_a_step_is(run: Run) -> Message:
+    if run.info.phase:
+        return say("a {phase} step of a serving engine", phase=run.info.phase)
+    if run.info.steps == (UNMARKED_STEP,):
+        return say("the whole of a capture with no step marks")
+    return say("a marked iteration")
 
 
 def by_phase(run: Run) -> dict[str, Run]:

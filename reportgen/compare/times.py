@@ -5,11 +5,20 @@ from collections.abc import Collection
 import pandas as pd
 
 from reportgen.compare.pair import Pair, Side
-from reportgen.model.causes import CAUSES
 from reportgen.model.step_parts import with_own_time
 from reportgen.model.tables import results
+from reportgen.model.waterfall import (
+    COMMUNICATION,
+    COMPUTING,
+    CONCURRENT,
+    IDLE,
+    IDLE_ITEMS,
+    REMAINDER,
+    UNKNOWN,
+    UNNAMED,
+    UNSPLIT,
+)
 
-COMPUTING, COMMUNICATION, IDLE, REMAINDER = "Computing", "Exposed communication", "Idle", "Remainder"
 SMALLEST_US = 0.001
 
 
@@ -21,9 +30,9 @@ def waterfall(pair: Pair) -> pd.DataFrame:
     steps = pd.Series({column: side.step_us for column, side in sides.items()})
     wholes.loc[REMAINDER] = steps - wholes.sum()
     splits = {
-        COMPUTING: ({column: _categories(side) for column, side in sides.items()}, "concurrent kernels"),
-        COMMUNICATION: ({column: _roles(side) for column, side in sides.items()}, "not split by group"),
-        IDLE: ({column: idle_causes(side) for column, side in sides.items()}, "unknown"),
+        COMPUTING: ({column: _categories(side) for column, side in sides.items()}, CONCURRENT),
+        COMMUNICATION: ({column: _roles(side) for column, side in sides.items()}, UNSPLIT),
+        IDLE: ({column: idle_causes(side).rename(IDLE_ITEMS) for column, side in sides.items()}, UNKNOWN),
     }
     pieces = []
     for part in wholes.index:
@@ -57,8 +66,7 @@ def idle_causes(side: Side, ranks: Collection[int] = ()) -> "pd.Series[float]":
     idle, steps = side.rows(results.IDLE), side.breakdown
     if ranks:
         idle, steps = idle[idle["rank"].isin(ranks)], steps[steps["rank"].isin(ranks)]
-    totals = idle[idle["cause"] != "unknown"].groupby("cause")["idle_us"].sum() / len(steps)
-    return totals.rename(lambda cause: CAUSES[cause].label.lower().replace("python", "Python"))
+    return idle[idle["cause"] != "unknown"].groupby("cause")["idle_us"].sum() / len(steps)
 
 
 def _categories(side: Side) -> "pd.Series[float]":
@@ -73,4 +81,4 @@ def _roles(side: Side) -> "pd.Series[float]":
     exposed = side.rows(results.EXPOSED)
     if exposed.empty or exposed["role"].isna().all():
         return pd.Series(dtype=float)
-    return exposed.groupby(exposed["role"].fillna("unnamed groups"))["exposed_us"].sum() / len(side.breakdown)
+    return exposed.groupby(exposed["role"].fillna(UNNAMED))["exposed_us"].sum() / len(side.breakdown)

@@ -131,7 +131,7 @@ class RunInfo(Struct, frozen=True, kw_only=True):
 
     @property
     def step_kind(self) -> str:
-        """What a step is. Only runs that agree in this can be compared."""
+        """Only runs that agree in this key can be compared. Portals store it, so no value may change."""
         if self.phase:
             return f"a {self.phase} step of a serving engine"
         return (
@@ -172,7 +172,7 @@ class LayoutInfo(Struct, frozen=True, kw_only=True):
 
 
 class ChangedSetting(Struct, frozen=True):
-    name: str
+    name: Message
     old: str | None  # null where the capture does not record it
     new: str | None
 

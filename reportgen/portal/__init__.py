@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from reportgen.messages import Language
 from reportgen.portal import pages, site, store
 from reportgen.portal.intake import examine
 from reportgen.portal.republish import with_earlier
@@ -19,8 +20,10 @@ class Publication:
     uncompared: tuple[str, ...] = ()  # those that lost their comparison, as they now cover other steps
 
 
-def publish(runs: Sequence[Path], folder: Path, remove: Sequence[str] = ()) -> Publication:
-    """Removes and adds runs, then brings the pages and the site up to date."""
+def publish(
+    runs: Sequence[Path], folder: Path, remove: Sequence[str] = (), lang: Language | None = None
+) -> Publication:
+    """Removes and adds runs, then brings the pages and the site up to date. The portal remembers `lang`."""
     arrivals = [examine(run) for run in runs]
     removed = list(dict.fromkeys(remove))
     added: list[str] = []
@@ -30,6 +33,8 @@ def publish(runs: Sequence[Path], folder: Path, remove: Sequence[str] = ()) -> P
     with store.opened(folder, create=bool(arrivals) and not removed) as portal:
         staged = [portal.stage(arrival, place) for place, arrival in enumerate(arrivals)]
         portal.remove(removed)
+        if lang:
+            portal.set_language(lang)
         for arrival in staged:
             if twin := portal.twin_of(arrival):
                 merged, lost_comparison = with_earlier(portal, twin, arrival)

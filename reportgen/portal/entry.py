@@ -9,6 +9,7 @@ from typing import Self
 
 from msgspec import Struct
 
+from reportgen.messages import Message, verbatim
 from reportgen.model.run import Run, Verdict
 
 MOST_FINDINGS = 20
@@ -17,8 +18,8 @@ LONGEST_SLUG = 40
 
 class ListedFinding(Struct, frozen=True):
     severity: str
-    title: str
-    worth: str
+    title: Message
+    worth: Message
     link: str
 
 
@@ -61,7 +62,7 @@ class Entry(Struct, frozen=True, kw_only=True):
             parts_us=info.parts_us,
             verdict=run.verdict,
             findings=tuple(
-                ListedFinding(each.severity, each.title, each.worth(), each.link)
+                ListedFinding(each.severity, each.title, verbatim(each.worth()), each.link)
                 for each in run.findings[:MOST_FINDINGS]
             ),
             finding_count=len(run.findings),

@@ -11,24 +11,40 @@ from urllib.parse import quote
 
 import msgspec
 
+from reportgen.messages import LANGUAGES, Language, speaking
 from reportgen.portal import own_files, trends
 from reportgen.portal.history import Point, history
 from reportgen.portal.store import Portal
 from reportgen.report.templates import environment, templates_folder
 
-EARLIER_CONFIGS = ("eeb102bc53f9643f11878fb533409b5106276e1b7af1c26c79f96ae20377f578",)
+EARLIER_CONFIGS = (
+    "eeb102bc53f9643f11878fb533409b5106276e1b7af1c26c79f96ae20377f578",
+    "4bd6148b3898c11a1a9d5a2543d13c99b2f3f105427f370468a740bf13c340aa",
+)
 """The SHA-256 of each mkdocs.yml that earlier releases wrote. One that was never edited is brought up to date."""
 LOOKALIKES = str.maketrans('<>&"\\{}', "\uff1c\uff1e\uff06\uff02\uff3c\uff5b\uff5d")  # their full-width forms
 
 
 def write(portal: Portal) -> None:
-    if (
-        not portal.config.exists()
-        or hashlib.sha256(portal.config.read_bytes()).hexdigest() in EARLIER_CONFIGS
-    ):
-        portal.write(portal.config, (templates_folder() / "portal" / "mkdocs.yml").read_bytes())
+    language = portal.language()
+    if not portal.config.exists() or _is_unedited(portal.config.read_bytes()):
+        portal.write(portal.config, _config(language))
     for name, content in _assets():
         portal.write(portal.docs / "assets" / name, content)
+    with speaking(language):
+        _write_pages(portal)
+
+
+def _config(language: Language) -> bytes:
+    with speaking(language):
+        return _render("mkdocs.yml", language=language)
+
+
+def _is_unedited(config: bytes) -> bool:
+    return config in map(_config, LANGUAGES) or hashlib.sha256(config).hexdigest() in EARLIER_CONFIGS
+
+
+def _write_pages(portal: Portal) -> None:
     entries = portal.entries()
     points = history(entries)
     jobs = defaultdict(list)
@@ -59,7 +75,9 @@ def _index(points: Sequence[Point], jobs: Mapping[str, Sequence[Point]]) -> byte
 def _job_page(points: Sequence[Point]) -> bytes:
     rows = trends.rows(points)
     specs = {
-        name: msgspec.json.encode(spec | {"datasets": {"rows": rows}}).decode()
+        name: msgspec.json.encode(
+            spec | {"datasets": spec.get("datasets", {}) | {"rows": rows}}, enc_hook=str
+        ).decode()
         for name, spec in trends.specs().items()
     }
     return _render("job.md", points=points, specs=specs)

@@ -20,7 +20,7 @@ def with_earlier(portal: Portal, id_: str, staged: Arrival) -> tuple[Arrival, bo
     run = saved.load(staged.folder)
     try:
         earlier = saved.load(portal.runs / id_ / "report")
-    except ReportgenError:  # publishing again is how a damaged copy is mended
+    except ReportgenError:  # publishing again is how a damaged copy is repaired
         earlier = run
     tags = portal.entry(id_).tags | run.info.tags
     lacks_comparison = bool(earlier.comparison) and not run.comparison
@@ -34,5 +34,5 @@ def with_earlier(portal: Portal, id_: str, staged: Arrival) -> tuple[Arrival, bo
     folder = staged.folder.with_name("merged")
     folder.mkdir()
     saved.save(run, folder)
-    (folder / "index.html").write_text(report.render(run), encoding="utf-8")
+    (folder / "index.html").write_text(report.render(run, portal.language()), encoding="utf-8")
     return replace(examine(folder), id=staged.id), lacks_comparison and not keeps_comparison

@@ -12,19 +12,22 @@ import msgspec
 from filelock import FileLock
 
 from reportgen.errors import ReportgenError
+from reportgen.messages import ENGLISH, Language
 from reportgen.portal import own_files
 from reportgen.portal.entry import Entry, is_address
 from reportgen.portal.intake import Arrival
 from reportgen.store import saved
+from reportgen.store.languages import as_saved, from_saved
 
 T = TypeVar("T")
 FORMAT = 1
 MARKER, LOCK, SCRATCH, ENTRY = "portal.json", ".reportgen-lock", ".reportgen-scratch", "entry.json"
 
 
-class Marker(msgspec.Struct):
+class Marker(msgspec.Struct, omit_defaults=True):
     generator: Literal["reportgen"]
     format: int
+    lang: Language = ENGLISH
 
 
 class Portal:
@@ -35,6 +38,12 @@ class Portal:
         self.runs = folder / "docs" / "runs"
         self.site = folder / "site"
         self.scratch = folder / SCRATCH
+
+    def language(self) -> Language:
+        return _read(self.folder / MARKER, Marker, "Restore it").lang
+
+    def set_language(self, language: Language) -> None:
+        self.write(self.folder / MARKER, _encoded(Marker("reportgen", FORMAT, language)))
 
     def ids(self) -> list[str]:
         return sorted(run.name for run in self.runs.glob("*") if run.is_dir() and is_address(run.name))
@@ -120,7 +129,7 @@ def opened(folder: Path, *, create: bool) -> Iterator[Portal]:
             portal.scratch.mkdir()
             try:
                 if not (folder / MARKER).exists():
-                    portal.write(folder / MARKER, _encoded(Marker("reportgen", FORMAT)))
+                    portal.set_language(ENGLISH)
                 yield portal
             finally:
                 shutil.rmtree(portal.scratch, ignore_errors=True)
@@ -155,10 +164,10 @@ def _check(folder: Path, create: bool) -> None:
 
 def _read(path: Path, type_: type[T], advice: str) -> T:
     try:
-        return msgspec.json.decode(path.read_bytes(), type=type_)
-    except (FileNotFoundError, msgspec.MsgspecError, UnicodeDecodeError) as error:
+        return from_saved(msgspec.json.decode(path.read_bytes()), type_)
+    except (FileNotFoundError, msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise ReportgenError(f"{path}: is not as reportgen writes it: {error}. {advice}") from error
 
 
 def _encoded(value: msgspec.Struct) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
+    return msgspec.json.format(msgspec.json.encode(as_saved(value)), indent=1) + b"\n"

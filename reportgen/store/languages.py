@@ -5,40 +5,40 @@ from typing import Any, TypeVar
 import msgspec
 import pandas as pd
 
-from reportgen.messages import TRANSLATED, Message, Written
+from reportgen.messages import TRANSLATED, Language, Message, Written
 
 Value = TypeVar("Value")
 
 
 def as_saved(value: object) -> Any:
     """Plain JSON of a Struct. An object whose `title` is a message gains `"zh": {"title": ...}`."""
-    return _with_translations(msgspec.to_builtins(value, enc_hook=_marked))
+    english = msgspec.to_builtins(value, enc_hook=in_english)
+    others = msgspec.to_builtins(
+        value, enc_hook=lambda message: {each: message.to(each) for each in TRANSLATED}
+    )
+    return _with_translations(english, others)
 
 
-def _marked(message: Message) -> dict[str, Any]:
-    return {"$english": message.english, **{language: message.to(language) for language in TRANSLATED}}
+def _with_translations(english: Any, others: Any) -> Any:
+    """The two trees differ only at messages, so nothing that a user wrote can pass for one."""
+    if isinstance(english, list | tuple):
+        return list(map(_with_translations, english, others))
+    if not isinstance(english, dict):
+        return english
+    saved = {key: _with_translations(field, others[key]) for key, field in english.items()}
+    if worded := [key for key, field in english.items() if _is_text(field) and field != others[key]]:
+        saved |= {each: {key: _picked(others[key], each) for key in worded} for each in TRANSLATED}
+    return saved
 
 
-def _is_marked(value: object) -> bool:
-    return isinstance(value, dict) and "$english" in value and len(value) == 1 + len(TRANSLATED)
+def _is_text(field: object) -> bool:
+    return all(map(_is_text, field)) if isinstance(field, list | tuple) else isinstance(field, str)
 
 
-def _with_translations(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return list(map(_with_translations, value))
-    if not isinstance(value, dict):
-        return value
-    if _is_marked(value):
-        return value["$english"]
-    translations: dict[str, dict[str, Any]] = {}
-    for key, field in value.items():
-        for language in TRANSLATED:
-            if _is_marked(field):
-                translations.setdefault(language, {})[key] = field[language]
-            elif isinstance(field, list | tuple) and any(map(_is_marked, field)):
-                lines = [each[language] if _is_marked(each) else each for each in field]
-                translations.setdefault(language, {})[key] = lines
-    return {key: _with_translations(field) for key, field in value.items()} | translations
+def _picked(field: Any, language: Language) -> Any:
+    if isinstance(field, list | tuple):
+        return [_picked(line, language) for line in field]
+    return field[language] if isinstance(field, dict) else field
 
 
 def from_saved(saved: object, kind: type[Value]) -> Value:
@@ -57,9 +57,8 @@ def _with_messages(value: Any) -> Any:
         return list(map(_with_messages, value))
     if not isinstance(value, dict):
         return value
-    translations = {
-        language: value[language] for language in TRANSLATED if isinstance(value.get(language), dict)
-    }
+    # A tag may be named `zh` too, but its value is text.
+    translations = {each: value[each] for each in TRANSLATED if isinstance(value.get(each), dict)}
     return {
         key: _message(field, {language: own[key] for language, own in translations.items() if key in own})
         for key, field in value.items()
@@ -67,11 +66,18 @@ def _with_messages(value: Any) -> Any:
     }
 
 
-def _message(english: Any, others: dict[str, Any]) -> Any:
+def _message(english: Any, others: dict[Any, Any]) -> Any:
+    if others and isinstance(english, str):
+        return Written(english, msgspec.convert(others, dict[str, str]))
     if others and isinstance(english, list):
-        lines = zip(english, *msgspec.convert([*others.values()], list[list[str]]), strict=True)
-        return [_message(line, dict(zip(others, rest, strict=True))) for line, *rest in lines]
-    return Written(english, others) if others and isinstance(english, str) else _with_messages(english)
+        columns = msgspec.convert([*others.values()], list[list[str]])
+        if any(len(lines) != len(english) for lines in columns):
+            raise ValueError("a translation has more or fewer lines than its English")
+        return [
+            _message(line, dict(zip(others, rest, strict=True)))
+            for line, *rest in zip(english, *columns, strict=True)
+        ]
+    return _with_messages(english)
 
 
 def table_as_saved(table: pd.DataFrame) -> pd.DataFrame:
@@ -87,11 +93,14 @@ def table_as_saved(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def table_from_saved(table: pd.DataFrame) -> pd.DataFrame:
-    for name in list(table.columns):
-        others = {each: table.pop(f"{name}_{each}") for each in TRANSLATED if f"{name}_{each}" in table}
-        if others:
-            rows = zip(table[name], *others.values(), strict=True)
-            cells = [_message(english, dict(zip(others, rest, strict=True))) for english, *rest in rows]
+    texts = [name for name, dtype in table.dtypes.items() if pd.api.types.is_string_dtype(dtype)]
+    for name in texts:
+        if others := {each: table.pop(f"{name}_{each}") for each in TRANSLATED if f"{name}_{each}" in texts}:
+            rows = zip(table[name], pd.DataFrame(others).to_dict("records"), strict=True)
+            cells = [
+                _message(english, {key: text for key, text in row.items() if pd.notna(text)})
+                for english, row in rows
+            ]
             table[name] = pd.Series(cells, table.index, object)
     return table
 

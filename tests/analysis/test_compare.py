@@ -15,11 +15,12 @@ from reportgen.report.markdown import escape
 from reportgen.report.summary import comparison_summary
 from reportgen.simulate import Job, parse_fault, write_captures
 from reportgen.store import saved
+from reportgen.store.languages import in_english
 from tests.traces import window, write
 
 
 def analysed(path):
-    return pipeline.analyse([path], Settings(jobs=1, cache=False), lambda outcomes, _: outcomes)
+    return in_english(pipeline.analyse([path], Settings(jobs=1, cache=False), lambda outcomes, _: outcomes))
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +45,7 @@ def slow(simulated):
 
 
 def compared(base, run):
-    result = compare(base, run, Thresholds())
+    result = in_english(compare(base, run, Thresholds()))
     sums = result.tables["comparison_waterfall"][["old_us", "new_us"]].sum()
     assert sums.tolist() == pytest.approx([base.info.step_time_us, run.info.step_time_us], abs=0.01)
     return result
@@ -78,7 +79,7 @@ def test_a_regression_is_traced_to_its_operator_and_rank(base, slow):
     assert run.verdict == slow.verdict
 
 
-def test_a_mended_rank_is_named_too(base, slow):
+def test_a_fixed_straggler_is_named_too(base, slow):
     comparison = compared(slow, base).comparison
     assert (comparison.verdict, comparison.ranks) == ("faster", (3,))
     assert "slow-rank" in [each.kind for each in comparison.gone_findings]
@@ -187,7 +188,7 @@ def test_a_few_very_slow_steps_fail_the_gate(cli, few_pages, base, simulated, tm
 
 def test_a_lone_slow_step_in_the_baseline_covers_no_regression(base):
     old, new = with_info(base, step_times_us=(100, 101, 99, 400)), with_info(base, step_times_us=(110,) * 4)
-    comparison = compare(old, new, Thresholds()).comparison
+    comparison = in_english(compare(old, new, Thresholds())).comparison
     assert "longer than in the baseline once the slowest steps are capped" in comparison.title
     assert "The change is -37.1%. The gate judges +9.2%" in comparison.significance  # 110 against 100.75
     assert comparison.is_slower_by(9)

@@ -11,6 +11,7 @@ from reportgen import load
 from reportgen.compare import compare
 from reportgen.model.settings import Thresholds
 from reportgen.report.coverage import gaps
+from reportgen.store.languages import in_english
 from tests.traces import analysed, event, kernel, launch, write
 
 PREFILL, DECODE = "step[EXTEND bs=1 toks=4096]", "step[DECODE bs=64]"
@@ -40,7 +41,7 @@ def serving(path, prefill_ms, decode_ms):
 
 
 def compared(base, run):
-    return compare(analysed(base), analysed(run), Thresholds())
+    return in_english(compare(analysed(base), analysed(run), Thresholds()))
 
 
 def test_the_printed_change_is_that_of_the_times_beside_it(tmp_path):

@@ -82,7 +82,7 @@ def test_twins_that_the_first_release_stored_are_both_judged_against_the_run_bef
 def test_another_world_size_is_no_regression():
     runs = {"a": make_run(), "b": make_run(day=2, step_us=1200, missing_ranks=(2, 3))}
     _, point = history({id_: Entry.of(run, datetime.now(UTC)) for id_, run in runs.items()})
-    assert (point.verdict, describe(point)) == ("resized", "+20.0% ◆ 2 → 4 ranks")
+    assert (point.verdict, str(describe(point))) == ("resized", "+20.0% ◆ 2 → 4 ranks")
 
 
 @pytest.mark.parametrize(

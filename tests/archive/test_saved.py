@@ -12,6 +12,12 @@ from reportgen.simulate import Job, SlowCompute, write_captures
 FORMAT_1 = Path(__file__).parent / "format-1"
 """A run of simulated data as the first release saved it. Never write it again: every version must open it."""
 
+SECOND_RELEASE = Path(__file__).parent / "second-release"
+"""A compared run of simulated data, and a portal of it, as commit 9844ded wrote them. Never write them again.
+
+The reports' index.html, and the portal's assets and site, are left out for their size.
+"""
+
 FIXED_COLUMNS = {
     "breakdown": "rank step computing_us communication_us overlapped_us exposed_communication_us free_us "
     "stage_us bubble_us preparing_us",

@@ -13,6 +13,6 @@ def test_the_verdict_leads_to_the_rank_that_changed(read, tmp_path):
     assert "longer than in the baseline" in reader.open().locator("h2").first.inner_text()
     page = reader.click(".lead a[href='#compare']")
     assert [cell.get_attribute("data-rank") for cell in page.locator(".cell.more-3").all()] == ["3"]
-    assert "Rank 3: computing +" in reader.click(".cell.more-3").inner_text()
+    assert "Rank 3: compute +" in reader.click(".cell.more-3").inner_text()
     reader.choose("change", "change_exposed_communication_us")
     assert page.locator(".cell.steady").get_attribute("data-rank") == "3"

@@ -7,7 +7,9 @@ import pandas as pd
 
 from reportgen import layout as layouts
 from reportgen import units
-from reportgen.model import kinds
+from reportgen.messages import Message, say, say_as, verbatim
+from reportgen.model import kinds, waterfall
+from reportgen.model.causes import CAUSES
 from reportgen.model.run import Run, kind_of
 from reportgen.model.tables import results
 from reportgen.report import charts
@@ -19,28 +21,47 @@ from reportgen.report.words import HARDWARE
 MOST_CELLS = 2048
 MOST_OPERATORS = 500
 METRICS = {
-    "change_computing_us": "Computing",
-    "change_exposed_communication_us": "Exposed communication",
-    "change_idle_us": "Idle",
+    "change_computing_us": say("Compute"),
+    "change_exposed_communication_us": say("Exposed communication"),
+    "change_idle_us": say("Idle"),
+}
+PARTS = {
+    waterfall.COMPUTING: say("Compute"),
+    waterfall.COMMUNICATION: say("Exposed communication"),
+    waterfall.IDLE: say("Idle"),
+    waterfall.REMAINDER: say("Longest rank over average"),
+}
+ITEMS = {
+    (waterfall.COMPUTING, waterfall.CONCURRENT): say("concurrent kernels"),
+    (waterfall.COMMUNICATION, waterfall.UNSPLIT): say("not split by group"),
+    (waterfall.COMMUNICATION, waterfall.UNNAMED): say("unnamed groups"),
+    **{(waterfall.IDLE, item): CAUSES[cause].label for cause, item in waterfall.IDLE_ITEMS.items()},
+}
+STATUSES = {
+    "appeared": say_as("operator", "appeared"),
+    "vanished": say_as("operator", "vanished"),
+    "slower": say_as("operator", "slower"),
+    "faster": say_as("operator", "faster"),
 }
 BAR_COLOURS = {"step": "var(--idle)", "more": "var(--more)", "less": "var(--less)"}
 
 
 def page(run: Run) -> Page | Absent:
     if not run.comparison:
-        return Absent("Compare", "a baseline: run reportgen compare BASE RUN")
+        return Absent(say("Compare"), say("a baseline: run reportgen compare BASE RUN"))
     baseline_us = run.comparison.baseline.step_time_us or 0
     changes = parts(run)
     data = {"waterfall": _bars(changes), "parts": changes}
     operators = changed_operators(run)
     if operators is not None:
-        data["operators"] = operators.head(MOST_OPERATORS)
+        shown = operators.head(MOST_OPERATORS)
+        data["operators"] = shown.assign(status=shown["status"].map(STATUSES))
     extra, first_metric = None, None
     if (ranks := run.get(results.COMPARISON_RANKS)) is not None:
         grid = _grid(run, ranks)
         data["elements"] = grid.elements
         largest_us = max(ranks[list(METRICS)].abs().max().max(), charts.SMALLEST_SCALE_SHARE * baseline_us)
-        extra = {"about": grid.about, "metrics": METRICS, "largest_us": float(largest_us)}
+        extra = {"about": grid.about, "largest_us": float(largest_us)}
         is_host = any(
             kind_of(finding) is kinds.REGRESSION and finding.cause == "host" for finding in run.findings
         )
@@ -53,18 +74,30 @@ def page(run: Run) -> Page | Absent:
         "operator_count": None if operators is None else len(operators),
         "most_operators": MOST_OPERATORS,
     }
-    return Page("compare", "Compare", context, data, {"waterfall": _waterfall()}, extra)
+    return Page("compare", say("Compare"), context, data, {"waterfall": _waterfall()}, extra)
 
 
 def parts(run: Run) -> pd.DataFrame:
     """The waterfall's rows under the names that the report uses."""
-    table, hardware = run[results.COMPARISON_WATERFALL], HARDWARE[run.info.platform]
-    items = table["item"].str.replace("Cube", hardware.cube).str.replace("Vector", hardware.vector)
-    wholes = table["part"].replace({"Remainder": "Longest rank over average"})
-    labels = (wholes.replace({"Exposed communication": "Communication"}) + ": " + items).where(
-        items != "", wholes
+    table = run[results.COMPARISON_WATERFALL]
+    labels = [_label(run, part, item) for part, item in zip(table["part"], table["item"], strict=True)]
+    return table.assign(label=pd.Series(labels, table.index, object)).drop(columns=["part", "item"])
+
+
+def _label(run: Run, part: str, item: str) -> Message:
+    whole = PARTS.get(part, verbatim(part))
+    if not item:
+        return whole
+    name = ITEMS.get((part, item)) or (_category(run, item) if part == waterfall.COMPUTING else item)
+    # The full name would leave a bar's label no room for the role.
+    return say(
+        "{part}: {item}", part=say("Communication") if part == waterfall.COMMUNICATION else whole, item=name
     )
-    return table.assign(label=labels).drop(columns=["part", "item"])
+
+
+def _category(run: Run, item: str) -> Message:
+    hardware = HARDWARE[run.info.platform]
+    return verbatim(item.replace("Cube", str(hardware.cube)).replace("Vector", str(hardware.vector)))
 
 
 def changed_operators(run: Run) -> pd.DataFrame | None:
@@ -79,8 +112,9 @@ def _bars(table: pd.DataFrame) -> pd.DataFrame:
         from_us=ends - table["change_us"], to_us=ends, kind=np.where(table["change_us"] > 0, "more", "less")
     )
     total = {"old_us": old_us, "new_us": new_us, "change_us": new_us - old_us}
-    total |= {"label": f"Step: {units.duration(old_us)} → {units.duration(new_us)}", "kind": "step"}
-    bars = pd.concat([moves, pd.DataFrame([total | {"from_us": 0.0, "to_us": new_us - old_us}])])
+    label = say("Step: {old} → {new}", old=units.duration(old_us), new=units.duration(new_us))
+    total |= {"label": label, "kind": "step", "from_us": 0.0, "to_us": new_us - old_us}
+    bars = pd.concat([moves, pd.DataFrame([total])])
     texts = [("+" if time > 0 else "") + units.duration(round(time, 3) or 0) for time in bars["change_us"]]
     return bars.assign(text=texts)
 
@@ -89,9 +123,11 @@ def _bars(table: pd.DataFrame) -> pd.DataFrame:
 def _waterfall() -> alt.LayerChart:
     base = charts.chart().encode(
         y=alt.Y("label:N", sort=None, axis=alt.Axis(title=None, ticks=False, domain=False, labelLimit=170)),
-        tooltip=charts.tooltips(label="Part", old_us="Baseline", new_us="This run", change_us="Change"),
+        tooltip=charts.tooltips(
+            label=say("Part"), old_us=say("Baseline"), new_us=say("This run"), change_us=say("Change")
+        ),
     )
-    axis = charts.axis("_us", "Change in step time", tickCount=4, labelOverlap="greedy")
+    axis = charts.axis("_us", say("Change in step time"), tickCount=4, labelOverlap="greedy")
     bars = base.mark_bar(height=18, strokeWidth=1).encode(
         x=alt.X("from_us:Q", axis=axis),
         x2="to_us:Q",

@@ -1,4 +1,5 @@
 // Filters the table of runs that follows it. It needs no server, and keeps its state in the URL's fragment.
+// Its phrases are the element's data attributes, in the portal's language.
 (() => {
   if (customElements.get("reportgen-filter")) return;
 
@@ -13,13 +14,14 @@
 
   class Filter extends HTMLElement {
     connectedCallback() {
+      const phrases = this.dataset;
       const table = [...document.querySelectorAll("table:has(.portal-change)")].at(-1);
       const rows = [...table.tBodies[0].rows];
       const jobOf = (row) => row.querySelector('a[href*="jobs/"]')?.textContent;
       const jobs = [...new Set(rows.map(jobOf))].sort();
-      const job = create("select", { ariaLabel: "Job", hidden: jobs.length < 2 });
-      job.append(new Option("All jobs", ""), ...jobs.map((name) => new Option(name, name)));
-      const text = create("input", { type: "search", ariaLabel: "Filter runs", placeholder: "Name or tag" });
+      const job = create("select", { ariaLabel: phrases.job, hidden: jobs.length < 2 });
+      job.append(new Option(phrases.allJobs, ""), ...jobs.map((name) => new Option(name, name)));
+      const text = create("input", { type: "search", ariaLabel: phrases.filter, placeholder: phrases.hint });
       const count = create("span", { role: "status" });
 
       const apply = () => {
@@ -28,7 +30,8 @@
           const held = asTyped(row.textContent);
           row.hidden = (job.value && jobOf(row) !== job.value) || !words.every((word) => held.includes(word));
         }
-        count.textContent = `${rows.filter((row) => !row.hidden).length} of ${rows.length}`;
+        const shown = rows.filter((row) => !row.hidden).length;
+        count.textContent = phrases.count.replace("{shown}", shown).replace("{total}", rows.length);
       };
       const readFragment = () => {
         const keys = new URLSearchParams(location.hash.slice(1));

@@ -31,7 +31,7 @@
   };
 
   function duration(us) {
-    if (us === null) return "unknown";
+    if (us === null) return "–";
     const [factor, unit] = UNITS.find(([least]) => us >= least) ?? UNITS.at(-1);
     return us ? `${Number((us / factor).toPrecision(4))} ${unit}` : "0";
   }
