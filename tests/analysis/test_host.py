@@ -156,7 +156,7 @@ def test_the_loaders_predicted_gain_is_the_one_that_workers_gave(built):
     before, after = built("jobs/resnet-no-workers"), built("kineto/legacy-2021")
     assert "data loader" in before.verdict.title
     assert before.info.step_time_us - before.findings[0].saving_us == pytest.approx(125_000, rel=0.08)
-    assert "What changed most is data loading" in compare(before, after, Thresholds()).comparison.detail
+    assert "changed most is “Data loading”" in str(compare(before, after, Thresholds()).comparison.detail)
 
 
 def test_an_item_that_makes_no_runtime_call_is_not_counted_as_a_wait(built):

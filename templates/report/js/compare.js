@@ -11,9 +11,11 @@ const CHANGE_CLASSES = ["less-3", "less-2", "less-1", "steady", "more-1", "more-
 export function drawChanges(node, payload, view) {
   const { about, largest_us: largest } = payload.extra;
   const elements = selectRows(payload.data.elements);
+  const ranksOf = (element) =>
+    about.members > 1 ? say("Ranks {ranks}", element) : say("Rank {rank}", element);
   const describe = (element) =>
     say("{ranks}: compute {compute}, exposed communication {communication}, idle {idle}", {
-      ranks: about.members > 1 ? say("Ranks {ranks}", element) : say("Rank {rank}", element),
+      ranks: ranksOf(element),
       compute: FORMATTERS.change(element.change_computing_us),
       communication: FORMATTERS.change(element.change_exposed_communication_us),
       idle: FORMATTERS.change(element.change_idle_us),
