@@ -15,7 +15,7 @@ GROUP_TYPES = ("pp", "tp", "dp")
 
 
 def lanes_of(run: Run, ranks: list[int]) -> pd.DataFrame:
-    """A row for each rank held, the most telling first, with its stage and the number of each group."""
+    """A row for each rank held, the most relevant first, with its stage and the number of each group."""
     layout = run.layout.layout()
     members = {kind: groups(layout)[kind] for kind in GROUP_TYPES} if layout else {}
     numbers = {kind: np.argsort(rows, axis=None) // rows.shape[1] for kind, rows in members.items()}

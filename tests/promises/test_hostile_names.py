@@ -77,6 +77,13 @@ def texts_by_page(reader):
     return texts
 
 
+def assert_shown_in_chinese(browser, shown):
+    with reading(browser, Path("report/index.html"), locale="zh-CN") as reader:
+        texts = texts_by_page(reader)
+        assert reader.page.locator("html").get_attribute("lang") == "zh"
+    assert [(page, name) for page in shown for name in shown[page] if name not in texts[page]] == []
+
+
 def tooltip_of(reader, chart):
     reader.page.locator(f"[data-chart={chart}] .role-mark > path >> visible=true").first.hover()
     return reader.page.locator("#vg-tooltip-element.visible").text_content()
@@ -112,6 +119,7 @@ def test_kineto_names_are_text_on_pages_in_tooltips_and_in_downloads(cli, browse
         names = {row["name"] for row in csv.DictReader(io.StringIO(reader.download_csv("Kernels")))}
         assert names == {*INHERITED, *(f"'{name}" for name in [OPERATOR, *FORMULAS])}
         assert reader.page.locator(INJECTED).count() == 0
+    assert_shown_in_chinese(browser, shown)
 
 
 def test_ascend_names_are_text_on_the_terminal_on_pages_in_markdown_and_in_the_portal(cli, browser, tmp_path):
@@ -138,6 +146,7 @@ def test_ascend_names_are_text_on_the_terminal_on_pages_in_markdown_and_in_the_p
             "inputs": [FOLDER],
         }
         assert [(page, name) for page in shown for name in shown[page] if name not in texts[page]] == []
+    assert_shown_in_chinese(browser, shown)
 
     comment = markdown.markdown(
         Path("report/comparison.md").read_text(encoding="utf-8"), extensions=["tables"]

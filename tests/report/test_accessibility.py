@@ -10,7 +10,9 @@ from tests.captures import analysed, capture, span
 from tests.report.axe import violations
 from tests.report.reader import NARROW_AND_DARK, report_of
 
-MODES = pytest.mark.parametrize("options", [{}, NARROW_AND_DARK], ids=["wide-light", "narrow-dark"])
+MODES = pytest.mark.parametrize(
+    "options", [{}, NARROW_AND_DARK | {"locale": "zh-CN"}], ids=["wide-light-en", "narrow-dark-zh"]
+)
 
 
 @MODES
@@ -21,6 +23,7 @@ def test_every_page_of_the_demo_is_accessible(read, demo, options):
         found[page] = violations(reader.page)
         # axe-core walks hidden pages too, so the drawings that it has checked would slow every later run.
         reader.page.locator(f"#{page} svg").evaluate_all("all => all.forEach(svg => svg.replaceChildren())")
+    assert reader.page.locator("html").get_attribute("lang") == options.get("locale", "en")[:2]
     assert len(found) == len(report.PAGES)  # all but Compare, and Inputs
     assert found == {page: [] for page in found}
 

@@ -35,7 +35,7 @@ def test_a_role_narrows_the_page_and_its_longest_collective_is_lined_up(read, de
     assert first_cells(shown, "Members") == lanes[-4:] == ["4", "5", "6", "7"]
     assert "collective=" in shown.locator("[data-widget=collective] a").get_attribute("href")
     reader.click("[data-clear=role]")
-    assert len(first_cells(shown, "Groups")) > 4
+    assert len(first_cells(shown, "Process groups")) > 4
 
 
 def test_the_matrix_of_a_group_draws_in_every_measure(read, demo):
@@ -103,4 +103,4 @@ def test_the_summary_names_only_a_rank_that_stands_out(late_us, is_named):
         for r, (start, group) in enumerate(starts)
     ]
     [text] = communication.page(analysed(*ranks)).data["summary"]["text"]
-    assert ("Rank 3" in text) == is_named
+    assert ("Rank 3" in str(text)) == is_named

@@ -53,7 +53,7 @@ def test_kernel_time_is_mapped_by_rank():
     tables = by_name(tables_of(load, Plan("")), {results.EXPERT_TIME: time})
     page = experts.page(Run(info=RunInfo(name=""), tables=tables))
     drawn = page.extra["maps"]["decode-profiling"]["rank"]
-    assert (drawn["values"][1], drawn["missing"], page.context["loads"][0]["over_ranks"]) == (
+    assert (drawn["values"][1], str(drawn["missing"]), page.context["loads"][0]["over_ranks"]) == (
         [3, 1],
         "rank 2",
         1.5,

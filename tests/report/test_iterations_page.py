@@ -44,4 +44,5 @@ def test_the_real_trace_draws_again_from_its_saved_run(built, reported, tmp_path
     reportgen.build(out, tmp_path / "again")
     reader = read(tmp_path / "again")
     assert "iterations" in reader.visit_every_page()
-    assert "Iteration time of device 0, model 2" in reader.open(run.findings[0].link).inner_text()
+    chosen = reader.open(run.findings[0].link).locator("[data-key=series] option:checked")
+    assert chosen.text_content() == "device 0, model 2"

@@ -9,6 +9,7 @@ import pytest
 from reportgen.model.run import Finding
 from reportgen.report.lanes import HELD_LANES
 from reportgen.report.pages import timeline
+from reportgen.report.tracks import tracks_of
 from tests.captures import analysed, capture, span
 from tests.report.reader import report_of
 
@@ -80,7 +81,7 @@ def test_picking_a_collective_marks_its_members_and_names_the_last(reader):
     reader.page.mouse.click(*point(reader, 0, 0.5))
     shown = reader.drawn()
     assert ranks_of(shown, ".timeline-member") == [0, 1, 2]
-    assert "Rank 1 came last" in shown.inner_text()
+    assert "Rank 1 arrived last" in shown.inner_text()
     assert "does not hold that collective" in reader.open("#timeline?collective=99").inner_text()
 
 
@@ -133,6 +134,12 @@ def test_unmatched_communication_is_neither_wait_nor_transfer(read):
     reader = read(report_of(analysed(lone), timeline))
     reader.open("#timeline")
     assert painted(reader, 0, 0.75) == "undivided"
+
+
+def test_the_host_is_drawn_above_the_device_and_streams_in_numeric_order():
+    tracks = tracks_of(["Stream 10", "Copies", "Operators 2", "Stream 7", "Operators", "Annotations"])
+    order = ["Annotations", "Operators", "Operators 2", "Copies", "Stream 7", "Stream 10"]
+    assert tracks["lane"].tolist() == [str(label) for label in tracks["label"]] == order
 
 
 def test_unaligned_clocks_are_named():

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reportgen.messages import say, verbatim
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report.page import Absent, Page
 
 MOST_REJECTED, MOST_PIECES, MOST_TERMS = 100, 512, 6
-SOURCES = {"kernel": "Split kernel", "inferred": "inferred", "dump": "graph dump"}
-NEEDS = (
+SOURCES = {"kernel": say("Split kernel"), "inferred": say("inferred"), "dump": say("graph dump")}
+NEEDS = say(
     "Split or Slice kernels with their shapes, which Level0 does not record, "
     "or an AutoFuse graph dump (py_code_<graph>.py)"
 )
@@ -22,7 +23,7 @@ NEEDS = (
 def page(run: Run) -> Page | Absent:
     splits, rejected = run.get(results.SPLITS), run.get(results.REJECTED_SPLITS)
     if splits is None and rejected is None:
-        return Absent("Fusion", NEEDS)
+        return Absent(say("Fusion"), NEEDS)
     data, shown = {}, []
     if splits is not None and results.SPLIT_GRAPHS in run:
         boxes = run[results.SPLIT_GRAPHS]
@@ -40,7 +41,7 @@ def page(run: Run) -> Page | Absent:
         "count": 0 if splits is None else len(splits),
         "rejected": 0 if rejected is None else len(rejected),
     }
-    return Page("fusion", "Fusion", context=context, data=data)
+    return Page("fusion", say("Fusion"), context=context, data=data)
 
 
 def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
@@ -49,11 +50,11 @@ def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
 
 def _view(split: dict[str, Any], boxes: pd.DataFrame) -> dict[str, Any]:
     if split["score"] is not None:
-        verdict = f"{split['score']:+d}".replace("-", "−")
+        verdict = verbatim(f"{split['score']:+d}".replace("-", "−"))
     elif split["depends_on"]:
-        verdict = f"depends on {split['depends_on']}"
+        verdict = say("depends on {symbols}", symbols=split["depends_on"])
     else:
-        verdict = "one case" if len(split["cases"]) == 1 else "no score"
+        verdict = say("one case") if len(split["cases"]) == 1 else say("no score")
     return split | {
         "origin": SOURCES[split["source"]],
         "cut": _sum_text(split["extents"]),

@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from reportgen.messages import Message, say, say_as, verbatim
 from reportgen.model.run import Run
+from reportgen.model.series import name_devices, name_series
 from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.charts import alt
@@ -21,38 +23,44 @@ WINDOW_SPANS = 150
 
 PHASES = {
     "data_aug": Swatch(
-        "Data wait",
+        say("Data wait"),
         "var(--preparing)",
-        "The data augmentation bound: from the last iteration's end to this forward pass.",
+        say("The data augmentation bound: from the last iteration's end to this forward pass."),
     ),
     "fp_to_bp": Swatch(
-        "FP to BP",
+        say("FP to BP"),
         "var(--computing)",
-        "From the start of the forward pass to the end of the backward pass.",
+        say("From the start of the forward pass to the end of the backward pass."),
     ),
     "refresh": Swatch(
-        "Refresh",
+        say_as("iteration phase", "Refresh"),
         "var(--kind-2)",
-        "From the end of the backward pass to the iteration's end: gradients and update.",
+        say("From the end of the backward pass to the iteration's end: gradients and update."),
     ),
 }
 LANES = {
     "time": Swatch(
-        "Iteration",
+        say("Iteration"),
         "var(--heat-3)",
-        "From the model's start, or the last iteration's end, to this one's end.",
+        say("From the model's start, or the last iteration's end, to this one's end."),
     ),
-    "get-next": Swatch("Get-next", "var(--kind-3)", "The device fetches a batch."),
+    "get-next": Swatch(verbatim("GetNext"), "var(--kind-3)", say("The device fetches a batch.")),
     **PHASES,
-    "all-reduce": Swatch("All-reduce", "var(--communication)", "Gradients are summed across devices."),
-    "mark": Swatch("Mark", "var(--muted)", "An instant or a range that the program marked with mstx."),
+    "all-reduce": Swatch(
+        verbatim("AllReduce"), "var(--communication)", say("Gradients are summed across devices.")
+    ),
+    "mark": Swatch(
+        say("Marker"), "var(--muted)", say("An instant or a range that the program marked with mstx.")
+    ),
 }
+LANE_NAMES = {kind: about.label for kind, about in LANES.items()}
 
 
 def page(run: Run) -> Page | Absent:
     if results.ITERATIONS not in run:
         return Absent(
-            "Iterations", "a step trace: profile a compiled graph on Ascend, and keep its PROF_* folder"
+            say("Iterations"),
+            say("a step trace: profile a compiled graph on Ascend, and keep its PROF_* folder"),
         )
     everything = run[results.ITERATIONS]
     unit = "us" if everything["time_us"].count() else "ticks"
@@ -69,12 +77,19 @@ def page(run: Run) -> Page | Absent:
     main = rows[rows["series"] == rows.groupby("series", sort=False)[measures[0]].sum().idxmax()]
     losses = run[results.ITERATION_LOSSES]
     phases = {name: about for name, about in PHASES.items() if rows[f"{name}_{unit}"].count()}
+    names, devices = name_series(everything), name_devices(everything)
+
+    def named(table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(series_name=table["series"].astype("category").cat.rename_categories(names))
+
+    losses = losses.astype({"count": "int64"}).nlargest(TABLE_ROWS, "count")
     return Page(
         "iterations",
-        "Iterations",
+        say("Iterations"),
         context={
             "unit": unit,
             "main": main["series"].iloc[0],
+            "names": names,
             "median": main[measures[0]].median(),
             "total": len(everything),
             "devices": everything["device_name"].nunique(),
@@ -86,16 +101,16 @@ def page(run: Run) -> Page | Absent:
             "overlaps": int(everything["overlaps"].sum()),
             "has_losses": len(losses) > 0,
             "phases": phases,
-            "lanes": [about for about in LANES.values() if about.label in set(bars["lane"])],
+            "lanes": [about for kind, about in LANES.items() if kind in set(bars["kind"])],
             "window_spans": WINDOW_SPANS,
             "table_rows": TABLE_ROWS,
         },
         data={
-            "summary": summary.nlargest(TABLE_ROWS, "outliers").sort_index(),
-            "points": points[[*columns, "outlier"]],
-            "bars": bars,
-            "outliers": outliers.nlargest(TABLE_ROWS, measures[0])[columns],
-            "losses": losses.astype({"count": "int64"}).nlargest(TABLE_ROWS, "count"),
+            "summary": named(summary.nlargest(TABLE_ROWS, "outliers").sort_index()),
+            "points": named(points[[*columns, "outlier"]]),
+            "bars": bars.assign(lane=bars["kind"].astype("category").cat.rename_categories(LANE_NAMES)),
+            "outliers": named(outliers.nlargest(TABLE_ROWS, measures[0])[columns]),
+            "losses": losses.assign(device=[devices.get(key, key) for key in losses["device"]]),
         },
         charts={"times": _times(unit), "phases": _phases(unit), "gantt": _gantt(unit)},
     )
@@ -180,11 +195,11 @@ def _bars(rows: pd.DataFrame, spans: pd.DataFrame | None, unit: str) -> pd.DataF
         parts.append(longest[["kind", "iteration", start, time]])
     bars = pd.concat(parts, ignore_index=True)
     bars[start] -= bars[start].min()
-    return bars.assign(lane=bars["kind"].map({kind: about.label for kind, about in LANES.items()}))
+    return bars
 
 
-def _axis(unit: str, title: str) -> alt.Axis:
-    return charts.axis(f"time_{unit}", title if unit == "us" else f"{title} (ticks)")
+def _axis(unit: str, title: Message) -> alt.Axis:
+    return charts.axis(f"time_{unit}", title if unit == "us" else say("{title} (ticks)", title=title))
 
 
 def _by_iteration(unit: str) -> alt.Chart:
@@ -194,10 +209,17 @@ def _by_iteration(unit: str) -> alt.Chart:
         .encode(
             x=alt.X(
                 "iteration:Q",
-                axis=alt.Axis(title="Iteration", tickMinStep=1, tickCount=8, format=",d", grid=False),
+                axis=alt.Axis(
+                    title=charts.worded(say("Iteration")), tickMinStep=1, tickCount=8, format=",d", grid=False
+                ),
                 scale=alt.Scale(nice=False, zero=False, padding=10),
             ),
-            tooltip=charts.tooltips(series="Of", iteration="Iteration", **{f"time_{unit}": "Time"}, **titles),
+            tooltip=charts.tooltips(
+                series_name=say("Device and model"),
+                iteration=say("Iteration"),
+                **{f"time_{unit}": say("Time")},
+                **titles,
+            ),
         )
         .properties(height=220)
     )
@@ -205,7 +227,7 @@ def _by_iteration(unit: str) -> alt.Chart:
 
 @charts.spec
 def _times(unit: str) -> alt.LayerChart:
-    base = _by_iteration(unit).encode(y=alt.Y(f"time_{unit}:Q", axis=_axis(unit, "Iteration time")))
+    base = _by_iteration(unit).encode(y=alt.Y(f"time_{unit}:Q", axis=_axis(unit, say("Iteration time"))))
     colour = alt.ColorValue(alt.ExprRef("datum.dimmed ? 'var(--rule-strong)' : 'var(--kind-1)'"))
     lines = base.mark_line(strokeWidth=1.5).encode(detail="series:N", color=colour)
     return alt.LayerChart(
@@ -231,18 +253,18 @@ def _phases(unit: str) -> alt.Chart:
         _by_iteration(unit)
         .transform_fold([*colours], as_=["phase", "length"])
         .mark_line(strokeWidth=1.5, point=alt.OverlayMarkDef(size=16))
-        .encode(y=alt.Y("length:Q", axis=_axis(unit, "Phase")), color=charts.colour_by("phase", colours))
+        .encode(y=alt.Y("length:Q", axis=_axis(unit, say("Phase"))), color=charts.colour_by("phase", colours))
     )
 
 
 @charts.spec
 def _gantt(unit: str) -> alt.LayerChart:
     start, time = f"start_{unit}", f"time_{unit}"
-    lanes = [about.label for about in LANES.values()]
+    lanes = [charts.worded(name) for name in LANE_NAMES.values()]
     base = charts.chart().encode(
-        x=alt.X(f"{start}:Q", axis=_axis(unit, "Time in the window"), scale=alt.Scale(nice=False)),
+        x=alt.X(f"{start}:Q", axis=_axis(unit, say("Time in the window")), scale=alt.Scale(nice=False)),
         y=alt.Y("lane:N", title=None, sort=lanes, scale=alt.Scale(paddingInner=0.3)),
-        tooltip=charts.tooltips(lane="What", iteration="Iteration", **{time: "Length"}),
+        tooltip=charts.tooltips(lane=say("Kind"), iteration=say("Iteration"), **{time: say("Duration")}),
     )
     bars = (
         base.transform_calculate(end=f"datum.{start} + (datum.{time} || 0)")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.intervals import Intervals
+from reportgen.messages import Message, capitalized, say
 from reportgen.model.capture import P2P_KINDS
 from reportgen.model.names import name_steps
 from reportgen.model.run import Run, phases_of
@@ -15,6 +16,7 @@ from reportgen.report import own_time
 from reportgen.report.lanes import GROUP_TYPES, lanes_of
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import ALL, Steps
+from reportgen.report.tracks import tracks_of
 from reportgen.report.words import COMMUNICATION_PARTS, IDLE_CAUSES, STEP_PARTS, Swatch
 
 MOST_STEPS = 24
@@ -30,13 +32,17 @@ OP_COLUMNS = ["name", "kind", "role", "collective", "bytes", "waited_us"]
 PASS_COLUMNS = ["name", "direction", "microbatch", "chunk", "on_host"]
 DRAWN_TABLES = (results.COMPUTE_SPANS, results.COMM_OPS, results.PASSES, results.CRITICAL_PATH)
 
-UNKNOWN = Swatch("Unknown", "var(--raised)", "The rank has no kernel list: it may compute or be idle.")
-PASSES = Swatch(
-    "Passes",
-    "linear-gradient(90deg, var(--heat-1) 50%, var(--heat-5) 50%)",
-    "F forward, B backward, by micro-batch; 2.1 is micro-batch 2 in model chunk 1.",
+UNKNOWN = Swatch(
+    say("Unknown"), "var(--raised)", say("The rank has no kernel list: it may compute or be idle.")
 )
-CRITICAL_PATH = Swatch("Critical path", "var(--critical)", "The chain of work that sets the step's length.")
+PASSES = Swatch(
+    say("Passes"),
+    "linear-gradient(90deg, var(--heat-1) 50%, var(--heat-5) 50%)",
+    say("F forward, B backward, by micro-batch; 2.1 is micro-batch 2 in model chunk 1."),
+)
+CRITICAL_PATH = Swatch(
+    say("Critical path"), "var(--critical)", say("The chain of work that sets the step's length.")
+)
 
 Drawn = dict[str, pd.DataFrame]
 
@@ -44,7 +50,9 @@ Drawn = dict[str, pd.DataFrame]
 def page(run: Run) -> Page | Absent:
     whole = {table: run[table] for table in DRAWN_TABLES if table in run}
     if not whole:
-        return Absent("Timeline", "timed kernels or communication: a trace, kernel_details.csv or a database")
+        return Absent(
+            say("Timeline"), say("timed kernels or communication: a trace, kernel_details.csv or a database")
+        )
     ranks = sorted({rank for table in whole.values() for rank in table["rank"].unique().tolist()})
     lanes = lanes_of(run, ranks)
     held = _where(whole, "rank", lanes["rank"].tolist())
@@ -86,19 +94,20 @@ def page(run: Run) -> Page | Absent:
     }
     return Page(
         "timeline",
-        "Timeline",
+        say("Timeline"),
         context=context,
         data=data,
         extra={"sizes": sizes, "causes": {cause: each.label for cause, each in IDLE_CAUSES.items()}},
     )
 
 
-def _step_label(step: int, phases: Mapping[int, str]) -> str:
-    return name_steps([step]).capitalize() + (f" ({phases[step]})" if step in phases else "")
+def _step_label(step: int, phases: Mapping[int, str]) -> Message:
+    name = capitalized(name_steps([step]))
+    return say("{step} ({phase})", step=name, phase=phases[step]) if step in phases else name
 
 
 def _inside_the_ranks(run: Run, steps: list[int], ranks: list[int]) -> Drawn:
-    """The causes of idle time, and the events of the most telling ranks."""
+    """The causes of idle time, and the events of the most relevant ranks."""
     causes, detail = (run[table] for table in (results.IDLE_SPANS, results.DETAIL))
     causes = causes[causes["rank"].isin(ranks) & causes["step"].isin(steps) & (causes["cause"] != "unknown")]
     detail = detail[detail["rank"].isin(ranks[:DETAILED_RANKS]) & detail["step"].isin(steps)]
@@ -106,6 +115,7 @@ def _inside_the_ranks(run: Run, steps: list[int], ranks: list[int]) -> Drawn:
         "causes": _timed(_longest(causes, MOST_SLICES), ["cause"]),
         "detail": _timed(_longest(detail, MOST_DETAIL), ["lane", "name", "kind"]),
     }
+    data["tracks"] = tracks_of(data["detail"]["lane"].unique())
     return {name: table for name, table in data.items() if len(table)}
 
 

@@ -2,17 +2,13 @@ import { embedChart } from "./chart.js";
 import { selectRows } from "./data.js";
 import { el } from "./dom.js";
 import { FORMATTERS } from "./format.js";
+import { say } from "./language.js";
 
 const WHOLE_JOB = "job";
 const MATRIX = { cell: 44, side: 620, margin: 70, narrowest: 300 };
 
 function rowsOfStep(payload, name, view) {
   return payload.data[name] ? selectRows(payload.data[name], ["step"], view) : [];
-}
-
-function groupName(group) {
-  if (!group) return "no group";
-  return `the ${group.role} group${group.ranks === "unknown" ? "" : ` of ranks ${group.ranks}`}`;
 }
 
 /** Settles the role and group that the widgets below show: the one named, else the rank's, else the costliest. */
@@ -33,20 +29,21 @@ export function settleGroup(node, payload, view) {
     .closest(".page")
     .querySelectorAll(".group-name")
     .forEach((name) => {
-      name.textContent = groupName(chosen);
+      name.textContent = chosen?.title ?? say("no group");
     });
 
+  const role = offered[0]?.role_name;
   const lacksRank = view.role && /^\d+$/.test(view.rank) && !own.some(inRole);
   const lack =
     asked && !view.role
-      ? `No ${asked} group communicates here.`
-      : lacksRank && `This page holds no ${view.role} group of rank ${view.rank}.`;
+      ? say("No {role} group communicates here.", { role: asked })
+      : lacksRank && say("This page holds no {role} group of rank {rank}.", { role, rank: view.rank });
   const parts = [
     asked &&
       el(
         "button",
         { type: "button", "data-clear": "role" },
-        view.role ? `Only ${view.role} ✕` : "Show all roles",
+        view.role ? say("Only {role} ✕", { role }) : say("Show all roles"),
       ),
     lack && el("span", { class: "alert" }, ` ${lack}`),
   ];
@@ -73,7 +70,7 @@ export function settleCollective(node, payload, view) {
       {},
       el("code", {}, chosen ? nameCollective(chosen) : ""),
       " ",
-      isOnTimeline && el("a", { href, class: "onward" }, "See it on the timeline"),
+      isOnTimeline && el("a", { href, class: "onward" }, say("See it on the timeline")),
     ),
   );
 }

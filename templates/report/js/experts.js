@@ -1,7 +1,17 @@
 import { download, el } from "./dom.js";
+import { say, sayPlural } from "./language.js";
 
 const EXPERT_MAP = { left: 44, bottom: 38, missing: 36, height: 420 };
-const EXPERT_AXES = { slot: "Rank, and its slots", rank: "Rank", expert: "Logical expert" };
+const EXPERT_AXES = {
+  slot: () => say("Rank, and its slots"),
+  rank: () => say("Rank"),
+  expert: () => say("Logical expert"),
+};
+const EXPERT_AMOUNTS = {
+  copies: (count) => sayPlural("{count} replica", "{count} replicas", count),
+  tokens: (count) => sayPlural("{count} token", "{count} tokens", count),
+  µs: (time) => `${time.toLocaleString("en")} µs`,
+};
 
 export function drawPlacement(node, payload, view) {
   const engines = { [`${view.load}.json`]: "MindIE, vLLM-Ascend", [`${view.load}.sglang.json`]: "SGLang" };
@@ -9,7 +19,7 @@ export function drawPlacement(node, payload, view) {
     .filter((name) => payload.extra.files[name])
     .map((name) => {
       const onclick = () => download(name, payload.extra.files[name], "application/json");
-      return el("button", { type: "button", onclick }, `Download ${name} (${engines[name]})`);
+      return el("button", { type: "button", onclick }, say("Download {file} ({engines})", { file: name, engines: engines[name] }));
     });
   node.replaceChildren(...buttons.flatMap((button) => [button, " "]));
 }
@@ -23,15 +33,21 @@ function describeExpertCell(map, by, layer, column) {
   const value = map.values[layer]?.[column];
   if (value === undefined) return "";
   const unfolded = column * map.fold + (map.offsets?.[layer][column] ?? 0);
+  const member = map.members[Math.floor(unfolded / map.width)];
+  const expert = by === "expert" ? member : map.experts?.[layer][column];
   const place = [
-    `Layer ${layer}`,
-    `${by === "expert" ? "expert" : "rank"} ${map.members[Math.floor(unfolded / map.width)]}`,
-  ];
-  if (by === "slot") place.push(`slot ${unfolded % map.width}`);
-  if (map.experts?.[layer][column] != null) place.push(`expert ${map.experts[layer][column]}`);
-  if (value === null) return `${place.join(", ")}: dense, or not recorded`;
-  const ratio = map.means ? `, ${expertHeat(map, layer, value).toFixed(2)}× the mean` : "";
-  return `${place.join(", ")}: ${value.toLocaleString("en")} ${map.unit}${ratio}`;
+    say("Layer {layer}", { layer }),
+    by !== "expert" && say("rank {rank}", { rank: member }),
+    by === "slot" && say("slot {slot}", { slot: unfolded % map.width }),
+    expert != null && say("expert {expert}", { expert }),
+  ]
+    .filter(Boolean)
+    .join(" · ");
+  if (value === null) return say("{place}: dense, or not recorded", { place });
+  const amount = EXPERT_AMOUNTS[map.unit](value);
+  if (!map.means) return say("{place}: {amount}", { place, amount });
+  const ratio = expertHeat(map, layer, value).toFixed(2);
+  return say("{place}: {amount}, {ratio}× the mean", { place, amount, ratio });
 }
 
 /** One path for each level of heat, the hottest last and at least a pixel wide, so that it stays in sight. */
@@ -66,12 +82,12 @@ function expertAxes(map, by, width, cellHeight) {
       !(index % every(memberWidth, 36)) && label((index + 0.5) * memberWidth, height + 15, "middle", member),
   );
   const titles = [
-    label(width / 2, height + 33, "middle", EXPERT_AXES[by]),
-    label(-height / 2, -32, "middle", "Layer", "rotate(-90)"),
+    label(width / 2, height + 33, "middle", EXPERT_AXES[by]()),
+    label(-height / 2, -32, "middle", say("Layer"), "rotate(-90)"),
   ];
   if (map.missing) {
     const across = width + EXPERT_MAP.missing / 2 + 6;
-    titles.push(label(-height / 2, across, "middle", "Missing ranks", "rotate(-90)"));
+    titles.push(label(-height / 2, across, "middle", say("Missing ranks"), "rotate(-90)"));
   }
   return [...layers, ...members, ...titles];
 }
@@ -80,15 +96,15 @@ function expertKey(map) {
   const entry = (fill, text) =>
     el("span", {}, el("i", { class: "swatch", style: `background: ${fill}` }), text);
   const levels = map.means
-    ? [`under ${map.steps[0]}×`, ...map.steps.map((step) => `from ${step}×`)]
-    : ["1 copy", ...map.steps.map((step) => `${step}${step === map.steps.at(-1) ? " or more" : ""}`)];
+    ? [`< ${map.steps[0]}×`, ...map.steps.map((step) => `≥ ${step}×`)]
+    : [EXPERT_AMOUNTS.copies(1), ...map.steps.map((step) => `${step === map.steps.at(-1) ? "≥ " : ""}${step}`)];
   return el(
     "p",
     { class: "note expert-key" },
     levels.map((text, level) => entry(`var(--heat-${level})`, text)),
-    entry("var(--absent)", "dense, or not recorded"),
-    map.missing && el("span", {}, `Missing: ${map.missing}.`),
-    map.fold > 1 && el("span", {}, `Each column shows the hottest of ${map.fold}.`),
+    entry("var(--absent)", say("dense, or not recorded")),
+    map.missing && el("span", {}, say("Missing: {ranks}.", { ranks: map.missing })),
+    map.fold > 1 && el("span", {}, say("Each column shows the hottest of {count}.", { count: map.fold })),
   );
 }
 
@@ -101,7 +117,7 @@ export function drawExpertMap(node, payload, view) {
   const cellHeight = Math.min(20, Math.max(4, Math.round(EXPERT_MAP.height / map.values.length)));
   const height = cellHeight * map.values.length;
   const { hottest, paths } = expertCells(map, cellWidth, cellHeight);
-  const summary = `Hottest: ${describeExpertCell(map, view.by, hottest.layer, hottest.column)}`;
+  const summary = say("Hottest: {cell}", { cell: describeExpertCell(map, view.by, hottest.layer, hottest.column) });
   const readout = el("p", { class: "expert-readout" }, summary);
   const point = ({ clientX, clientY }) => {
     const box = plot.getBoundingClientRect();

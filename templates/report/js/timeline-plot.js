@@ -1,4 +1,5 @@
 import { el } from "./dom.js";
+import { say } from "./language.js";
 
 export const AXIS_HEIGHT = 24;
 const PASS_HEIGHT = 17;
@@ -188,14 +189,14 @@ function trackGroup({ label, events, top }, scale) {
 function laneGroup(lane, scale, scene) {
   const { extent, top, height, passes } = lane;
   const whole = { x: scale.left, y: top, width: scale.columns, height };
-  const why = extent ? "Computing unknown: no kernel list" : "No events in this step";
+  const why = extent ? say("Compute unknown: no kernel list") : say("No events in this step");
   const ground = extent?.has_kernels
     ? [scale.meets(extent) && el("rect", { class: "lane-idle", ...scale.box(extent, top, height) })]
     : [
         el("rect", { class: "lane-unknown", ...whole }),
         el("text", { x: scale.left + 6, y: top + Math.max(height / 4, 6) }, why),
       ];
-  const heading = passes.some((pass) => pass.on_host) ? "Host times" : "Passes";
+  const heading = passes.some((pass) => pass.on_host) ? say("Host times") : say("Passes");
   return el(
     "g",
     {
@@ -254,7 +255,7 @@ function memberMarks({ members, collective }, scale, height) {
       return [
         el("line", { class: "timeline-arrival", x1: box.x, x2: box.x, y1: AXIS_HEIGHT, y2: height }),
         mark,
-        el("text", { class: "timeline-last", ...place }, "last"),
+        el("text", { class: "timeline-last", ...place }, say("last to arrive")),
       ];
     });
 }

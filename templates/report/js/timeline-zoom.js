@@ -1,4 +1,5 @@
 import { el } from "./dom.js";
+import { say } from "./language.js";
 import { setKeys } from "./state.js";
 
 const NARROWEST_US = 2;
@@ -7,11 +8,11 @@ const WHEEL_REST_MS = 250;
 
 /** Each move is a factor on the window's width and a shift by a part of it. */
 const WINDOW_MOVES = [
-  { text: "+", label: "Zoom in", keys: ["+", "=", "w"], factor: 0.5, shift: 0 },
-  { text: "−", label: "Zoom out", keys: ["-", "s"], factor: 2, shift: 0 },
-  { text: "←", label: "Earlier", keys: ["ArrowLeft", "a"], factor: 1, shift: -0.25 },
-  { text: "→", label: "Later", keys: ["ArrowRight", "d"], factor: 1, shift: 0.25 },
-  { text: "Whole step", label: "Whole step", keys: ["0", "Home"], factor: 1e12, shift: 0 },
+  { text: "+", label: () => say("Zoom in"), keys: ["+", "=", "w"], factor: 0.5, shift: 0 },
+  { text: "−", label: () => say("Zoom out"), keys: ["-", "s"], factor: 2, shift: 0 },
+  { text: "←", label: () => say("Earlier"), keys: ["ArrowLeft", "a"], factor: 1, shift: -0.25 },
+  { text: "→", label: () => say("Later"), keys: ["ArrowRight", "d"], factor: 1, shift: 0.25 },
+  { label: () => say("Whole step"), keys: ["0", "Home"], factor: 1e12, shift: 0 },
 ];
 
 /** The stretch of a step that is on show, in microseconds on the job-wide axis. */
@@ -53,8 +54,9 @@ export function zoomButtons(shown) {
       shown.move(move);
       shown.save();
     };
-    const title = `${move.label} (${move.keys[0]})`;
-    return el("button", { "aria-label": move.label, "data-focus": move.label, title, onclick }, move.text);
+    const [label, [key]] = [move.label(), move.keys];
+    const attributes = { "aria-label": label, "data-focus": `move ${key}`, title: `${label} (${key})`, onclick };
+    return el("button", attributes, move.text ?? label);
   });
 }
 

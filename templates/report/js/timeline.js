@@ -2,6 +2,7 @@ import { nameCollective } from "./communication.js";
 import { selectRows } from "./data.js";
 import { el } from "./dom.js";
 import { FORMATTERS } from "./format.js";
+import { say, sayPlural } from "./language.js";
 import { parseFragment, pickRow, setKeys } from "./state.js";
 import { AXIS_HEIGHT, endOf, passLabel, stackLanes, timelinePlot } from "./timeline-plot.js";
 import { listenForZoom, TimeWindow, zoomButtons } from "./timeline-zoom.js";
@@ -10,7 +11,7 @@ const MOST_PIPELINE_LANES = 8;
 const MOST_TRACKS = 12;
 const REACH_PIXELS = 2;
 const PAIR_ORDER = ["send", "send_recv", "recv"];
-const ZOOM_HELP = "Drag to zoom in, then to pan; Shift-drag or Ctrl-wheel zooms further.";
+const WIDE_LETTER = /[\u2e80-\uffef]/g;
 
 /** The lanes that the view asks for, and a sentence on those it cannot have. */
 function chooseLanes({ data, extra }, view, members) {
@@ -25,9 +26,13 @@ function chooseLanes({ data, extra }, view, members) {
   }
   const anchor = chosen ?? held.find(isMember) ?? held[0];
   const lanes = held.filter((lane) => lane[view.lanes] === anchor[view.lanes]);
-  const part = lanes.length < size ? `: this page holds ${lanes.length} of its ${size} ranks` : "";
+  const about = { role: view.lanes, rank: anchor.rank, held: lanes.length, size };
+  const caption =
+    lanes.length < size
+      ? say("The {role} group of rank {rank}: this page holds {held} of its {size} ranks.", about)
+      : say("The {role} group of rank {rank}.", about);
   lanes.push(...held.filter((lane) => isMember(lane) && !lanes.includes(lane)));
-  return { lanes, caption: `The ${view.lanes} group of rank ${anchor.rank}${part}. ` };
+  return { lanes, caption };
 }
 
 /** Matched sends and receives with both ends on show, the sender first. */
@@ -39,13 +44,18 @@ function sendPairs(ops) {
 }
 
 /** A rank's threads and streams, each with its events, the longest first so that those inside are drawn over it. */
-function tracksOf(detail, rank) {
+function tracksOf(detail, tracks, rank) {
   const events = detail.filter((event) => event.rank === rank).sort((a, b) => b.length_us - a.length_us);
-  const isOnDevice = ({ label }) => /^(Stream|Copies)/.test(label);
-  return [...Map.groupBy(events, (event) => event.lane)]
-    .map(([label, own]) => ({ label, events: own }))
-    .slice(0, MOST_TRACKS)
-    .sort((a, b) => isOnDevice(a) - isOnDevice(b) || a.label.localeCompare(b.label, "en", { numeric: true }));
+  const byTrack = Map.groupBy(events, (event) => event.lane);
+  const kept = [...byTrack.keys()].slice(0, MOST_TRACKS);
+  return selectRows(tracks ?? {})
+    .filter(({ lane }) => kept.includes(lane))
+    .map((track) => ({ ...track, events: byTrack.get(track.lane) }));
+}
+
+function laneLabel({ rank, stage }, isNarrow) {
+  if (isNarrow) return stage == null ? `${rank}` : `${rank} · pp${stage}`;
+  return stage == null ? say("Rank {rank}", { rank }) : say("Rank {rank} · stage {stage}", { rank, stage });
 }
 
 /** All that is drawn of one step, whatever the window. */
@@ -65,8 +75,7 @@ function timelineScene(payload, view, isNarrow) {
   const path = view.path === "hidden" ? [] : ofStep("path");
   const byRank = new Map(lanes.map((lane) => [lane.rank, lane]));
   for (const lane of lanes.sort((a, b) => a.rank - b.rank)) {
-    const stage = lane.stage == null ? "" : ` · ${isNarrow ? "pp" : "stage "}${lane.stage}`;
-    lane.label = `${isNarrow ? "" : "Rank "}${lane.rank}${stage}`;
+    lane.label = laneLabel(lane, isNarrow);
     lane.extent = extents.find((extent) => extent.rank === lane.rank);
     for (const name of Object.keys(tables)) lane[name] = [];
   }
@@ -75,7 +84,7 @@ function timelineScene(payload, view, isNarrow) {
   }
   for (const row of [...ops, ...path]) row.lane = byRank.get(row.rank);
   const opened = lanes.length === 1 ? lanes[0] : byRank.get(Number(view.rank));
-  for (const lane of lanes) lane.tracks = lane === opened ? tracksOf(ofStep("detail"), lane.rank) : [];
+  for (const lane of lanes) lane.tracks = lane === opened ? tracksOf(ofStep("detail"), payload.data.tracks, lane.rank) : [];
   const bounds = [...extents, ...lanes.flatMap((lane) => lane.passes)];
   const start = Math.min(...bounds.map((row) => row.start_us));
   const pairs = isPipeline ? sendPairs(ops) : [];
@@ -96,17 +105,21 @@ function timelineScene(payload, view, isNarrow) {
 }
 
 function pickSummary({ picked, members, collective }, view, shown) {
-  const clear = el("button", { "data-clear": "collective" }, "Clear");
-  if (!view.collective) return el("span", { class: "note" }, "Click communication to mark all its members.");
+  const clear = el("button", { "data-clear": "collective" }, say("Clear"));
+  if (!view.collective) return el("span", { class: "note" }, say("Click communication to mark all its members."));
   if (!collective) {
-    return [el("span", { class: "alert" }, "This page does not hold that collective in this step."), clear];
+    return [el("span", { class: "alert" }, say("This page does not hold that collective in this step.")), clear];
   }
   const longest = picked.reduce((a, b) => (b.waited_us > a.waited_us ? b : a));
   const sentences = [
-    collective.last == null ? "Who came last is not known." : `Rank ${collective.last} came last.`,
-    longest.waited_us > 0 && `Rank ${longest.rank} waited ${FORMATTERS.duration(longest.waited_us)}.`,
-    members.length < collective.members && `${members.length} of ${collective.members} members are on show.`,
-    !collective.complete && "Some members were not captured, and may have come later.",
+    collective.last == null
+      ? say("Which rank arrived last is not known.")
+      : say("Rank {rank} arrived last.", { rank: collective.last }),
+    longest.waited_us > 0 &&
+      say("Rank {rank} waited {time}.", { rank: longest.rank, time: FORMATTERS.duration(longest.waited_us) }),
+    members.length < collective.members &&
+      say("Members shown: {shown} of {total}.", { shown: members.length, total: collective.members }),
+    !collective.complete && say("Some members were not profiled, and may have arrived later."),
   ];
   const onclick = () => {
     const [from, to] = [Math.min(...picked.map((op) => op.start_us)), Math.max(...picked.map(endOf))];
@@ -115,7 +128,7 @@ function pickSummary({ picked, members, collective }, view, shown) {
   };
   return [
     el("span", {}, el("b", {}, nameCollective(picked[0])), ": ", sentences.filter(Boolean).join(" ")),
-    el("button", { onclick, "data-focus": "collective" }, "Zoom to it"),
+    el("button", { onclick, "data-focus": "collective" }, say("Zoom to it")),
     clear,
   ];
 }
@@ -131,45 +144,58 @@ function describeOp(op) {
   const { duration, size } = FORMATTERS;
   const facts = [
     op.kind,
-    op.role && `${op.role} group`,
+    op.role && say("{role} group", { role: op.role }),
     op.bytes != null && size(op.bytes),
     duration(op.length_us),
   ];
   const split =
     op.waited_us == null
-      ? "Its wait is not known"
-      : `Wait ${duration(op.waited_us)}, transfer ${duration(Math.max(op.length_us - op.waited_us, 0))}`;
+      ? say("Its wait is not known")
+      : say("Wait {wait}, transfer {transfer}", { wait: duration(op.waited_us), transfer: duration(Math.max(op.length_us - op.waited_us, 0)) });
   return `${op.name}\n${facts.filter(Boolean).join(" · ")}\n${split}`;
 }
 
 function describePass(pass) {
-  const which = pass.name
-    ? pass.name
-    : `${passLabel(pass)}: ${pass.direction}, micro-batch ${pass.microbatch}`;
-  const chunk = pass.chunk ? `, model chunk ${pass.chunk}` : "";
-  return `${which}${chunk}, ${FORMATTERS.duration(pass.length_us)} on the ${pass.on_host ? "host" : "device"}`;
+  const { name, microbatch, chunk } = pass;
+  const time = FORMATTERS.duration(pass.length_us);
+  const facts = [
+    passLabel(pass),
+    !name && { forward: say("forward pass"), backward: say("backward pass") }[pass.direction],
+    !name && say("micro-batch {microbatch}", { microbatch }),
+    chunk && say("model chunk {chunk}", { chunk }),
+    pass.on_host ? say("{time} on the host", { time }) : say("{time} on the device", { time }),
+  ];
+  return facts.filter(Boolean).join(" · ");
+}
+
+function describeCompute(span, busy) {
+  const time = FORMATTERS.duration(span.length_us);
+  return busy < 100
+    ? say("Compute: a span of {time}, {busy}% busy", { time, busy })
+    : say("Compute: a span of {time}", { time });
 }
 
 function describeInstant({ lane, track, time, reach, ops }, { start, causeNames }) {
   const { duration } = FORMATTERS;
+  const heading = (name) => say("{lane} at {time}", { lane: name, time: duration(time - start) });
   if (track) {
     const events = rowsAt(track.events, time, reach).slice(0, 3);
     const lines = events.map((event) => `${event.name}\n${duration(event.length_us)}`);
-    return [`${track.label} at ${duration(time - start)}`, ...lines].join("\n");
+    return [heading(track.label), ...lines].join("\n");
   }
   const [span] = rowsAt(lane.spans, time, 0);
   const busy = span?.[rowsAt(ops, time, 0).length ? "beside" : "alone"];
   const facts = [
     ...rowsAt(lane.passes, time, 0).map(describePass),
-    busy && `Computing: a span of ${duration(span.length_us)}${busy < 100 ? `, ${busy}% busy` : ""}`,
+    busy && describeCompute(span, busy),
     ...ops.slice(0, 3).map(describeOp),
-    rowsAt(lane.rest, time, 0).length && "Short communication operators",
+    rowsAt(lane.rest, time, 0).length && say("Short communication operators"),
   ].filter(Boolean);
   const isIdle = lane.extent?.has_kernels && rowsAt([lane.extent], time, 0).length;
   const cause = causeNames[rowsAt(lane.causes, time, 0)[0]?.cause];
-  const idle = cause ? `Idle: ${cause}` : "Idle";
-  const otherwise = isIdle ? idle : lane.extent?.has_kernels ? "Outside this step" : "Computing unknown";
-  return [`Rank ${lane.rank} at ${duration(time - start)}`, ...(facts.length ? facts : [otherwise])].join(
+  const idle = cause ? say("Idle: {cause}", { cause }) : say("Idle");
+  const otherwise = isIdle ? idle : lane.extent?.has_kernels ? say("Outside this step") : say("Compute unknown");
+  return [heading(say("Rank {rank}", { rank: lane.rank })), ...(facts.length ? facts : [otherwise])].join(
     "\n",
   );
 }
@@ -189,13 +215,15 @@ export function drawTimeline(node, payload, asked) {
   const width = node.clientWidth;
   const scene = timelineScene(payload, view, width < 600);
   const shown = new TimeWindow(scene.start, scene.end, view);
-  const labels = scene.lanes.flatMap((lane) => [lane, ...lane.tracks]).map(({ label }) => label.length);
+  const labels = scene.lanes.flatMap((lane) => [lane, ...lane.tracks]).map(({ label }) => label.replace(WIDE_LETTER, "..").length);
   const left = Math.round(Math.max(9, ...labels) * 6.6) + 8;
+  const help = say("Drag to zoom in, then to pan; Shift-drag or Ctrl-wheel zooms further.");
+  const title = sayPlural("Timeline of {count} rank.", "Timeline of {count} ranks.", scene.lanes.length);
   const plot = el("div", {
     class: "timeline-plot",
     tabindex: 0,
     role: "application",
-    "aria-label": `Timeline of ${scene.lanes.length} ranks. ${ZOOM_HELP}`,
+    "aria-label": `${title} ${help}`,
     "data-focus": "timeline",
   });
   const tip = el("div", { class: "timeline-tip", role: "tooltip", hidden: "" });
@@ -231,7 +259,8 @@ export function drawTimeline(node, payload, asked) {
   });
   plot.addEventListener("pointerleave", () => tip.toggleAttribute("hidden", true));
   paint();
-  const about = `${scene.caption}${FORMATTERS.duration(shown.width)} on show, timed from the step's start. ${ZOOM_HELP}`;
+  const extent = say("{time} shown, timed from the step's start.", { time: FORMATTERS.duration(shown.width) });
+  const about = [scene.caption, extent, help].filter(Boolean).join(" ");
   node.replaceChildren(
     el("div", { class: "timeline-bar" }, zoomButtons(shown), el("span", { class: "note" }, about)),
     el(

@@ -1,11 +1,12 @@
 """What communication costs and why: roles and groups, the longest collectives, bandwidth, and links."""
 
+from reportgen.messages import say
 from reportgen.model import kinds
 from reportgen.model.run import Run, kind_of
 from reportgen.model.tables import results
 from reportgen.report.page import Absent, Page
 from reportgen.report.pages.communication import bandwidth, collectives, groups, matrix
-from reportgen.report.pages.communication.section import TRANSPORTS
+from reportgen.report.pages.communication.section import TRANSPORTS, with_role_names
 from reportgen.report.scope import Steps, steps_within
 from reportgen.report.words import COMMUNICATION_PARTS
 
@@ -17,7 +18,7 @@ ADVISOR_KINDS = (kinds.SMALL_PACKETS, kinds.BYTE_ALIGNMENT, kinds.BANDWIDTH_CONT
 
 def page(run: Run) -> Page | Absent:
     if results.GROUP_TIMES not in run and results.LINKS not in run:
-        return Absent("Communication", "communication operators: profile a job of several ranks")
+        return Absent(say("Communication"), say("communication operators: profile a job of several ranks"))
     steps = _steps(run)
     times = groups.section(run, steps)
     held = set(times.data["groups"]["group"]) if times.data else set()
@@ -29,7 +30,7 @@ def page(run: Run) -> Page | Absent:
         bandwidth.bus(run, steps),
         matrix.section(run, steps, held),
     ]
-    data = {name: table for section in sections for name, table in section.data.items()}
+    data = {name: with_role_names(table) for section in sections for name, table in section.data.items()}
     if results.FLAGGED_OPS in run:
         data["flagged"] = run[results.FLAGGED_OPS].groupby("kind").head(FLAGGED_PER_KIND)
     context = {
@@ -42,7 +43,7 @@ def page(run: Run) -> Page | Absent:
     }
     return Page(
         "communication",
-        "Communication",
+        say("Communication"),
         context=context | {name: value for section in sections for name, value in section.context.items()},
         data=data,
         charts={name: chart for section in sections for name, chart in section.charts.items()},

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from reportgen.messages import say
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
@@ -15,6 +16,7 @@ from reportgen.report.scope import Steps
 
 WITHIN_HOST = ("HCCS", "PCIE", "SIO")
 BUS_ROWS = 200
+HISTOGRAMS = {"count": say("Packets per step"), "transit_us": say("Transit time per step")}
 
 
 def transports(run: Run, steps: Steps) -> Section:
@@ -55,8 +57,8 @@ def packets(run: Run, steps: Steps) -> Section:
         context={"packet_transports": set(sizes["transport"])},
         data={"packets": totals.sort_values("transit_us", ascending=False), "sizes": sizes},
         charts={
-            "counts": charts.with_domains(_histogram("count", "Packets"), x=bins),
-            "times": charts.with_domains(_histogram("transit_us", "Transit"), x=bins),
+            "counts": charts.with_domains(_histogram("count"), x=bins),
+            "times": charts.with_domains(_histogram("transit_us"), x=bins),
         },
     )
 
@@ -69,7 +71,7 @@ def bus(run: Run, steps: Steps) -> Section:
     table[rates] = table[rates].mul(table["transfer_us"], axis=0)
     rows = per_step(steps, table, ["role", "kind", "bytes", "complete"], ["count", "transfer_us", *rates])
     rows[rates] = rows[rates].div(rows["transfer_us"], axis=0)
-    rows["basis"] = rows.pop("complete").map({True: "all members", False: "lower bound"})
+    rows["basis"] = rows.pop("complete").map({True: say("all members"), False: say("lower bound")})
     rows = rows.sort_values("transfer_us", ascending=False).groupby("step").head(BUS_ROWS)
     return Section({"bus_rows": BUS_ROWS}, {"bus": rows}, {"bus": _rate_by_size()})
 
@@ -89,15 +91,18 @@ def _each_byte_once(table: pd.DataFrame) -> pd.DataFrame:
 def _against_reference() -> alt.LayerChart:
     base = (
         charts.chart()
-        .transform_calculate(label="datum.role + ' · ' + datum.transport")
+        .transform_calculate(label="datum.role_name + ' · ' + datum.transport")
         .encode(
             y=alt.Y("label:N", sort=None, axis=alt.Axis(title=None, ticks=False)),
             tooltip=charts.tooltips(
-                label="Traffic", bandwidth_gb_per_s="Bandwidth", reference_gb_per_s="Reference", bytes="Moved"
+                label=say("Traffic"),
+                bandwidth_gb_per_s=say("Bandwidth"),
+                reference_gb_per_s=say("Reference bandwidth"),
+                bytes=say("Data volume"),
             ),
         )
     )
-    axis = alt.Axis(title="Bandwidth per link (GB/s)", tickCount=5)
+    axis = alt.Axis(title=charts.worded(say("Bandwidth per link (GB/s)")), tickCount=5)
     bars = base.mark_bar(height=14).encode(
         x=alt.X("bandwidth_gb_per_s:Q", axis=axis), color=charts.colour_by("transport", TRANSPORTS)
     )
@@ -108,7 +113,7 @@ def _against_reference() -> alt.LayerChart:
 
 
 @charts.spec
-def _histogram(measure: str, title: str) -> alt.Chart:
+def _histogram(measure: str) -> alt.Chart:
     return (
         charts.chart()
         .transform_aggregate(
@@ -120,17 +125,20 @@ def _histogram(measure: str, title: str) -> alt.Chart:
                 "ceiling_bytes:O",
                 axis=charts.axis(
                     "bytes",
-                    "Packet size, up to",
+                    say("Packet size, up to"),
                     labelAngle=0,
                     labelOverlap="greedy",
                     labelSeparation=8,
                     ticks=False,
                 ),
             ),
-            y=alt.Y(f"{measure}:Q", axis=charts.axis(measure, f"{title} per step")),
+            y=alt.Y(f"{measure}:Q", axis=charts.axis(measure, HISTOGRAMS[measure])),
             color=charts.colour_by("transport", TRANSPORTS),
             tooltip=charts.tooltips(
-                transport="Transport", ceiling_bytes="Up to", count="Packets", transit_us="Transit"
+                transport=say("Transport"),
+                ceiling_bytes=say("Packet size, up to"),
+                count=say("Packets"),
+                transit_us=say("Transit time"),
             ),
         )
         .properties(height=180)
@@ -144,17 +152,17 @@ def _rate_by_size() -> alt.Chart:
         .mark_point(filled=True, size=90, color="var(--communication)", opacity=0.9)
         .encode(
             x=alt.X(
-                "bytes:Q", scale=alt.Scale(type="log", base=2), axis=charts.axis("bytes", "Message size")
+                "bytes:Q", scale=alt.Scale(type="log", base=2), axis=charts.axis("bytes", say("Message size"))
             ),
-            y=alt.Y("algorithm_gb_per_s:Q", axis=alt.Axis(title="Algorithm bandwidth (GB/s)", tickCount=5)),
+            y=alt.Y("algorithm_gb_per_s:Q", axis=charts.axis("", say("Algorithm bandwidth (GB/s)"))),
             shape=alt.Shape("kind:N", legend=alt.Legend(title=None, orient="bottom", columns=3)),
             tooltip=charts.tooltips(
-                kind="Kind",
-                role="Role",
-                bytes="Size",
-                algorithm_gb_per_s="Algorithm",
-                bus_gb_per_s="Bus",
-                basis="Basis",
+                kind=say("Kind"),
+                role_name=say("Role"),
+                bytes=say("Message size"),
+                algorithm_gb_per_s=say("Algorithm bandwidth"),
+                bus_gb_per_s=say("Bus bandwidth"),
+                basis=say("Basis"),
             ),
         )
         .properties(height=220)

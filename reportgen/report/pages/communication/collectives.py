@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from reportgen.messages import say
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
@@ -81,11 +82,13 @@ def _lanes() -> alt.Chart:
         .mark_bar(strokeWidth=1.5)
         .encode(
             y=alt.Y("rank:O", axis=charts.rank_axis(), scale=alt.Scale(paddingInner=0.3)),
-            x=alt.X("start_us:Q", axis=charts.axis("_us", "Time since the first member arrived")),
+            x=alt.X("start_us:Q", axis=charts.axis("_us", say("Time since the first member arrived"))),
             x2="end_us:Q",
             color=charts.colour_by("column", COMMUNICATION_PARTS),
             stroke=charts.outline_by("column", COMMUNICATION_PARTS),
-            tooltip=charts.tooltips(rank="Rank", part="Part", start_us="From", time_us="Time"),
+            tooltip=charts.tooltips(
+                rank=say("Rank"), part=say("Part"), start_us=say("Start"), time_us=say("Time")
+            ),
         )
         .properties(height=alt.Step(20))
     )

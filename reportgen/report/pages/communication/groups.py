@@ -9,12 +9,13 @@ import pandas as pd
 
 from reportgen import units
 from reportgen.layout import GROUP_MEANINGS
+from reportgen.messages import Message, say, sentences, verbatim
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.charts import alt
 from reportgen.report.page import Section
-from reportgen.report.pages.communication.section import named, per_step
+from reportgen.report.pages.communication.section import NO_NAME, UNKNOWN, named, per_step
 from reportgen.report.scope import ALL, CHART_RANKS, Steps
 from reportgen.report.words import COMMUNICATION_PARTS
 
@@ -22,8 +23,8 @@ MEMBER_BUDGET = 12_000
 TIMES = ["elapsed_us", *COMMUNICATION_PARTS]
 RECORDED = ["recorded_transit_us", "recorded_wait_us", "recorded_sync_us", "recorded_idle_us"]
 ACROSS_STAGES = ("pp", "embd", "mp")
-TELLING_SHARE = 0.1
-"""The summary names a rank only if its delay exceeds any other's by this share of the role's time."""
+NOTABLE_SHARE = 0.1
+"""Of the role's time. The summary mentions no smaller part, and names no rank whose lead in delay is smaller."""
 
 
 def section(run: Run, steps: Steps) -> Section:
@@ -103,11 +104,25 @@ def _described(run: Run, groups: pd.DataFrame) -> pd.DataFrame:
         .str.replace(",", ", ")
         .str.replace(r"^(.{18,}?), .+", r"\1, …", regex=True)
     )
-    ranks = ranks.where(known["complete"].astype(bool), ranks + " and perhaps others")
+    members = {
+        group: verbatim(text) if is_complete else say("{ranks} and perhaps others", ranks=text)
+        for group, text, is_complete in zip(known.index, ranks, known["complete"], strict=True)
+        if pd.notna(text)
+    }
+    roles = dict(zip(groups["group"], groups["role"], strict=True))
+    titles = {group: _title(role, members.get(group)) for group, role in roles.items()}
     return groups.assign(
-        ranks=groups["group"].map(ranks).astype("str").fillna("unknown"),
+        ranks=groups["group"].map({group: members.get(group, NO_NAME[UNKNOWN]) for group in roles}),
+        title=groups["group"].map(titles),
         size=groups["group"].map(known["size"]),
     )
+
+
+def _title(role: str, ranks: Message | None) -> Message:
+    name = NO_NAME.get(role, role)
+    if ranks is None:
+        return say("the {role} group", role=name)
+    return say("the {role} group of ranks {ranks}", role=name, ranks=ranks)
 
 
 def _with_ratios(members: pd.DataFrame) -> pd.DataFrame:
@@ -125,23 +140,37 @@ def _with_ratios(members: pd.DataFrame) -> pd.DataFrame:
 
 def _summary(roles: pd.DataFrame) -> pd.DataFrame:
     costliest = roles.groupby("step").head(3).to_dict("records")
-    return pd.DataFrame([{"step": role["step"], "text": _sentence(role)} for role in costliest])
+    return pd.DataFrame([{"step": role["step"], "text": _account(role)} for role in costliest])
 
 
-def _sentence(role: Mapping[Hashable, Any]) -> str:
-    text = f"In {role['role']} groups the average member spends {units.duration(role['elapsed_us'])}"
+def _account(role: Mapping[Hashable, Any]) -> Message:
+    name, time = NO_NAME.get(role["role"], role["role"]), units.duration(role["elapsed_us"])
     if pd.isna(role["waited_share"]):
-        return f"{text}; wait and transfer cannot be told apart."
-    text += f", {units.percent(role['waited_share'])} of it waiting."
-    if role["unmatched_us"] > TELLING_SHARE * role["elapsed_us"]:
-        text += f" {units.duration(role['unmatched_us'])} cannot be divided into wait and transfer."
+        return say(
+            "In {role} groups the average member spends {time}; wait and transfer cannot be told apart.",
+            role=name,
+            time=time,
+        )
+    said = [
+        say(
+            "In {role} groups the average member spends {time}, {share} of it waiting.",
+            role=name,
+            time=time,
+            share=units.percent(role["waited_share"]),
+        )
+    ]
+    notable_us = NOTABLE_SHARE * role["elapsed_us"]
+    if role["unmatched_us"] > notable_us:
+        unsplit = units.duration(role["unmatched_us"])
+        said.append(say("{time} cannot be split into wait and transfer.", time=unsplit))
     if pd.isna(role["last_count"]):
-        text += " Members are missing, so what is drawn as transfer may be more waiting."
-    if role["lead_us"] > TELLING_SHARE * role["elapsed_us"]:
-        text += f" Rank {role['last']} keeps others waiting longest: {units.duration(role['delay_us'])}."
+        said.append(say("Some members were not profiled, so what is drawn as transfer may be more waiting."))
+    if role["lead_us"] > notable_us:
+        delay = units.duration(role["delay_us"])
+        said.append(say("Rank {rank} keeps others waiting longest: {time}.", rank=role["last"], time=delay))
     if role["role"] in ACROSS_STAGES:
-        text += " Such waits cross stages, so the pipeline's bubble and imbalance are in them."
-    return text
+        said.append(say("These waits cross stages, so they include the pipeline bubble and stage imbalance."))
+    return sentences(*said)
 
 
 @charts.spec
@@ -149,9 +178,11 @@ def _role_bars() -> alt.Chart:
     return (
         charts.stacked_parts(charts.chart(), COMMUNICATION_PARTS)
         .encode(
-            y=alt.Y("role:N", sort=None, axis=alt.Axis(title=None, ticks=False)),
-            x=alt.X("time_us:Q", axis=charts.axis("time_us", "Time per step, on the average member")),
-            tooltip=charts.tooltips(role="Role", part="Part", time_us="Time", elapsed_us="In all"),
+            y=alt.Y("role_name:N", sort=None, axis=alt.Axis(title=None, ticks=False)),
+            x=alt.X("time_us:Q", axis=charts.axis("time_us", say("Time per step, on the average member"))),
+            tooltip=charts.tooltips(
+                role_name=say("Role"), part=say("Part"), time_us=say("Time"), elapsed_us=say("Total")
+            ),
         )
         .properties(height=alt.Step(26))
     )
@@ -164,8 +195,10 @@ def _member_bars() -> alt.Chart:
         .transform_filter("datum.charted")
         .encode(
             x=alt.X("rank:O", axis=charts.rank_axis(), scale=alt.Scale(paddingOuter=0.5, paddingInner=0.3)),
-            y=alt.Y("time_us:Q", axis=charts.axis("time_us", "Time per step")),
-            tooltip=charts.tooltips(rank="Rank", part="Part", time_us="Time", delay_us="Kept others waiting"),
+            y=alt.Y("time_us:Q", axis=charts.axis("time_us", say("Time per step"))),
+            tooltip=charts.tooltips(
+                rank=say("Rank"), part=say("Part"), time_us=say("Time"), delay_us=say("Kept others waiting")
+            ),
         )
         .properties(height=180)
     )

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reportgen.messages import say
 from reportgen.model.links import SMALLEST_RATED_BYTES, usual_transit_us
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.charts import alt
 from reportgen.report.page import Section
-from reportgen.report.pages.communication.section import TRANSPORTS, gb_per_s, named, per_step
+from reportgen.report.pages.communication.section import TRANSPORTS, UNKNOWN, gb_per_s, named, per_step, shown
 from reportgen.report.scope import Steps
 
 JOB = "job"
@@ -23,10 +24,10 @@ CELL_BUDGET = 16_000
 RANKS_PER_HOST = 8
 SLOWEST_ROWS = 30
 METRICS = {
-    "bandwidth_gb_per_s": "Bandwidth",
-    "bytes": "Size",
-    "transit_us": "Transit time",
-    "transport": "Transport",
+    "bandwidth_gb_per_s": say("Bandwidth"),
+    "bytes": say("Data volume"),
+    "transit_us": say("Transit time"),
+    "transport": say("Transport"),
 }
 ENDS = ("src", "dst")
 
@@ -35,7 +36,7 @@ def section(run: Run, steps: Steps, groups: set[str]) -> Section:
     if results.LINKS not in run:
         return Section()
     table = named(run, run[results.LINKS])
-    table = table[(table["transport"] != "LOCAL") & (table["bytes"] > 0)].fillna({"transport": "unknown"})
+    table = table[(table["transport"] != "LOCAL") & (table["bytes"] > 0)].fillna({"transport": UNKNOWN})
     if table.empty:
         return Section()
     usual_us = usual_transit_us(table)
@@ -59,6 +60,8 @@ def section(run: Run, steps: Steps, groups: set[str]) -> Section:
     in_groups = _cells(links.assign(scope=links["group"])[links["group"].isin(groups)], folds, world)
     kept = _within_budget(in_groups)
     slowest = links.sort_values(["peer_share", "bandwidth_gb_per_s"]).groupby("step").head(SLOWEST_ROWS)
+    slowest = slowest.assign(link_name=_link_names(slowest, world), transport=shown(slowest["transport"]))
+    cells = pd.concat([_cells(placed.assign(scope=JOB), folds, world), kept]).drop(columns="peer_share")
     return Section(
         context={
             "metrics": METRICS,
@@ -68,10 +71,8 @@ def section(run: Run, steps: Steps, groups: set[str]) -> Section:
             "link_transports": set(links["transport"]),
         },
         data={
-            "cells": pd.concat([_cells(placed.assign(scope=JOB), folds, world), kept]).drop(
-                columns="peer_share"
-            ),
-            "slowest": slowest.assign(link_name=_link_names(slowest, world)).drop(columns=[*ENDS, "group"]),
+            "cells": cells.assign(**{name: shown(cells[name]) for name in (*ENDS, "transport")}),
+            "slowest": slowest.drop(columns=[*ENDS, "group"]),
         },
         charts={f"matrix {metric}": _matrix(metric) for metric in METRICS},
     )
@@ -110,7 +111,7 @@ def _cells(links: pd.DataFrame, folds: pd.DataFrame, world: int) -> pd.DataFrame
     )
     cells["link_name"] = _link_names(cells, world)
     for end in ENDS:
-        fold_names = cells[f"{end}_at"].map(folds["name"]).fillna("unknown")
+        fold_names = cells[f"{end}_at"].map(folds["name"]).fillna(UNKNOWN)
         cells[end] = _end_names(cells[end], world).mask(cells["is_folded"], fold_names)
     return cells.drop(columns="is_folded")
 
@@ -133,9 +134,17 @@ def _link_names(links: pd.DataFrame, world: int) -> pd.Series[str]:
 @charts.spec
 def _matrix(metric: str) -> alt.LayerChart:
     cells = charts.chart().encode(
-        x=alt.X("dst:N", sort=alt.EncodingSortField("dst_at", "min"), axis=charts.rank_axis("Destination")),
-        y=alt.Y("src:N", sort=alt.EncodingSortField("src_at", "min"), axis=charts.rank_axis("Source")),
-        tooltip=charts.tooltips(src="Source", dst="Destination", link_name="Slowest link", **METRICS),
+        x=alt.X(
+            "dst:N",
+            sort=alt.EncodingSortField("dst_at", "min"),
+            axis=charts.rank_axis(say("Destination rank")),
+        ),
+        y=alt.Y(
+            "src:N", sort=alt.EncodingSortField("src_at", "min"), axis=charts.rank_axis(say("Source rank"))
+        ),
+        tooltip=charts.tooltips(
+            src=say("Source rank"), dst=say("Destination rank"), link_name=say("Slowest link"), **METRICS
+        ),
     )
     unrated = "datum.bytes < " + str(SMALLEST_RATED_BYTES if metric == "bandwidth_gb_per_s" else 0)
     outline: dict[str, Any] = {"stroke": "var(--rule-strong)", "strokeWidth": 0.5}
@@ -159,5 +168,7 @@ def _colour(metric: str) -> alt.Color:
     return alt.Color(
         "bandwidth_gb_per_s:Q",
         scale=alt.Scale(type="quantize", range=charts.HEAT[::-1], zero=True),
-        legend=alt.Legend(title="Bandwidth (GB/s)", orient="bottom", gradientLength=300, format=".2~r"),
+        legend=alt.Legend(
+            title=charts.worded(say("Bandwidth (GB/s)")), orient="bottom", gradientLength=300, format=".2~r"
+        ),
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from reportgen.messages import Message, capitalized, listed, say
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
@@ -16,19 +17,37 @@ from reportgen.report.placements import placement_files
 from reportgen.report.words import Swatch
 
 SERIES = {
-    "ranks": Swatch("Over ranks", "var(--heat-5)", "A layer ends when its busiest rank does."),
-    "slots": Swatch("Over slots", "var(--heat-5)", "Copies of experts, on the recorded ranks."),
-    "experts": Swatch("Over experts", "var(--heat-5)", "Each expert's copies added up."),
-    "predicted_in_force": Swatch("In force", "var(--heat-5)", "Over ranks, predicted for today's placement."),
-    "predicted": Swatch("Planned", "var(--heat-3)", "Dashed: over ranks, predicted for this traffic only."),
-    "before": Swatch("Before balancing", "var(--idle)", "Over ranks, in the unbalanced dump."),
+    "ranks": Swatch(say("Over ranks"), "var(--heat-5)", say("A layer ends when its busiest rank does.")),
+    "slots": Swatch(say("Over slots"), "var(--heat-5)", say("Expert replicas, on the recorded ranks.")),
+    "experts": Swatch(say("Over experts"), "var(--heat-5)", say("Each expert's replicas added up.")),
+    "predicted_in_force": Swatch(
+        say("Current placement"), "var(--heat-5)", say("Over ranks, predicted for the current placement.")
+    ),
+    "predicted": Swatch(
+        say("Planned"), "var(--heat-3)", say("Dashed: over ranks, predicted for this traffic only.")
+    ),
+    "before": Swatch(say("Before balancing"), "var(--idle)", say("Over ranks, in the unbalanced dump.")),
 }
-KINDS = {"slots": "", "experts": ", by expert", "placement": ", placement only", "time": ""}
+MEASURES = {
+    "ranks": say("ranks"),
+    "slots": say("slots"),
+    "experts": say("experts"),
+    "predicted_in_force": say("ranks (predicted)"),
+}
+VERSIONS = {"unbalanced": say("unbalanced"), "balanced": say("balanced"), "profiling": say("profiling")}
+IMBALANCE = say("Max ÷ mean")
+PERIODS = {
+    "iterations": (say("Iteration"), say("Up to iteration")),
+    "snapshots": (say("Snapshot"), say("Up to snapshot")),
+}
+"""The titles of the axis and of the tooltip, by what the history is counted in."""
 
 
 def page(run: Run) -> Page | Absent:
     if results.EXPERT_LOADS not in run:
-        return Absent("Experts", "a MindIE expert dump or deployment, or SGLang's expert load as JSON")
+        return Absent(
+            say("Experts"), say("a MindIE expert dump or deployment, or SGLang's expert load as JSON")
+        )
     table = run[results.EXPERT_LOADS]
     table = table.assign(label=[_label(*row) for row in table[["stage", "version", "kind"]].to_numpy()])
     loads = table.astype(object).where(table.notna(), None).to_dict("records")
@@ -49,25 +68,30 @@ def page(run: Run) -> Page | Absent:
         load["has_history"] = load["load"] in set(history["load"])
         load["placement"] = _placement(cells) if load["kind"] == "placement" else None
     links = [each.link for each in run.findings if each.link.startswith("#experts")]
+    measured = layers[layers["over"] != "predicted"]
     return Page(
         "experts",
-        "Experts",
+        say("Experts"),
         context={"loads": loads, "first": links[0].partition("=")[2] if links else None},
         data={
             "loads": table[["load", "label", "over_ranks", "over_slots", "over_experts", "predicted"]],
-            "layers": layers[layers["over"] != "predicted"].replace(
-                {"over": {"predicted_in_force": "ranks (predicted)"}}
+            "layers": measured.assign(
+                over=measured["over"].astype("category").cat.rename_categories(MEASURES)
             ),
             "lines": pd.concat(lines)[["load", "over", "layer", "imbalance"]],
             "history": history,
         },
-        charts={"layers": _by_layer(), "iterations": _over("Iteration"), "snapshots": _over("Snapshot")},
+        charts={"layers": _by_layer(), **{period: _over(period) for period in PERIODS}},
         extra={"maps": maps, "files": placement_files(run)},
     )
 
 
-def _label(stage: object, version: str, kind: str) -> str:
-    return (f"{stage}, {version}" if isinstance(stage, str) else version).capitalize() + KINDS[kind]
+def _label(stage: object, version: str, kind: str) -> Message:
+    names = [stage] if isinstance(stage, str) else []
+    load = capitalized(listed([*names, VERSIONS.get(version, version)]))
+    if kind == "experts":
+        return say("{load}, by expert", load=load)
+    return say("{load}, placement only", load=load) if kind == "placement" else load
 
 
 def _cells(run: Run, load: dict[Any, Any]) -> pd.DataFrame:
@@ -79,7 +103,7 @@ def _cells(run: Run, load: dict[Any, Any]) -> pd.DataFrame:
 
 
 def _lines(layers: pd.DataFrame, load: dict[Any, Any]) -> pd.DataFrame:
-    """The most telling measure there is, beside the plan and the same stage before balancing."""
+    """The most relevant measure there is, beside the plan and the same stage before balancing."""
     own = layers[layers["load"] == load["load"]]
     held = set(own["over"])
     measure = next((name for name in ("ranks", "predicted_in_force", "slots") if name in held), "experts")
@@ -105,7 +129,7 @@ def _imbalance() -> alt.Chart:
     return (
         charts.chart()
         .mark_line(point=alt.OverlayMarkDef(size=24))
-        .encode(y=alt.Y("imbalance:Q", scale=scale, axis=alt.Axis(title="Busiest ÷ mean", tickCount=5)))
+        .encode(y=alt.Y("imbalance:Q", scale=scale, axis=charts.axis("imbalance", IMBALANCE)))
         .properties(height=220)
     )
 
@@ -114,18 +138,23 @@ def _imbalance() -> alt.Chart:
 def _by_layer() -> alt.Chart:
     return _imbalance().encode(
         x=alt.X(
-            "layer:Q", scale=alt.Scale(nice=False), axis=alt.Axis(title="Layer", tickMinStep=1, format="d")
+            "layer:Q",
+            scale=alt.Scale(nice=False),
+            axis=alt.Axis(title=charts.worded(say("Layer")), tickMinStep=1, format="d"),
         ),
         color=charts.colour_by("over", SERIES),
         strokeDash=alt.when("datum.over == 'predicted'").then(alt.value([5, 3])).otherwise(alt.value([1, 0])),
-        tooltip=charts.tooltips(layer="Layer", imbalance="Busiest ÷ mean"),
+        tooltip=charts.tooltips(layer=say("Layer"), imbalance=IMBALANCE),
     )
 
 
 @charts.spec
-def _over(unit: str) -> alt.Chart:
+def _over(period: str) -> alt.Chart:
+    title, up_to = PERIODS[period]
     return _imbalance().encode(
-        x=alt.X("end:Q", scale=alt.Scale(nice=False), axis=alt.Axis(title=unit, tickMinStep=1, tickCount=6)),
+        x=alt.X(
+            "end:Q", scale=alt.Scale(nice=False), axis=charts.axis("end", title, tickMinStep=1, tickCount=6)
+        ),
         color=alt.ColorValue(SERIES["ranks"].colour),
-        tooltip=charts.tooltips(end=f"Up to {unit.lower()}", imbalance="Busiest ÷ mean"),
+        tooltip=charts.tooltips(end=up_to, imbalance=IMBALANCE),
     )
