@@ -8,7 +8,16 @@ from babel.messages.frontend import parse_keywords, parse_mapping_cfg
 
 ROOT = Path(__file__).parent
 FILES = sorted(ROOT.glob("reportgen/locale/*/LC_MESSAGES/reportgen.po"))
-KEYWORDS = ["say", "say_plural:1,2", "say_as:1c,2", "sayPlural:1,2", "_", "ngettext:1,2", "pgettext:1c,2"]
+KEYWORDS = [
+    "say",
+    "say_plural:1,2",
+    "say_as:1c,2",
+    "sayPlural:1,2",
+    "_",
+    "gettext",
+    "ngettext:1,2",
+    "pgettext:1c,2",
+]
 
 
 def extracted() -> Catalog:

@@ -18,7 +18,7 @@ FLAWS = """(page, id) => [
 
 def report_of(run, *modules):
     """A report with the pages of these modules alone, which is far quicker to make than a whole one."""
-    return bundle(run, [module.page(run) for module in modules])
+    return bundle(run, [module.page(run) for module in modules], "en")
 
 
 @contextmanager

@@ -19,7 +19,11 @@ export function drawPlacement(node, payload, view) {
     .filter((name) => payload.extra.files[name])
     .map((name) => {
       const onclick = () => download(name, payload.extra.files[name], "application/json");
-      return el("button", { type: "button", onclick }, say("Download {file} ({engines})", { file: name, engines: engines[name] }));
+      return el(
+        "button",
+        { type: "button", onclick },
+        say("Download {file} ({engines})", { file: name, engines: engines[name] }),
+      );
     });
   node.replaceChildren(...buttons.flatMap((button) => [button, " "]));
 }
@@ -97,7 +101,10 @@ function expertKey(map) {
     el("span", {}, el("i", { class: "swatch", style: `background: ${fill}` }), text);
   const levels = map.means
     ? [`< ${map.steps[0]}×`, ...map.steps.map((step) => `≥ ${step}×`)]
-    : [EXPERT_AMOUNTS.copies(1), ...map.steps.map((step) => `${step === map.steps.at(-1) ? "≥ " : ""}${step}`)];
+    : [
+        EXPERT_AMOUNTS.copies(1),
+        ...map.steps.map((step) => `${step === map.steps.at(-1) ? "≥ " : ""}${step}`),
+      ];
   return el(
     "p",
     { class: "note expert-key" },
@@ -117,7 +124,9 @@ export function drawExpertMap(node, payload, view) {
   const cellHeight = Math.min(20, Math.max(4, Math.round(EXPERT_MAP.height / map.values.length)));
   const height = cellHeight * map.values.length;
   const { hottest, paths } = expertCells(map, cellWidth, cellHeight);
-  const summary = say("Hottest: {cell}", { cell: describeExpertCell(map, view.by, hottest.layer, hottest.column) });
+  const summary = say("Hottest: {cell}", {
+    cell: describeExpertCell(map, view.by, hottest.layer, hottest.column),
+  });
   const readout = el("p", { class: "expert-readout" }, summary);
   const point = ({ clientX, clientY }) => {
     const box = plot.getBoundingClientRect();

@@ -55,7 +55,12 @@ export function zoomButtons(shown) {
       shown.save();
     };
     const [label, [key]] = [move.label(), move.keys];
-    const attributes = { "aria-label": label, "data-focus": `move ${key}`, title: `${label} (${key})`, onclick };
+    const attributes = {
+      "aria-label": label,
+      "data-focus": `move ${key}`,
+      title: `${label} (${key})`,
+      onclick,
+    };
     return el("button", attributes, move.text ?? label);
   });
 }

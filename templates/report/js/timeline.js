@@ -84,7 +84,8 @@ function timelineScene(payload, view, isNarrow) {
   }
   for (const row of [...ops, ...path]) row.lane = byRank.get(row.rank);
   const opened = lanes.length === 1 ? lanes[0] : byRank.get(Number(view.rank));
-  for (const lane of lanes) lane.tracks = lane === opened ? tracksOf(ofStep("detail"), payload.data.tracks, lane.rank) : [];
+  for (const lane of lanes)
+    lane.tracks = lane === opened ? tracksOf(ofStep("detail"), payload.data.tracks, lane.rank) : [];
   const bounds = [...extents, ...lanes.flatMap((lane) => lane.passes)];
   const start = Math.min(...bounds.map((row) => row.start_us));
   const pairs = isPipeline ? sendPairs(ops) : [];
@@ -106,9 +107,13 @@ function timelineScene(payload, view, isNarrow) {
 
 function pickSummary({ picked, members, collective }, view, shown) {
   const clear = el("button", { "data-clear": "collective" }, say("Clear"));
-  if (!view.collective) return el("span", { class: "note" }, say("Click communication to mark all its members."));
+  if (!view.collective)
+    return el("span", { class: "note" }, say("Click communication to mark all its members."));
   if (!collective) {
-    return [el("span", { class: "alert" }, say("This page does not hold that collective in this step.")), clear];
+    return [
+      el("span", { class: "alert" }, say("This page does not hold that collective in this step.")),
+      clear,
+    ];
   }
   const longest = picked.reduce((a, b) => (b.waited_us > a.waited_us ? b : a));
   const sentences = [
@@ -151,7 +156,10 @@ function describeOp(op) {
   const split =
     op.waited_us == null
       ? say("Its wait is not known")
-      : say("Wait {wait}, transfer {transfer}", { wait: duration(op.waited_us), transfer: duration(Math.max(op.length_us - op.waited_us, 0)) });
+      : say("Wait {wait}, transfer {transfer}", {
+          wait: duration(op.waited_us),
+          transfer: duration(Math.max(op.length_us - op.waited_us, 0)),
+        });
   return `${op.name}\n${facts.filter(Boolean).join(" · ")}\n${split}`;
 }
 
@@ -194,7 +202,11 @@ function describeInstant({ lane, track, time, reach, ops }, { start, causeNames 
   const isIdle = lane.extent?.has_kernels && rowsAt([lane.extent], time, 0).length;
   const cause = causeNames[rowsAt(lane.causes, time, 0)[0]?.cause];
   const idle = cause ? say("Idle: {cause}", { cause }) : say("Idle");
-  const otherwise = isIdle ? idle : lane.extent?.has_kernels ? say("Outside this step") : say("Compute unknown");
+  const otherwise = isIdle
+    ? idle
+    : lane.extent?.has_kernels
+      ? say("Outside this step")
+      : say("Compute unknown");
   return [heading(say("Rank {rank}", { rank: lane.rank })), ...(facts.length ? facts : [otherwise])].join(
     "\n",
   );
@@ -215,7 +227,9 @@ export function drawTimeline(node, payload, asked) {
   const width = node.clientWidth;
   const scene = timelineScene(payload, view, width < 600);
   const shown = new TimeWindow(scene.start, scene.end, view);
-  const labels = scene.lanes.flatMap((lane) => [lane, ...lane.tracks]).map(({ label }) => label.replace(WIDE_LETTER, "..").length);
+  const labels = scene.lanes
+    .flatMap((lane) => [lane, ...lane.tracks])
+    .map(({ label }) => label.replace(WIDE_LETTER, "..").length);
   const left = Math.round(Math.max(9, ...labels) * 6.6) + 8;
   const help = say("Drag to zoom in, then to pan; Shift-drag or Ctrl-wheel zooms further.");
   const title = sayPlural("Timeline of {count} rank.", "Timeline of {count} ranks.", scene.lanes.length);
@@ -259,7 +273,9 @@ export function drawTimeline(node, payload, asked) {
   });
   plot.addEventListener("pointerleave", () => tip.toggleAttribute("hidden", true));
   paint();
-  const extent = say("{time} shown, timed from the step's start.", { time: FORMATTERS.duration(shown.width) });
+  const extent = say("{time} shown, timed from the step's start.", {
+    time: FORMATTERS.duration(shown.width),
+  });
   const about = [scene.caption, extent, help].filter(Boolean).join(" ");
   node.replaceChildren(
     el("div", { class: "timeline-bar" }, zoomButtons(shown), el("span", { class: "note" }, about)),
