@@ -3,7 +3,7 @@
 import traceback
 from pathlib import Path
 
-from reportgen.messages import Message, verbatim
+from reportgen.messages import Message, say, verbatim
 
 MEMORY_ADVICE = "Try fewer --jobs, or a machine with more memory"
 
@@ -15,6 +15,19 @@ class ReportgenError(Exception):
     def message(self) -> Message:
         """For an error that becomes a warning, and so is translated. Usage errors are plain English."""
         return verbatim(self.args[0] if self.args else "")
+
+
+def cause_of(error: Exception) -> Message:
+    """Why a file could not be read: the message that we raised, or the words of the system or a library."""
+    if error.args and isinstance(error.args[0], Message):
+        return error.args[0]
+    if isinstance(error, OSError) and error.strerror:
+        return verbatim(error.strerror)  # its full text holds the absolute path
+    if isinstance(error, RecursionError):
+        return say("it is nested too deeply")
+    if isinstance(error, OverflowError):
+        return say("it holds a number that is out of range")
+    return verbatim(error)
 
 
 def explained(error: Exception) -> str:

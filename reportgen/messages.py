@@ -120,6 +120,11 @@ def sentences(*parts: Message | None) -> Message:
     return _joined([*filter(None, parts)], lambda a, b: say("{sentence} {next}", sentence=a, next=b))
 
 
+def clauses(*parts: Message) -> Message:
+    """Statements that each stand alone, such as a fault and its remedy, with semicolons between them."""
+    return _joined(parts, lambda a, b: say("{clause}; {next}", clause=a, next=b))
+
+
 def listed(items: Iterable[object]) -> Message:
     """Names or short phrases, with commas between them."""
     return _joined([*map(verbatim, items)], lambda a, b: say("{item}, {next}", item=a, next=b))

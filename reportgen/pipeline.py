@@ -15,6 +15,7 @@ from reportgen.digest import workers
 from reportgen.digest.cache import Cache
 from reportgen.errors import ReportgenError
 from reportgen.layout import Layout, Resolution, groups
+from reportgen.messages import ENGLISH, Language, say
 from reportgen.model.capture import Notice
 from reportgen.model.digest import Digest
 from reportgen.model.job import Job
@@ -102,7 +103,7 @@ def _read(
     losses = (*unpacker.warnings, *found.warnings, *(each for each in outcomes if isinstance(each, Notice)))
     job_data = [each for each in outcomes if isinstance(each, JobData)]
     if not digests and not job_data:
-        raise _nothing_readable(paths, losses, found.skipped)
+        raise _nothing_readable(paths, losses, found.skipped, settings.lang)
     return digests, job_data, losses, (*found.skipped, *found.unrelated)
 
 
@@ -115,12 +116,12 @@ def list_recordings(
     return recordings.listed(digests) if digests else [], losses
 
 
-def demo(out: Path, progress: workers.Progress) -> Run:
+def demo(out: Path, progress: workers.Progress, language: Language = ENGLISH) -> Run:
     folder.check_replaceable(out)
     with TemporaryDirectory(prefix="reportgen-") as captures:
         simulate.write_captures(simulate.DEMO, Path(captures))
         simulate.write_extras(simulate.EXTRAS, Path(captures), seed=0)
-        return build([Path(captures)], out, Settings(name="demo", cache=False), progress)
+        return build([Path(captures)], out, Settings(name="demo", cache=False, lang=language), progress)
 
 
 def layout_json(layout: Layout) -> bytes:
@@ -128,13 +129,13 @@ def layout_json(layout: Layout) -> bytes:
     return msgspec.json.encode({"config": layout.settings(), "groups": members})
 
 
-def draw_layout(layout: Layout, out: Path) -> None:
+def draw_layout(layout: Layout, out: Path, language: Language = ENGLISH) -> None:
     """Writes the layout page alone, with no capture behind it."""
     folder.check_replaceable(out)
     info = RunInfo(name=layout.describe())
     run = Run(info=info, layout=LayoutInfo.of(Resolution(layout=layout, level="configured")))
     with folder.replacing(out) as staged:
-        (staged / "index.html").write_text(report.render(run), encoding="utf-8")
+        (staged / "index.html").write_text(report.render(run, language), encoding="utf-8")
 
 
 def _baseline_of(path: Path, settings: Settings, progress: workers.Progress) -> Run:
@@ -153,13 +154,18 @@ def _timed(run: Run, path: Path) -> Run:
 
 
 def _nothing_readable(
-    paths: Sequence[Path], losses: Sequence[Notice], skipped: Sequence[Notice]
+    paths: Sequence[Path], losses: Sequence[Notice], skipped: Sequence[Notice], language: Language
 ) -> ReportgenError:
-    lines = [f"{notice.path}: {notice.message}" for notice in (*losses, *skipped)[:5]]
+    named = ", ".join(map(str, paths[:3])) + (", …" if len(paths) > 3 else "")
+    lines = [say("{paths}: no readable profile found.", paths=named)]
+    lines += [
+        say("{path}: {message}", path=each.path, message=each.message) for each in (*losses, *skipped)[:5]
+    ]
     if not losses:
         lines.append(
-            "Name PyTorch profiler traces (JSON, plain or gzip), rank folders of the Ascend profiler, "
-            "msprof output or cluster_analysis_output, or a folder or archive that holds them."
+            say(
+                "Name PyTorch profiler traces (JSON, plain or gzip), rank folders of the Ascend profiler, "
+                "msprof output or cluster_analysis_output, or a folder or archive that holds them."
+            )
         )
-    named = ", ".join(map(str, paths[:3])) + (", …" if len(paths) > 3 else "")
-    return ReportgenError("\n".join([f"{named}: no readable profile found.", *lines]))
+    return ReportgenError("\n".join(line.to(language) for line in lines))

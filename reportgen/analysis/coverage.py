@@ -4,6 +4,7 @@ from collections import Counter
 
 from reportgen.arrays import gathered
 from reportgen.layout import rank_text
+from reportgen.messages import Message, listed, say
 from reportgen.model.capture import Notice
 from reportgen.model.job import Job
 from reportgen.model.names import name_steps
@@ -11,15 +12,15 @@ from reportgen.model.run import Result
 from reportgen.model.tables import digested
 
 LOSSES = {
-    "kernels": "kernels (kernel_details.csv, a trace or a database)",
-    "shapes": "kernel shapes (kernel_details.csv or a database)",
-    "ops": "communication operators (communication.json, a trace or a database)",
-    "transfers": "transfer sizes (communication.json or analysis.db)",
-    "links": "link matrix (communication_matrix.json or analysis.db)",
-    "host": "host operators (a trace or a database)",
-    "summary": "step summary (step_trace_time.csv or analysis.db)",
-    "memory": "memory records",
-    "groups": "members of its groups (profiler_metadata.json or a trace's header)",
+    "kernels": say("kernels (kernel_details.csv, a trace or a database)"),
+    "shapes": say("kernel shapes (kernel_details.csv or a database)"),
+    "ops": say("communication operators (communication.json, a trace or a database)"),
+    "transfers": say("transfer sizes (communication.json or analysis.db)"),
+    "links": say("link matrix (communication_matrix.json or analysis.db)"),
+    "host": say("host operators (a trace or a database)"),
+    "summary": say("step summary (step_trace_time.csv or analysis.db)"),
+    "memory": say("memory records"),
+    "groups": say("members of its process groups (profiler_metadata.json or a trace's header)"),
 }
 """How a warning names each content."""
 
@@ -30,13 +31,18 @@ def analyse(job: Job) -> Result:
 
 def _absent_ranks(job: Job) -> list[Notice]:
     missing = job.missing_ranks
-    message = f"{len(missing)} of {job.world_size} ranks have no capture: {rank_text(missing)}"
+    message = say(
+        "{count} of {total} ranks have no capture: {ranks}",
+        count=len(missing),
+        total=job.world_size,
+        ranks=rank_text(missing),
+    )
     return [Notice(".", message)] if missing else []
 
 
 def _lacking_contents(job: Job) -> list[Notice]:
     """Warns of the exceptions. Detail on only half of the ranks or fewer is a way of profiling, not a loss."""
-    lacks: dict[int, list[str]] = {}
+    lacks: dict[int, list[Message]] = {}
     for content, name in LOSSES.items():
         holders = job.holders_of(content)
         others = (job.holders_of("kernels") if content == "shapes" else job.origins.keys()) - holders
@@ -46,7 +52,7 @@ def _lacking_contents(job: Job) -> list[Notice]:
     return [
         Notice(
             job.origins[rank].path,
-            f"unlike other ranks, rank {rank} has no {' and no '.join(names)}",
+            say("unlike other ranks, rank {rank} lacks {contents}", rank=rank, contents=listed(names)),
             loss="section",
         )
         for rank, names in sorted(lacks.items())
@@ -63,8 +69,13 @@ def _other_steps(job: Job) -> list[Notice]:
     return [
         Notice(
             origin.path,
-            f"the ranks hold different steps: rank {rank} has {name_steps(steps) if steps else 'none'}, where "
-            f"others have {name_steps(usual)}. The diagnosis covers those that the most ranks share",
+            say(
+                "the ranks hold different steps: rank {rank} has {steps}, where others have {usual}. "
+                "The diagnosis covers those that the most ranks share",
+                rank=rank,
+                steps=name_steps(steps) if steps else say("no steps"),
+                usual=name_steps(usual),
+            ),
             loss="steps",
         )
         for rank, origin in job.origins.items()

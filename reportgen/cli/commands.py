@@ -28,6 +28,7 @@ Out = Annotated[Path, Option("--out", "-o", help="The folder to write the report
 Name = Annotated[str | None, Option(help="The job's name. By default, that of the first path.")]
 Tags = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A label. May be repeated.")]
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings. Flags win over the file.")]
+Lang = Annotated[Language | None, Option(help="The language of the terminal and of the Markdown files.")]
 Algorithm = Annotated[str | None, Option(help="megatron, megatron-pp-dp, mindspeed, mindie or vllm.")]
 Tp = Annotated[int | None, Option(help="Tensor parallel size.")]
 Cp = Annotated[int | None, Option(help="Context parallel size.")]
@@ -99,6 +100,7 @@ def build(
         Path | None, Option(metavar="RUN", help="A saved run or captures to compare with.")
     ] = None,
     config: Config = None,
+    lang: Lang = None,
     algorithm: Algorithm = None,
     tp: Tp = None,
     cp: Cp = None,
@@ -124,10 +126,12 @@ def build(
         scheduler=scheduler,
         cache=False if no_cache else None,
         strict=strict or None,
+        lang=lang,
         layout={"algorithm": algorithm, "experts": experts, **sizes},
     )
-    run = pipeline.build(paths, out, settings, terminal.progress, baseline)
-    terminal.show_run(run, out)
+    run = pipeline.build(paths, out, settings, terminal.progress(settings.lang), baseline)
+    with speaking(settings.lang):
+        terminal.show_run(run, out)
     if settings.strict and run.warnings:
         raise typer.Exit(GATE_FAILED)
 
@@ -137,6 +141,7 @@ def list_recordings(
     paths: Paths,
     json: Annotated[bool, Option("--json", help="Print the list as JSON.")] = False,
     config: Config = None,
+    lang: Lang = None,
 ) -> None:
     """List the recordings among the captures, newest first."""
     import msgspec
@@ -144,12 +149,14 @@ def list_recordings(
     from reportgen import pipeline
     from reportgen.cli.config import load_settings
 
-    recordings, losses = pipeline.list_recordings(paths, load_settings(config), terminal.progress)
-    terminal.show_warnings(losses)
+    settings = load_settings(config, lang=lang)
+    recordings, losses = pipeline.list_recordings(paths, settings, terminal.progress(settings.lang))
+    with speaking(settings.lang):
+        terminal.show_warnings(losses)
+        if not json:
+            terminal.write("\n".join(map(str, recordings)) or say("The input holds no rank's capture."))
     if json:
-        typer.echo(msgspec.json.encode(recordings))
-    else:
-        terminal.write("\n".join(map(str, recordings)) or "The input holds no rank's capture.")
+        typer.echo(msgspec.json.encode(recordings, enc_hook=str))
 
 
 @app.command()
@@ -192,28 +199,43 @@ def compare(
     ] = None,
     name: Name = None,
     tag: Tags = None,
+    lang: Lang = None,
 ) -> None:
     """Build the report of a run, with what changed since a baseline."""
     from reportgen import pipeline
     from reportgen.cli.config import load_settings, parse_tags
     from reportgen.model.names import readable
 
-    settings = load_settings(None, name=name and readable(name), tags=parse_tags(map(readable, tag or [])))
-    compared = pipeline.build([run], out, settings, terminal.progress, base)
-    terminal.show_run(compared, out)
+    settings = load_settings(
+        None, name=name and readable(name), tags=parse_tags(map(readable, tag or [])), lang=lang
+    )
+    compared = pipeline.build([run], out, settings, terminal.progress(settings.lang), base)
+    with speaking(settings.lang):
+        terminal.show_run(compared, out)
     if fail_above is not None and compared.comparison and compared.comparison.is_slower_by(fail_above):
         phase = compared.comparison.baseline.phase
-        step = f"a {phase} step" if phase else "the step"
-        terminal.write(f"The gate failed: {step} is more than {fail_above:g}% slower.", "red", stderr=True)
+        failure = (
+            say(
+                "The gate failed: a {phase} step is more than {limit:g}% slower.",
+                phase=phase,
+                limit=fail_above,
+            )
+            if phase
+            else say("The gate failed: the step is more than {limit:g}% slower.", limit=fail_above)
+        )
+        terminal.write(failure.to(settings.lang), "red", stderr=True)
         raise typer.Exit(GATE_FAILED)
 
 
 @app.command()
-def demo(out: Out = Path("report")) -> None:
-    """Simulate a 64-rank job with one slow rank, and build its report."""
+def demo(out: Out = Path("report"), lang: Lang = None) -> None:
+    """Simulate a 64-rank job with one straggler, and build its report."""
     from reportgen import pipeline
 
-    terminal.show_run(pipeline.demo(out, terminal.progress), out)
+    language = lang or ENGLISH
+    run = pipeline.demo(out, terminal.progress(language), language)
+    with speaking(language):
+        terminal.show_run(run, out)
 
 
 @app.command()
@@ -276,6 +298,7 @@ def layout(
     out: Annotated[Path | None, Option("--out", "-o", help="The folder to write the page to.")] = None,
     json: Annotated[bool, Option("--json", help="Print the groups as JSON.")] = False,
     config: Config = None,
+    lang: Lang = None,
     algorithm: Algorithm = None,
     tp: Tp = None,
     cp: Cp = None,
@@ -291,11 +314,12 @@ def layout(
     from reportgen.layout import Layout
 
     sizes = {"tp": tp, "cp": cp, "dp": dp, "pp": pp, "ep": ep, "moe_tp": moe_tp}
-    settings = load_settings(config, layout={"algorithm": algorithm, "experts": experts, **sizes})
+    settings = load_settings(config, lang=lang, layout={"algorithm": algorithm, "experts": experts, **sizes})
     chosen = Layout.of(**settings.layout)
     if json:
         typer.echo(pipeline.layout_json(chosen))
     if out or not json:
-        pipeline.draw_layout(chosen, out or Path("report"))
+        pipeline.draw_layout(chosen, out or Path("report"), settings.lang)
     if not json:
-        terminal.show_report(out or Path("report"))
+        with speaking(settings.lang):
+            terminal.show_report(out or Path("report"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -12,20 +12,30 @@ from rich.progress import track
 from rich.text import Text
 
 from reportgen import units
+from reportgen.messages import Language, Message, listed, say, say_as, say_plural, sentences
 
 if TYPE_CHECKING:
     from reportgen.model.capture import Notice
-    from reportgen.model.run import Run
+    from reportgen.model.run import Finding, Run
 
 T = TypeVar("T")
 MOST_WARNINGS = 20
 MOST_FINDINGS = 5
 CONTROL_CHARACTERS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+SEVERITIES = {}
+LEVELS = {
+    "configured": say_as("layout", "configured"),
+    "confirmed": say_as("layout", "confirmed"),
+    "collected": say_as("layout", "collected"),
+    "predicted": say_as("layout", "predicted"),
+}
 
 
-def progress(outcomes: Iterable[T], total: int) -> Iterable[T]:
-    console = Console(stderr=True)
-    return track(outcomes, "Reading", total, console=console, transient=True, disable=not console.is_terminal)
+def progress(language: Language) -> Callable[[Iterable[T], int], Iterable[T]]:
+    label, console = say("Reading").to(language), Console(stderr=True)
+    return lambda outcomes, total: track(
+        outcomes, label, total, console=console, transient=True, disable=not console.is_terminal
+    )
 
 
 def write(text: object, style: str = "", *, stderr: bool = False) -> None:
@@ -41,40 +51,61 @@ def error(message: str) -> None:
 
 def show_warnings(warnings: Sequence[Notice]) -> None:
     for warning in warnings[:MOST_WARNINGS]:
-        where = "" if warning.path == "." else f"{warning.path}: "
-        write(f"warning: {where}{warning.message}", "yellow", stderr=True)
+        line = (
+            say("warning: {message}", message=warning.message)
+            if warning.path == "."
+            else say("warning: {path}: {message}", path=warning.path, message=warning.message)
+        )
+        write(line, "yellow", stderr=True)
     if len(warnings) > MOST_WARNINGS:
-        rest = units.counted(len(warnings) - MOST_WARNINGS, "more warning")
-        write(f"The report's Inputs page lists {rest}.", "yellow", stderr=True)
+        rest = say_plural(
+            "The report's Inputs page lists {count:,} more warning.",
+            "The report's Inputs page lists {count:,} more warnings.",
+            len(warnings) - MOST_WARNINGS,
+        )
+        write(rest, "yellow", stderr=True)
 
 
 def show_run(run: Run, out: Path) -> None:
     show_warnings(run.warnings)
-    info, layout = run.info, run.layout.layout()
-    ranks = units.counted(len(info.ranks), "rank")
-    facts = [
-        info.name + (" (simulated)" if info.simulated else ""),
-        info.ranks and (f"{len(info.ranks):,} of {info.world_size:,} ranks" if info.missing_ranks else ranks),
-        layout and f"{layout.describe()} ({run.layout.level})",
-        info.step_time_us and f"{units.duration(info.step_time_us)} a step",
-    ]
-    write(", ".join(fact for fact in facts if isinstance(fact, str)), "bold")
+    write(listed(_facts(run)), "bold")
     if comparison := run.comparison:
-        write(f"\n{comparison.title}", "bold")
-        write(f"{comparison.detail} {comparison.significance}")
+        write("")
+        write(comparison.title, "bold")
+        write(sentences(comparison.detail, comparison.significance))
         for caveat in comparison.caveats:
             write(caveat, "yellow")
-    write(f"\n{run.verdict.title}", "bold")
+    write("")
+    write(run.verdict.title, "bold")
     write(run.verdict.detail)
-    listed = [each for each in run.findings if each.severity != "note" and each.kind != "regression"]
-    for place, finding in enumerate(listed[:MOST_FINDINGS], 1):
-        line = ": ".join(filter(None, (finding.title.removesuffix("."), finding.worth())))
-        write(f"  {place}. [{finding.severity}] {line}")
-    if remedy := next((each.remedy for each in listed if each.remedy), None):
-        write(f"\nWhat to try first: {remedy}")
+    findings = [each for each in run.findings if each.severity != "note" and each.kind != "regression"]
+    for place, finding in enumerate(findings[:MOST_FINDINGS], 1):
+        write(f"  {place}. [{SEVERITIES[finding.severity]}] {_headline(finding)}")
+    if remedy := next((each.remedy for each in findings if each.remedy), None):
+        write("")
+        write(say("What to try first: {remedy}", remedy=remedy))
     write("")
     show_report(out)
 
 
+def _facts(run: Run) -> Iterator[Message | str]:
+    info = run.info
+    yield say("{name} (simulated)", name=info.name) if info.simulated else info.name
+    if info.ranks and info.missing_ranks:
+        yield say("{count:,} of {total:,} ranks", count=len(info.ranks), total=info.world_size)
+    elif info.ranks:
+        yield say_plural("{count:,} rank", "{count:,} ranks", len(info.ranks))
+    if layout := run.layout.layout():
+        level = run.layout.level
+        yield say("{layout} ({level})", layout=layout.describe(), level=LEVELS.get(level, level))
+    if info.step_time_us:
+        yield say("{time} a step", time=units.duration(info.step_time_us))
+
+
+def _headline(finding: Finding) -> Message:
+    worth = finding.worth()
+    return say("{title} ({worth})", title=finding.title, worth=worth) if worth else finding.title
+
+
 def show_report(out: Path) -> None:
-    write(f"Report: {out / 'index.html'}")
+    write(say("Report: {path}", path=str(out / "index.html")))

@@ -13,6 +13,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
 
+from reportgen.messages import say
+
 SUFFIX = re.compile(r"\.(zip|tgz|tar(\.(gz|bz2|xz))?)$", re.IGNORECASE)
 DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError)
 LONGEST_HEADER_BYTES = 1 << 16
@@ -54,7 +56,7 @@ def _zip_members(file: IO[bytes]) -> Iterator[Member]:
         else:
             yield Member(name, entry.file_size, partial(_open_zipped, archive, entry))
     if len(archive.infolist()) < _stated_count(file):
-        raise zipfile.BadZipFile("its list of members breaks off")
+        raise zipfile.BadZipFile(say("its list of members breaks off"))
 
 
 def _stated_count(file: IO[bytes]) -> int:
@@ -68,14 +70,14 @@ def _open_zipped(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[bytes]:
     try:
         return archive.open(entry)
     except RuntimeError as error:
-        raise zipfile.BadZipFile("it has a password, or an unusual compression") from error
+        raise zipfile.BadZipFile(say("it has a password, or an unusual compression")) from error
 
 
 def _tar_members(file: IO[bytes]) -> Iterator[Member]:
     try:
         archive = tarfile.open(fileobj=file, tarinfo=_CheckedHeader)  # noqa: SIM115 (the caller closes the file)
     except tarfile.ReadError as error:
-        raise tarfile.ReadError("it does not begin like a zip or tar file") from error
+        raise tarfile.ReadError(say("it does not begin like a zip or tar file")) from error
     for entry in archive:
         if entry.issym():
             yield Member(entry.name, link=entry.linkname)
@@ -98,9 +100,9 @@ class _CheckedHeader(tarfile.TarInfo):
         except (tarfile.HeaderError, RecursionError) as error:
             if str(error) == END_OF_TAR:
                 raise
-            raise tarfile.ReadError("a member's header is cut off or damaged") from error
+            raise tarfile.ReadError(say("a member's header is cut off or damaged")) from error
 
     def _proc_member(self, archive: tarfile.TarFile) -> Any:
         if self.size < 0 or (self.size > LONGEST_HEADER_BYTES and not self.isfile()):
-            raise tarfile.ReadError("a member's header has an impossible size")
+            raise tarfile.ReadError(say("a member's header has an impossible size"))
         return super()._proc_member(archive)  # type: ignore[misc]  # tarfile's hook for subclasses

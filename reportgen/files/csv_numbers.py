@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reportgen.files.journal import Assumption, Warn
+from reportgen.messages import say, verbatim
 from reportgen.model.capture import EARLIEST_DATE_NS
 
 OTHER_MARK = {".": ",", ",": "."}
@@ -51,13 +52,15 @@ def plain_numbers(columns: Sequence[Numbers], separator: str, warn: Warn) -> lis
             likely = own or anywhere & {mark} or unguarded or {USUAL_MARKS[separator]} & {mark}
             digits = pc.if_else(doubtful, reading[other if likely == {other} else mark], digits)
             if doubtful.true_count and len(likely) != 1:
-                warn(
-                    Assumption(
-                        f"has {column.cells.filter(doubtful)[0].as_py()!r} in {column.heading}, where {mark!r} may "
-                        "set apart decimals or thousands; it was taken for decimals. Save the file with commas "
-                        "between cells, decimal points and no thousands separators"
-                    )
+                doubt = say(
+                    "has {value} in {column}, where {mark} may set apart decimals or thousands; it was taken "
+                    "for decimals. Save the file with commas between cells, decimal points and no thousands "
+                    "separators",
+                    value=repr(column.cells.filter(doubtful)[0].as_py()),
+                    column=verbatim(column.heading),
+                    mark=repr(mark),
                 )
+                warn(Assumption(doubt))
         plain.append(digits)
     return plain
 

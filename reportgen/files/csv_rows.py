@@ -4,7 +4,6 @@ import csv
 import math
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from charset_normalizer import from_bytes
 from pyarrow import csv as arrow_csv
 
 from reportgen.files.journal import Warn
-from reportgen.units import counted
+from reportgen.messages import Message, say, say_plural
 
 ENCODINGS = ["utf_8", "utf_16", "gb18030", "latin_1"]  # the likeliest first
 SEPARATORS = ",;\t|"
@@ -68,7 +67,7 @@ def split(
         cells = _parse(text, header, wanted)
         if len(cells) == text.count("\n") + 2 - header.line:  # else a quote has swallowed lines
             return cells
-    return _parse(_mended(text, header, ends, warn), header, wanted)
+    return _parse(_repaired(text, header, ends, warn), header, wanted)
 
 
 def warn_of_cut(text: str, separator: str, warn: Warn) -> None:
@@ -78,13 +77,19 @@ def warn_of_cut(text: str, separator: str, warn: Warn) -> None:
     *above, _ = text.rsplit("\n", LINES_COMPARED)
     if all(len(line.rpartition(separator)[2]) > len(last[1]) for line in above if separator in line):
         where = at([text.count("\n") + 1])
-        ending = repr(last[1]) if last[1] else "an empty cell"
-        warn(f"seems cut off: it ends in {ending} with no line break, so that value may be wrong ({where})")
+        ending = repr(last[1]) if last[1] else say("an empty cell")
+        warn(
+            say(
+                "seems cut off: it ends in {ending} with no line break, so that value may be wrong ({lines})",
+                ending=ending,
+                lines=where,
+            )
+        )
 
 
-def at(lines: Sequence[int]) -> str:
-    shown = ", ".join(map(str, lines[:3]))
-    return f"line {shown}" if len(lines) == 1 else f"lines {shown}{', …' if len(lines) > 3 else ''}"
+def at(lines: Sequence[int]) -> Message:
+    shown = ", ".join(map(str, lines[:3])) + (", …" if len(lines) > 3 else "")
+    return say_plural("line {numbers}", "lines {numbers}", len(lines), numbers=shown)
 
 
 def _parse(text: str, header: Header, wanted: Mapping[str, int]) -> pa.Table:
@@ -98,16 +103,16 @@ def _parse(text: str, header: Header, wanted: Mapping[str, int]) -> pa.Table:
     ).rename_columns(list(wanted))
 
 
-def _mended(text: str, header: Header, ends: Collection[int], warn: Warn) -> str:
+def _repaired(text: str, header: Header, ends: Collection[int], warn: Warn) -> str:
     """Every row at the header's width and on its own line number, with the broken ones emptied."""
     lines, separator, width = text.split("\n"), header.separator, len(header.headings)
-    lost: dict[str, list[int]] = defaultdict(list)
+    unclosed, uneven = [], []
     for index in range(header.line, len(lines)):
         row = _whole_row(lines, index, header)
         cells = cells_of(row or "", separator)
         lines[index] = ""
         if row is None:
-            lost["cut off or with a quote that is never closed"].append(index + 1)
+            unclosed.append(index + 1)
         elif not row.strip(f'{separator}" \t\x1a'):
             continue
         elif len(cells) == width:
@@ -117,9 +122,25 @@ def _mended(text: str, header: Header, ends: Collection[int], warn: Warn) -> str
         elif len(cells) > width and not any(cells[width:]) and row.endswith(separator * (len(cells) - width)):
             lines[index] = row[: width - len(cells)]
         else:
-            lost["cut off or with the wrong number of cells"].append(index + 1)
-    for cause, numbers in lost.items():
-        warn(f"lost {counted(len(numbers), 'row')} {cause} ({at(numbers)})")
+            uneven.append(index + 1)
+    if unclosed:
+        warn(
+            say_plural(
+                "lost {count:,} row cut off or with a quote that is never closed ({lines})",
+                "lost {count:,} rows cut off or with a quote that is never closed ({lines})",
+                len(unclosed),
+                lines=at(unclosed),
+            )
+        )
+    if uneven:
+        warn(
+            say_plural(
+                "lost {count:,} row cut off or with the wrong number of cells ({lines})",
+                "lost {count:,} rows cut off or with the wrong number of cells ({lines})",
+                len(uneven),
+                lines=at(uneven),
+            )
+        )
     return "\n".join(lines)
 
 

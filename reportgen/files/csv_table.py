@@ -15,7 +15,7 @@ from reportgen.files.csv_numbers import EXCEL_KEEPS_NS, NO_TEXT, Numbers, plain_
 from reportgen.files.csv_rows import Header, plain
 from reportgen.files.journal import Warn
 from reportgen.files.values import exact_ns
-from reportgen.units import counted
+from reportgen.messages import Message, clauses, listed, say, say_plural, verbatim
 
 MISSING = pa.array(["", "N/A", "NA", "n/a", "#N/A", "None", "nan", "NaN", "null", "NULL"])
 SHORTENED_STAMP = r"^\d(\.\d{0,8})?[eE]\+?1\d$"  # 1.69512E+15
@@ -23,8 +23,7 @@ LARGEST_NUMBER = pa.scalar(2.0**65)
 LARGEST_US = pa.scalar(4e15)  # two of them add up within 64 bits of nanoseconds
 TYPES = {"text": pa.string(), "number": pa.float64()}
 NO_NUMBER = pa.scalar(None, pa.float64())
-ROUNDED = "timestamps that a spreadsheet rounded"
-AS_WRITTEN = "use the file as the profiler wrote it"
+AS_WRITTEN = say("use the file as the profiler wrote it")
 
 
 class Column(NamedTuple):
@@ -74,8 +73,17 @@ def _find_header(text: str, columns: Mapping[str, Column]) -> Header:
         if not missing:
             return header
         fewest_missing = min(fewest_missing, missing, key=len)
-    headings = " or ".join(column.headings[0] for column in fewest_missing)
-    raise ReportgenError(f"it has no column {headings}" if text.strip() else "it is empty, or is not text")
+    if not text.strip():
+        raise ReportgenError(say("it is empty, or is not text"))
+    headings = [column.headings[0] for column in fewest_missing]
+    raise ReportgenError(
+        say_plural(
+            "it has no column {columns}",
+            "it lacks the columns {columns}",
+            len(headings),
+            columns=listed(headings),
+        )
+    )
 
 
 def _present(header: Header, columns: Mapping[str, Column]) -> tuple[dict[str, Column], dict[str, int]]:
@@ -105,7 +113,7 @@ class _Sheet:
 
     def typed(self) -> dict[str, pa.Array]:
         if not self.kept.any():
-            self._warn("has no rows below its header")
+            self._warn(say("has no rows below its header"))
         numeric = {name: column for name, column in self._columns.items() if column.kind != "text"}
         self._drop_repeated_headers(numeric)
         written = [
@@ -120,8 +128,16 @@ class _Sheet:
             if column.kind == "instant":
                 self._check_rounding(name, own, table[name])
         for name, column in self._columns.items():
-            if column.required:
-                self._lose(table[name].is_null(), f"with no {column.headings[0]}")
+            if column.required and (lost := self._drop(table[name].is_null())).any():
+                self._warn(
+                    say_plural(
+                        "lost {count:,} row with no {column} ({lines})",
+                        "lost {count:,} rows with no {column} ({lines})",
+                        lost.sum(),
+                        column=verbatim(column.headings[0]),
+                        lines=self._at(lost),
+                    )
+                )
         return table
 
     def _drop_repeated_headers(self, numeric: Mapping[str, Column]) -> None:
@@ -129,7 +145,11 @@ class _Sheet:
         heading = self._header.cells[_positions(self._header, numeric[name])[0]].strip()
         again = np.asarray(pc.equal(self._cells[name], heading).fill_null(False))
         if again.any():
-            self._warn(f"has its header again ({self._at(again)}): joined files may count rows twice")
+            self._warn(
+                say(
+                    "has its header again ({lines}): joined files may count rows twice", lines=self._at(again)
+                )
+            )
             self.kept &= ~again
 
     def _check_numbers(self, name: str, values: pa.Array) -> None:
@@ -141,11 +161,22 @@ class _Sheet:
         wrong = np.asarray(pc.and_(values.is_null(), cells.is_valid())) & self.kept
         if not wrong.any():
             return
-        cause = f"{cells.filter(wrong)[0].as_py()[:40]!r} for a number in {heading}"
+        facts = {
+            "value": repr(cells.filter(wrong)[0].as_py()[:40]),
+            "column": verbatim(heading),
+            "lines": self._at(wrong),
+        }
         if column.required or (column.kind == "id" and values.null_count < len(values)):
-            self._lose(wrong, f"with {cause}")
+            self._warn(
+                say_plural(
+                    "lost {count:,} row with {value} for a number in {column} ({lines})",
+                    "lost {count:,} rows with {value} for a number in {column} ({lines})",
+                    self._drop(wrong).sum(),
+                    **facts,
+                )
+            )
         else:
-            self._warn(f"has {cause} ({self._at(wrong)})")
+            self._warn(say("has {value} for a number in {column} ({lines})", **facts))
 
     def _check_rounding(self, name: str, digits: pa.Array, stamps_ns: pa.Array) -> None:
         """Rounded by more than a kernel lasts, times would give wrong figures that look right."""
@@ -159,27 +190,42 @@ class _Sheet:
         spoiled = judged if step_ns > EXCEL_KEEPS_NS else judged & shortened
         if not spoiled.any():
             if step_ns:
-                self._warn(
-                    f"has {ROUNDED} to 10 µs, so shorter gaps and overlaps are not reliable; {AS_WRITTEN}"
+                fault = say(
+                    "has timestamps that a spreadsheet rounded to 10 µs, so shorter gaps and overlaps are not reliable"
                 )
+                self._warn(clauses(fault, AS_WRITTEN))
             return
-        cause = f"{ROUNDED} ({self._cells[name].filter(spoiled)[0]})"
+        example = str(self._cells[name].filter(spoiled)[0])
         if self._columns[name].rough:
-            self._warn(f"has {cause}, so its values hold but their times do not; {AS_WRITTEN}")
-        elif np.array_equal(spoiled, self.kept):
-            raise ReportgenError(
-                f"it has {cause}, so the order and overlap of its rows are lost; {AS_WRITTEN}"
+            fault = say(
+                "has timestamps that a spreadsheet rounded ({example}), so its values hold but their times do not",
+                example=example,
             )
+            self._warn(clauses(fault, AS_WRITTEN))
+        elif np.array_equal(spoiled, self.kept):
+            fault = say(
+                "it has timestamps that a spreadsheet rounded ({example}), so the order and overlap of its rows are lost",
+                example=example,
+            )
+            raise ReportgenError(clauses(fault, AS_WRITTEN))
         else:
-            self._lose(spoiled, f"with {cause}")
+            self._warn(
+                say_plural(
+                    "lost {count:,} row with timestamps that a spreadsheet rounded ({example}) ({lines})",
+                    "lost {count:,} rows with timestamps that a spreadsheet rounded ({example}) ({lines})",
+                    self._drop(spoiled).sum(),
+                    example=example,
+                    lines=self._at(spoiled),
+                )
+            )
 
-    def _lose(self, rows: ArrayLike, cause: str) -> None:
-        lost = np.asarray(rows) & self.kept
-        if lost.any():
-            self._warn(f"lost {counted(int(lost.sum()), 'row')} {cause} ({self._at(lost)})")
-            self.kept &= ~lost
+    def _drop(self, rows: ArrayLike) -> NDArray[np.bool_]:
+        """Gives those of the rows that were still kept."""
+        lost: NDArray[np.bool_] = np.asarray(rows) & self.kept
+        self.kept &= ~lost
+        return lost
 
-    def _at(self, rows: NDArray[np.bool_]) -> str:
+    def _at(self, rows: NDArray[np.bool_]) -> Message:
         return csv_rows.at((np.flatnonzero(rows)[:4] + self._header.line + 1).tolist())
 
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 from reportgen import units
 from reportgen.errors import ReportgenError
 from reportgen.files.journal import Warn
+from reportgen.messages import listed, say, say_plural
 
 Row = tuple[Any, ...]
 
@@ -82,26 +83,36 @@ def open_database(path: Path, warn: Warn) -> Iterator[Database]:
     # Without `immutable`, SQLite may leave lock and journal files beside the input.
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as connection:
         connection.text_factory = lambda data: data.decode(errors="replace")
-        cut = (
-            f"is cut off after {units.size(size)} of {units.size(stated_size)}" if size < stated_size else ""
-        )
+        is_cut, sizes = size < stated_size, {"size": units.size(size), "whole": units.size(stated_size)}
         try:
-            if cut:  # SQLite opens a file that is shorter than its header says only in this mode
+            if is_cut:  # SQLite opens a file that is shorter than its header says only in this mode
                 connection.execute("PRAGMA writable_schema = ON")
             connection.execute("SELECT count(*) FROM sqlite_master")
         except DAMAGE as error:
-            raise ReportgenError(f"it {cut}" if cut else "its list of tables is damaged") from error
-        if cut:
-            warn(cut)
+            raise ReportgenError(
+                say("it is cut off after {size} of {whole}", **sizes)
+                if is_cut
+                else say("its list of tables is damaged")
+            ) from error
+        if is_cut:
+            warn(say("is cut off after {size} of {whole}", **sizes))
         for log in filter(_is_unmerged, logs_of(path)):
             warn(
-                f"may be incomplete, as the changes in {log.name} are not merged into it; close the program "
-                "that has it open, or run: sqlite3 FILE 'PRAGMA wal_checkpoint'"
+                say(
+                    "may be incomplete, as the changes in {file} are not merged into it; close the program "
+                    "that has it open, or run: sqlite3 FILE 'PRAGMA wal_checkpoint'",
+                    file=log.name,
+                )
             )
         yield (database := Database(connection))
         if database.damaged:
             warn(
-                f"lost {units.counted(len(database.damaged), 'damaged table')}: {', '.join(sorted(database.damaged))}"
+                say_plural(
+                    "lost {count:,} damaged table: {tables}",
+                    "lost {count:,} damaged tables: {tables}",
+                    len(database.damaged),
+                    tables=listed(sorted(database.damaged)),
+                )
             )
 
 
@@ -109,11 +120,11 @@ def _stated_size(path: Path) -> int:
     with path.open("rb") as file:
         header = file.read(HEADER_BYTES)
     if not header:
-        raise ReportgenError("it is empty")
+        raise ReportgenError(say("it is empty"))
     if not MAGIC.startswith(header[: len(MAGIC)]):
-        raise ReportgenError("it is not a SQLite database")
+        raise ReportgenError(say("it is not a SQLite database"))
     if len(header) < HEADER_BYTES:
-        raise ReportgenError("it is cut off within its header")
+        raise ReportgenError(say("it is cut off within its header"))
     page_bytes, pages = int.from_bytes(header[16:18]), int.from_bytes(header[28:32])
     return pages * (1 << 16 if page_bytes == 1 else page_bytes)
 

@@ -10,13 +10,14 @@ from typing import TypeVar
 import msgspec
 import pyarrow as pa
 
-from reportgen.errors import ReportgenError
+from reportgen.errors import ReportgenError, cause_of
+from reportgen.messages import Message, clauses, say
 from reportgen.model.capture import Loss, Notice
 from reportgen.model.names import readable
 
 T = TypeVar("T")
 Section = TypeVar("Section", bound=Sized)
-Warn = Callable[[str], None]
+Warn = Callable[[Message], None]
 Reader = Callable[[Path, Warn], T]
 
 DAMAGE = (
@@ -31,8 +32,11 @@ DAMAGE = (
 )
 
 
-class Assumption(str):
+class Assumption(Message):
     """A reader's warning that tells of no loss. Every other one does."""
+
+    def __init__(self, message: Message) -> None:
+        super().__init__(message.template, message.values, message.plural, message.context)
 
 
 class Journal:
@@ -40,9 +44,9 @@ class Journal:
         """`prefix` is what messages call `folder`. Damage costs events in `event_files`, and elsewhere a section."""
         self._folder, self._prefix, self._event_files = folder, prefix, event_files
         self._used: dict[Path, None] = {}
-        self._passed_over: dict[Path, str] = {}
+        self._passed_over: dict[Path, Message] = {}
         self._warnings: list[Notice] = []
-        self._remedies: dict[Notice, str] = {}
+        self._remedies: dict[Notice, Message] = {}
 
     def read(self, path: Path, reader: Reader[T]) -> T | None:
         """What the reader makes of the file, or None and a warning if the file is beyond use."""
@@ -51,7 +55,7 @@ class Journal:
         except DAMAGE as error:
             if isinstance(error, MemoryError):  # Arrow's own, which says nothing of the file
                 raise
-            self.warn(path, f"cannot be read: {_cause(error)}")
+            self.warn(path, say("cannot be read: {cause}", cause=cause_of(error)))
             return None
         self._used[path] = None
         return result
@@ -69,22 +73,24 @@ class Journal:
             if len(self._warnings) > losses:
                 partial.append(section)
                 continue
-            self._remedies |= dict.fromkeys(self._warnings[earlier:], f"; {paths[0].name} was read instead")
+            self._remedies |= dict.fromkeys(
+                self._warnings[earlier:], say("{file} was read instead", file=paths[0].name)
+            )
             for others, _ in present[position + 1 :]:
-                self.pass_over(others, f"the same data was read from {paths[0].name}")
+                self.pass_over(others, say("the same data was read from {file}", file=paths[0].name))
             return section
         return max(partial, key=len, default=None)
 
     def has_read(self, path: Path) -> bool:
         return path in self._used
 
-    def warn(self, path: Path, message: str) -> None:
+    def warn(self, path: Path, message: Message) -> None:
         loss: Loss = "events" if path in self._event_files else "section"
         self._warnings.append(
-            Notice(self._label(path), str(message), loss=None if isinstance(message, Assumption) else loss)
+            Notice(self._label(path), message, loss=None if isinstance(message, Assumption) else loss)
         )
 
-    def pass_over(self, paths: Sequence[Path], reason: str) -> None:
+    def pass_over(self, paths: Sequence[Path], reason: Message) -> None:
         for path in paths:
             self._passed_over.setdefault(path, reason)
 
@@ -92,7 +98,7 @@ class Journal:
     def warnings(self) -> tuple[Notice, ...]:
         """Where another file gave the same data in full, nothing was lost."""
         return tuple(
-            Notice(each.path, each.message + self._remedies[each]) if each in self._remedies else each
+            Notice(each.path, clauses(each.message, self._remedies[each])) if each in self._remedies else each
             for each in dict.fromkeys(self._warnings)
         )
 
@@ -106,21 +112,14 @@ class Journal:
         return tuple(Notice(self._label(path), why) for path, why in passed_over if path not in self._used)
 
     def nothing_readable(self) -> ReportgenError:
-        causes = [f"{posixpath.basename(notice.path)} {notice.message}" for notice in self.warnings]
-        return ReportgenError("; ".join(causes) or "its files hold no steps, kernels or communication")
+        causes = [
+            say("{file} {fault}", file=posixpath.basename(each.path), fault=each.message)
+            for each in self.warnings
+        ]
+        return ReportgenError(clauses(*causes) or say("its files hold no steps, kernels or communication"))
 
     def _relative(self, path: Path) -> str:
         return readable(os.path.relpath(path, self._folder).replace(os.sep, "/"))
 
     def _label(self, path: Path) -> str:
         return posixpath.normpath(posixpath.join(self._prefix, self._relative(path)))
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return error.strerror  # its full text holds the absolute path
-    if isinstance(error, RecursionError):
-        return "it is nested too deeply"
-    if isinstance(error, OverflowError):
-        return "it holds a number that is out of range"
-    return str(error)

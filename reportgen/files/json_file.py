@@ -14,9 +14,10 @@ from typing import Any, TypeVar
 import msgspec
 
 from reportgen import units
-from reportgen.errors import ReportgenError
+from reportgen.errors import ReportgenError, cause_of
 from reportgen.files.journal import Warn
 from reportgen.files.json_salvage import INVALID, checked, salvage
+from reportgen.messages import Message, clauses, say
 
 T = TypeVar("T")
 
@@ -31,7 +32,7 @@ def read_json(path: Path, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(checked(data), type=shape, strict=False)
     except INVALID as error:
-        raise ReportgenError(f"it {fault_of(error)}") from error
+        raise ReportgenError(fault_of(error)) from error
 
 
 def read_members(path: Path, member: Any, warn: Warn) -> dict[str, Any]:
@@ -42,21 +43,22 @@ def read_members(path: Path, member: Any, warn: Warn) -> dict[str, Any]:
     except INVALID as error:
         members = salvage(data, msgspec.json.Decoder(member).decode)
         if isinstance(error, msgspec.ValidationError) or not members:
-            raise ReportgenError(f"it {fault_of(error)}") from error
-        warn(f"{fault_of(error)}; its complete entries were read")
+            raise ReportgenError(fault_of(error)) from error
+        warn(clauses(fault_of(error), say("its complete entries were read")))
         return members
 
 
-def fault_of(error: Exception) -> str:
-    """What is wrong with a file that failed to decode, to follow its name."""
+def fault_of(error: Exception) -> Message:
+    """What is wrong with a file that failed to decode."""
     if isinstance(error, RecursionError):
-        return "is nested too deeply"
+        return cause_of(error)
     if isinstance(error, UnicodeDecodeError):
-        return "holds bytes that are not UTF-8 text"
+        return say("it holds bytes that are not UTF-8 text")
     if isinstance(error, msgspec.ValidationError):
-        return f"is not laid out as expected ({error})"
-    position = re.search(r"\(byte (\d+)\)", str(error))
-    return f"is not valid JSON at byte {int(position[1]):,}" if position else "is cut off"
+        return say("it is not laid out as expected ({cause})", cause=str(error))
+    if position := re.search(r"\(byte (\d+)\)", str(error)):
+        return say("it is not valid JSON at byte {offset:,}", offset=int(position[1]))
+    return say("it is cut off")
 
 
 def pieces(path: Path, size: int, warn: Warn) -> Iterator[bytes]:
@@ -85,12 +87,18 @@ def head(path: Path) -> bytes:
 def _whole_file(path: Path) -> bytes:
     if (size := path.stat().st_size) > LARGEST_JSON_BYTES:
         limit = units.size(LARGEST_JSON_BYTES)
-        raise ReportgenError(f"it holds {units.size(size)}, past the limit of {limit}; profile fewer steps")
+        raise ReportgenError(
+            say(
+                "it holds {size}, past the limit of {limit}; profile fewer steps",
+                size=units.size(size),
+                limit=limit,
+            )
+        )
     data = path.read_bytes()
     if (encoding := json.detect_encoding(data.lstrip(b"\0"))) != "utf-8":
         data = data.decode(encoding, "replace").encode()
     if not data or data.isspace():
-        raise ReportgenError("it is empty")
+        raise ReportgenError(say("it is empty"))
     return data
 
 
@@ -108,7 +116,7 @@ def _blocks(path: Path, size: int, warn: Warn) -> Iterator[bytes]:
                         yield bytes(piece)
                         piece.clear()
         except EOFError:
-            warn("is a gzip file that is cut off")
+            warn(say("is a gzip file that is cut off"))
         except (zlib.error, gzip.BadGzipFile):
-            warn("is a damaged gzip file, so what was unpacked from it may be wrong")
+            warn(say("is a damaged gzip file, so what was unpacked from it may be wrong"))
         yield bytes(piece)

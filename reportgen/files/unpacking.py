@@ -10,11 +10,11 @@ from itertools import islice
 from pathlib import Path
 from tempfile import gettempdir, mkdtemp
 
-from reportgen.errors import ReportgenError
+from reportgen.errors import ReportgenError, cause_of
 from reportgen.files.archives import DAMAGE, Member, is_archive, members_of, stem_of
+from reportgen.messages import Message, Written, clauses, say, say_plural, verbatim
 from reportgen.model.capture import Notice
 from reportgen.model.names import readable
-from reportgen.units import counted
 
 MOST_MEMBERS = 200_000
 MOST_BYTES = 10**12
@@ -56,9 +56,7 @@ class Unpacker:
         folder = self._scratch / str(len(self._archives)) / stem_of(archive)
         folder.mkdir(parents=True)
         self._archives[folder] = archive
-        self.warnings += [
-            Notice(label, readable(loss), loss="section") for loss in self._fill(folder, archive, label)
-        ]
+        self.warnings += [Notice(label, loss, loss="section") for loss in self._fill(folder, archive, label)]
         return folder
 
     def holds(self, path: Path) -> bool:
@@ -78,7 +76,7 @@ class Unpacker:
         outer = next((self._archives[folder] for folder in path.parents if folder in self._archives), None)
         return 1 + self._depth(outer) if outer else 0
 
-    def _fill(self, folder: Path, archive: Path, label: str) -> Iterator[str]:
+    def _fill(self, folder: Path, archive: Path, label: str) -> Iterator[Message]:
         """Yields what was lost. Links are made last, so that no file is written through one."""
         links, lost = [], []
         try:
@@ -87,13 +85,24 @@ class Unpacker:
                 if member.link is not None:
                     links.append(member)
                 elif member.open and (cause := _write(member, folder, label)):
-                    lost.append(f"{member.name[:200]} ({cause})")
+                    lost.append((member, cause))
         except DAMAGE as error:
-            rest = "only the files before the damage were read" if any(folder.iterdir()) else "copy it again"
-            yield f"is cut off or damaged ({_cause(error)}); {rest}"
-        lost += [f"{link.name[:200]} ({cause})" for link in links if (cause := _link(link, folder))]
+            rest = (
+                say("only the files before the damage were read")
+                if any(folder.iterdir())
+                else say("copy it again")
+            )
+            yield clauses(say("is cut off or damaged ({cause})", cause=_cause(error)), rest)
+        lost += [(link, cause) for link in links if (cause := _link(link, folder))]
         if lost:
-            yield f"lost all or part of {counted(len(lost), 'member')}, first {lost[0]}"
+            member, cause = lost[0]
+            yield say_plural(
+                "lost all or part of {count:,} member, first {name} ({cause})",
+                "lost all or part of {count:,} members, first {name} ({cause})",
+                len(lost),
+                name=readable(member.name[:200]),
+                cause=cause,
+            )
 
     def _count(self, member: Member, label: str, folder: Path) -> None:
         self._members += 1
@@ -121,7 +130,7 @@ def unpacking() -> Iterator[Unpacker]:
         unpacker.clear()
 
 
-def reason_to_leave(archive: Path) -> str | None:
+def reason_to_leave(archive: Path) -> Message | None:
     """Why an archive that merely lies in the input is not opened: it may be a data set, or a checkpoint."""
     with suppress(*DAMAGE), closing(members_of(archive)) as members:
         passed_bytes = 0
@@ -129,11 +138,13 @@ def reason_to_leave(archive: Path) -> str | None:
             if member.open and PROFILE.search(f"{archive.name}/{member.name}"):
                 copies = (_within(archive.parent / part, member.name) for part in ("", stem_of(archive)))
                 return (
-                    "is an archive of the files beside it" if any(c and c.exists() for c in copies) else None
+                    say("is an archive of the files beside it")
+                    if any(c and c.exists() for c in copies)
+                    else None
                 )
             if (passed_bytes := passed_bytes + member.size) > GLANCE_BYTES:
                 break
-        return "is an archive that does not begin with a profile. To have it read, name it as a PATH"
+        return say("is an archive that does not begin with a profile. To have it read, name it as a PATH")
     return None  # unpacking it will say what is wrong
 
 
@@ -143,11 +154,11 @@ def _within(folder: Path, name: str) -> Path | None:
     return path if path.is_relative_to(folder) and ".." not in path.relative_to(folder).parts else None
 
 
-def _write(member: Member, folder: Path, label: str) -> str | None:
+def _write(member: Member, folder: Path, label: str) -> Message | None:
     """Gives the cause if the member is lost, whole or in part."""
     target = _within(folder, member.name)
     if target is None:
-        return "its path leads out of the archive"
+        return say("its path leads out of the archive")
     try:
         if member.open and (source := member.open()):
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -160,11 +171,11 @@ def _write(member: Member, folder: Path, label: str) -> str | None:
     return None
 
 
-def _link(member: Member, folder: Path) -> str | None:
+def _link(member: Member, folder: Path) -> Message | None:
     leads_to = posixpath.join(posixpath.dirname(member.name), member.link or "")
     link, target = _within(folder, member.name), _within(folder, leads_to)
     if link is None or target is None or posixpath.isabs(member.link or ""):
-        return "it is a link that leads out of the archive; pack it with tar -h"
+        return say("it is a link that leads out of the archive; pack it with tar -h")
     try:
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(target)
@@ -173,10 +184,12 @@ def _link(member: Member, folder: Path) -> str | None:
     return None
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: Exception) -> Message:
     if isinstance(error, EOFError):
-        return "it ends too soon"
-    return error.strerror if isinstance(error, OSError) and error.strerror else str(error)[:200]
+        return say("it ends too soon")
+    cause = cause_of(error)
+    # A library may quote a member's name, which can be long and need not be text.
+    return verbatim(readable(cause.template[:200])) if isinstance(cause, Written) else cause
 
 
 def _past_limit(label: str, excess: str) -> ReportgenError:

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from reportgen.messages import Message
 from reportgen.model.capture import Capture, Notice
 
 
@@ -14,7 +15,7 @@ class JobOrigin(Struct, frozen=True, kw_only=True):
     """What some JobData was read from."""
 
     path: str  # relative to the input
-    format: str  # for people: "MindIE expert load"
+    format: Message  # for people: "MindIE expert load"
     files: tuple[str, ...] = ()  # those read, relative to `path`
     simulated: bool = False
 

@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import pandas as pd
 
+from reportgen.messages import Message
 from reportgen.model.schema import Schema
 from reportgen.model.source import JobData
 
@@ -45,4 +46,4 @@ class StepTrace(JobData):
     clock: Clock
     iterations: pd.DataFrame
     spans: pd.DataFrame
-    dropped: Mapping[str, int]  # how many, by what and why
+    dropped: Mapping[Message, int]  # how many, by what and why

@@ -14,6 +14,7 @@ from reportgen.errors import ReportgenError
 from reportgen.files.journal import Warn
 from reportgen.files.json_file import pieces
 from reportgen.files.json_salvage import INVALID, by_byte, checked, salvage, value_end
+from reportgen.messages import say, say_plural
 
 Event = TypeVar("Event")
 
@@ -64,13 +65,24 @@ class ChromeTrace(Generic[Event]):
             self._offset += used
             yield events
             if count > MOST_EVENTS:
-                self._warn(f"is past the limit of {MOST_EVENTS:,} events; only its first {count:,} were read")
+                self._warn(
+                    say(
+                        "is past the limit of {limit:,} events; only its first {count:,} were read",
+                        limit=MOST_EVENTS,
+                        count=count,
+                    )
+                )
                 break
             if len(data) > LONGEST_VALUE_BYTES:
                 if used:
                     continue
-                stretch = f"{units.size(LONGEST_VALUE_BYTES)} from byte {self._offset:,}"
-                self._warn(f"has no valid event in the {stretch}; only those before were read")
+                self._warn(
+                    say(
+                        "has no valid event in the {size} from byte {offset:,}; only those before were read",
+                        size=units.size(LONGEST_VALUE_BYTES),
+                        offset=self._offset,
+                    )
+                )
                 break
             # What cannot be decoded yet is tried again only once it has doubled.
             if not (more := b"".join(islice(unread, 1 + len(data) // self._piece_bytes))):
@@ -80,8 +92,14 @@ class ChromeTrace(Generic[Event]):
                 break
             data += more
         if self._invalid:
-            lost = units.counted(self._invalid, "invalid event")
-            self._warn(f"lost {lost}, from byte {self._first_invalid:,}")
+            self._warn(
+                say_plural(
+                    "lost {count:,} invalid event, from byte {offset:,}",
+                    "lost {count:,} invalid events, from byte {offset:,}",
+                    self._invalid,
+                    offset=self._first_invalid,
+                )
+            )
 
     def _open(self, unread: Iterator[bytes]) -> bytes:
         """Reads up to the first event, and returns the bytes from there on."""
@@ -93,13 +111,17 @@ class ChromeTrace(Generic[Event]):
                 self._offset, self._bare = opening.end(), bool(bare)
                 header = data[: opening.end()]
                 if not bare and not self._keep_properties(header + b"]}"):
-                    self._warn("has invalid JSON before its events; the entries that are whole were read")
+                    self._warn(
+                        say("has invalid JSON before its events; the entries that are whole were read")
+                    )
                 return data[opening.end() :]
             if len(data) > LONGEST_VALUE_BYTES:
-                raise ReportgenError(f"its first {units.size(LONGEST_VALUE_BYTES)} hold no trace events")
+                raise ReportgenError(
+                    say("its first {size} hold no trace events", size=units.size(LONGEST_VALUE_BYTES))
+                )
         if not data.strip():
-            raise ReportgenError("it is empty")
-        raise ReportgenError("it holds no list of trace events, or is cut off or damaged before them")
+            raise ReportgenError(say("it is empty"))
+        raise ReportgenError(say("it holds no list of trace events, or is cut off or damaged before them"))
 
     def _decode_whole(self, data: bytes) -> tuple[list[Event], int] | None:
         """The fast way: one call for all up to what looks like the last gap between events."""
@@ -148,11 +170,11 @@ class ChromeTrace(Generic[Event]):
             self._lose(data, used, used + phases[-2])
         if not closing:
             self.properties = salvage(rest) | self.properties
-            self._warn("is cut off or damaged at its end; its complete events were read")
+            self._warn(say("is cut off or damaged at its end; its complete events were read"))
             return
         self._closed, tail = True, rest[closing.end() :]
         if tail.strip() if self._bare else not self._keep_properties(b'{"traceEvents":[]' + tail):
-            self._warn("is cut off or invalid after its events; the entries that are whole were read")
+            self._warn(say("is cut off or invalid after its events; the entries that are whole were read"))
 
     def _keep_properties(self, document: bytes) -> bool:
         """Keeps the members that are whole, and tells whether all of them are."""

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from reportgen.errors import ReportgenError
+from reportgen.errors import ReportgenError, cause_of
 from reportgen.files.archives import is_archive
 from reportgen.files.unpacking import MOST_FOLDERS_DEEP, Unpacker, reason_to_leave
+from reportgen.messages import Message, say
 from reportgen.model.capture import Notice
 from reportgen.model.names import readable
 from reportgen.model.source import Source
@@ -34,7 +35,7 @@ class Folder:
     prefix: str  # its path relative to the input, which is empty for the input itself
     taken: set[Path]  # the files that sources already hold, shared by the whole walk
     chosen: tuple[str, ...] = ()  # if the user named files rather than this folder, their names
-    error: str | None = field(default=None, init=False)
+    error: Message | None = field(default=None, init=False)
 
     @property
     def label(self) -> str:
@@ -76,7 +77,7 @@ class Folder:
             with os.scandir(self.path) as scan:
                 entries = sorted(scan, key=lambda entry: entry.name)
         except OSError as error:
-            self.error = error.strerror
+            self.error = cause_of(error)
             return [], {}
         files, folders = [], {}
         for entry in entries:
@@ -90,7 +91,7 @@ class Folder:
                 elif entry.is_file():
                     files.append(path)
             else:
-                self.error = f"the link {readable(entry.name)} leads nowhere"
+                self.error = say("the link {name} leads nowhere", name=readable(entry.name))
         return files, folders
 
 
@@ -116,11 +117,13 @@ def search(paths: Sequence[Path], finders: Sequence[Finder], unpacker: Unpacker 
     walked = []
     for folder, interested in _walk(_roots(paths), found):
         if folder.is_report:
-            skipped.append(Notice(folder.label, "holds an earlier report"))
+            skipped.append(Notice(folder.label, say("holds an earlier report")))
             continue
         walked.append(folder)
         if folder.error:
-            warnings.append(Notice(folder.label, f"cannot be listed in full: {folder.error}"))
+            warnings.append(
+                Notice(folder.label, say("cannot be listed in full: {cause}", cause=folder.error))
+            )
         if unpacker:
             skipped += folder.open_archives(unpacker)
         for finder in interested:
@@ -137,7 +140,7 @@ def search(paths: Sequence[Path], finders: Sequence[Finder], unpacker: Unpacker 
         warnings += [notice for result in results for notice in result.warnings]
         skipped += [notice for result in results for notice in result.skipped]
         if own:
-            reason = "is a summary that may be stale; the ranks' own captures were read instead"
+            reason = say("is a summary that may be stale; the ranks' own captures were read instead")
             skipped += [Notice(source.label, reason) for source in stand_ins]
     mentioned = {notice.path for notice in (*warnings, *skipped)}
     left = {
@@ -164,7 +167,7 @@ def _walk(roots: list[Folder], found: dict[Finder, list[Found]]) -> Iterator[tup
         try:
             status = folder.path.stat()
         except OSError as error:
-            folder.error = error.strerror
+            folder.error = cause_of(error)
             yield folder, []
             continue
         identity = (status.st_dev, status.st_ino, folder.chosen)

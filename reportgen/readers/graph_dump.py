@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from reportgen.errors import ReportgenError
+from reportgen.errors import ReportgenError, cause_of
+from reportgen.messages import Message, clauses, say, say_as, say_plural
 from reportgen.model.capture import Notice
 from reportgen.model.fused_graph import Graph, GraphDump, Node, Port, Tensor
 from reportgen.model.sizes import Size, size_of, symbol
@@ -29,7 +30,9 @@ def find_graph_dumps(folder: Folder) -> Found:
     view = next((path for path in files if VIEW.fullmatch(path.name)), None)
     if view is None:
         return Found(sources)
-    advice = "is the compiler's view of one pass, which is not read: supply the dump's py_code_<graph>.py"
+    advice = say(
+        "is the compiler's view of one pass, which is not read: supply the dump's py_code_<graph>.py"
+    )
     notices = [Notice(folder.label_of(view.name), advice)]
     return Found(sources, skipped=notices) if sources else Found(warnings=notices)
 
@@ -42,37 +45,47 @@ class DumpSource:
     def read(self) -> Iterator[GraphDump]:
         path = self.files[0]
         if path.stat().st_size > LARGEST_BYTES:
-            raise ReportgenError(f"is over {LARGEST_BYTES >> 20} MiB, too large for one fused graph")
+            raise ReportgenError(
+                say("is over {limit} MiB, too large for one fused graph", limit=LARGEST_BYTES >> 20)
+            )
         text = path.read_text(encoding="utf-8-sig", errors="replace")
         graph, losses = parse(text)
         if not graph.nodes:
-            raise ReportgenError("; ".join(["holds no node of a fused graph", *losses[:1]]))
+            raise ReportgenError(clauses(say("holds no node of a fused graph"), *losses[:1]))
         if len(losses) > MOST_WARNINGS:
-            losses[MOST_WARNINGS:] = [f"{len(losses) - MOST_WARNINGS:,} more statements were lost"]
+            losses[MOST_WARNINGS:] = [
+                say_plural(
+                    "{count:,} more statement was lost",
+                    "{count:,} more statements were lost",
+                    len(losses) - MOST_WARNINGS,
+                )
+            ]
         yield GraphDump(
-            origin=JobOrigin(path=self.label, format="AutoFuse graph", simulated=text.startswith(SIMULATED)),
+            origin=JobOrigin(
+                path=self.label, format=say("AutoFuse graph"), simulated=text.startswith(SIMULATED)
+            ),
             warnings=tuple(Notice(self.label, loss) for loss in losses),
             graph=graph,
         )
 
 
-def parse(text: str) -> tuple[Graph, list[str]]:
+def parse(text: str) -> tuple[Graph, list[Message]]:
     """The graph, and what was lost. Statements are parsed singly, so that a bad one costs only itself."""
     builder, losses, line, position = _Builder(), [], 1, 0
     for found in STATEMENT.finditer(text):
         line, position = line + text.count("\n", position, found.start()), found.start()
         try:
             if len(found[0]) > LONGEST_STATEMENT:
-                raise ValueError("the statement is too long")
+                raise ValueError(say("the statement is too long"))
             for statement in ast.parse(found[0]).body:
                 if isinstance(statement, ast.Assign):
                     builder.assign(statement.targets[0], statement.value, line)
         except SyntaxError as error:
-            losses.append(f"line {line}: cannot be parsed: {error.msg}")
+            losses.append(say("line {line}: cannot be parsed: {cause}", line=line, cause=error.msg))
         except (RecursionError, MemoryError):
-            losses.append(f"line {line}: the statement is too deeply nested")
+            losses.append(say("line {line}: the statement is too deeply nested", line=line))
         except ValueError as error:
-            losses.append(f"line {line}: {error}")
+            losses.append(say("line {line}: {cause}", line=line, cause=cause_of(error)))
     return builder.graph(), losses
 
 
@@ -127,9 +140,11 @@ class _Builder:
             case [*_, "ops", str(kind)]:
                 count = next((each.value for each in arguments if isinstance(each, ast.Constant)), 1)
                 if not isinstance(count, int) or not 1 <= count <= MOST_OUTPUTS:
-                    raise ValueError(f"{name} must have from 1 to {MOST_OUTPUTS:,} outputs")
+                    raise ValueError(
+                        say("{node} must have from 1 to {limit:,} outputs", node=name, limit=MOST_OUTPUTS)
+                    )
                 if name in self._nodes:
-                    raise ValueError(f"a second node is named {name}")
+                    raise ValueError(say("a second node is named {node}", node=name))
                 self._variables[variable], self._inputs[name] = name, {}
                 self._nodes[name] = Node(name, kind, outputs=(Tensor(),) * count, line=line)
 
@@ -140,7 +155,7 @@ class _Builder:
         elif field == "axis":
             outputs[output] = replace(outputs[output], axes=self._axes_of(value))
         elif len(_items(value)) > MOST_DIMENSIONS:
-            raise ValueError(f"a tensor has more than {MOST_DIMENSIONS} dimensions")
+            raise ValueError(say("a tensor has more than {limit} dimensions", limit=MOST_DIMENSIONS))
         else:
             sizes = tuple(size_of(each, self._sizes) for each in _items(value))
             old = outputs[output]
@@ -152,22 +167,24 @@ class _Builder:
         self._nodes[node.name] = replace(node, **changes)
 
     def _node(self, variable: str) -> Node:
-        return self._nodes[_defined("node", variable, self._variables)]
+        return self._nodes[_defined(say_as("graph dump", "node"), variable, self._variables)]
 
     def _axes_of(self, value: ast.expr) -> tuple[str, ...]:
-        return tuple(_defined("axis", str(_path(each)[0]), self._axes) for each in _items(value))
+        return tuple(
+            _defined(say_as("graph dump", "axis"), str(_path(each)[0]), self._axes) for each in _items(value)
+        )
 
     def _port(self, path: list[str | int]) -> Port:
         node = self._node(str(path[0]))
         output = path[-1] if isinstance(path[-1], int) else 0
         if output >= len(node.outputs):
-            raise ValueError(f"{node.name} has no output {output}")
+            raise ValueError(say("{node} has no output {output}", node=node.name, output=output))
         return Port(node.name, output)
 
 
-def _defined(kind: str, variable: str, known: dict[str, T]) -> T:
+def _defined(kind: Message, variable: str, known: dict[str, T]) -> T:
     if variable not in known:
-        raise ValueError(f"the {kind} {variable} is not defined")
+        raise ValueError(say("the {kind} {variable} is not defined", kind=kind, variable=variable))
     return known[variable]
 
 

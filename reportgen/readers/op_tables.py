@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from reportgen import units
-from reportgen.errors import ReportgenError
+from reportgen.errors import ReportgenError, cause_of
+from reportgen.messages import clauses, listed, say, say_plural, verbatim
 from reportgen.model.capture import (
     COMM_OPS,
     HOST_OPS,
@@ -71,7 +71,10 @@ def find_op_tables(folder: Folder) -> Found:
                 sources.append(OpTableSource(label, (table, meta)))
             else:
                 warnings.append(
-                    Notice(label, f"is an operation table without its meta-{table.name[6:-8]}.yaml")
+                    Notice(
+                        label,
+                        say("is an operation table without its meta-{name}.yaml", name=table.name[6:-8]),
+                    )
                 )
     return Found(sources, warnings=warnings)
 
@@ -115,7 +118,7 @@ class OpTableSource:
         return Capture(
             origin=Origin(
                 path=self.label,
-                format="operation table",
+                format=say("operation table"),
                 platform="gpu",
                 rank=int(rows["rank"].iloc[0]),
                 world_size=block * meta.dp_size * meta.pp_size,
@@ -138,34 +141,53 @@ class OpTableSource:
         try:
             return msgspec.yaml.decode(self.files[1].read_bytes(), type=Meta, strict=False)
         except (msgspec.MsgspecError, ValueError, RecursionError) as error:
-            raise ReportgenError(f"{self.files[1].name}: {' '.join(str(error).split())}") from error
+            raise ReportgenError(verbatim(f"{self.files[1].name}: {' '.join(str(error).split())}")) from error
 
     def _table(self) -> tuple[pd.DataFrame, tuple[Notice, ...]]:
         try:
             with self.files[0].open("rb") as file:
                 table = pq.read_table(file).to_pandas().rename(columns=str.lower)
         except pa.ArrowException as error:
-            raise ReportgenError(f"is not a whole Parquet file: {error}") from error
+            raise ReportgenError(
+                say("is not a whole Parquet file: {cause}", cause=cause_of(error))
+            ) from error
         if lacking := [column for column in COLUMNS if column not in table]:
-            raise ReportgenError(f"lacks the column {', '.join(lacking)}")
+            raise ReportgenError(
+                say_plural(
+                    "lacks the column {columns}",
+                    "lacks the columns {columns}",
+                    len(lacking),
+                    columns=listed(lacking),
+                )
+            )
         table = table[COLUMNS].assign(optype=table["optype"].astype("str").str.strip().str.lower())
         numbers = table[[*IDS, *TIMES]].apply(pd.to_numeric, errors="coerce").astype(float)
         usable = (numbers.abs() < LARGEST).all(axis=1) & (numbers[["rank", "duration"]] >= 0).all(axis=1)
         filled = usable & table["optype"].notna() & (numbers[IDS] % 1 == 0).all(axis=1)
         known = table["optype"].isin([*WORK, *HOST, *COMMUNICATION["optype"]])
-        causes = {"with a missing or impossible value": ~filled, "of an unknown optype": filled & ~known}
-        losses = tuple(
-            Notice(
-                self.label,
-                f"lost {units.counted(lost.sum(), 'row')} {cause}, such as {table['optype'][lost].iloc[0]}",
-                loss="events",
+        faults = []
+        if len(invalid := table["optype"][~filled]):
+            faults.append(
+                say_plural(
+                    "lost {count:,} row with a missing or impossible value, such as {optype}",
+                    "lost {count:,} rows with a missing or impossible value, such as {optype}",
+                    len(invalid),
+                    optype=str(invalid.iloc[0]),
+                )
             )
-            for cause, lost in causes.items()
-            if lost.any()
-        )
+        if len(unknown := table["optype"][filled & ~known]):
+            faults.append(
+                say_plural(
+                    "lost {count:,} row of an unknown optype, such as {optype}",
+                    "lost {count:,} rows of an unknown optype, such as {optype}",
+                    len(unknown),
+                    optype=verbatim(unknown.iloc[0]),
+                )
+            )
         if not (filled & known).any():
-            raise ReportgenError("; ".join(["holds no operation", *(loss.message for loss in losses)]))
+            raise ReportgenError(clauses(say("holds no operation"), *faults))
         rows = numbers.assign(optype=table["optype"])[filled & known]
+        losses = tuple(Notice(self.label, fault, loss="events") for fault in faults)
         return rows.astype(dict.fromkeys(IDS, np.int64)), losses
 
 

@@ -4,13 +4,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from reportgen import units
+from reportgen.messages import Message, listed, say, verbatim
 
 MOST_NAMED = 3
 
 
-def unknown_work(times_us: Mapping[Any, float]) -> str:
+def unknown_work(times_us: Mapping[Any, float]) -> Message:
     """A warning, from the time of each type."""
     costliest = sorted(times_us, key=lambda kind: -times_us[kind])
-    named = ", ".join(f"{kind[:80]} ({units.duration(times_us[kind])})" for kind in costliest[:MOST_NAMED])
-    others = f" and {len(costliest) - MOST_NAMED:,} others" if len(costliest) > MOST_NAMED else ""
-    return f"has device work of the unknown type {named}{others}, which was counted as computing"
+    named = listed(
+        say("{name} ({time})", name=verbatim(kind[:80]), time=units.duration(times_us[kind]))
+        for kind in costliest[:MOST_NAMED]
+    )
+    if len(costliest) > MOST_NAMED:
+        named = say("{some} and {count:,} more", some=named, count=len(costliest) - MOST_NAMED)
+    return say("has device work of the unknown type {types}, which was counted as compute", types=named)

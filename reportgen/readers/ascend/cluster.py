@@ -17,12 +17,13 @@ from reportgen.files.csv_table import Column, read_csv
 from reportgen.files.database import open_database
 from reportgen.files.journal import Journal, Reader, Section, Warn
 from reportgen.files.json_file import read_json
+from reportgen.messages import say, say_plural
 from reportgen.model.capture import STEP_SUMMARY, Capture, Group, LayoutHints, Origin
 from reportgen.readers.ascend import RECORDS, analysis_db, comm_json
 from reportgen.readers.ascend import ops as communication
 from reportgen.readers.ascend.csv_files import STEP_COLUMNS, each_once, with_step_numbers
+from reportgen.readers.ascend.files import format_of
 from reportgen.readers.ascend.ops import Link, Op
-from reportgen.units import counted
 
 T = TypeVar("T")
 
@@ -96,7 +97,7 @@ class ClusterSource:
         # The analysis writes zeros for every index when it does not know the layout.
         has_indices = any(row[axis] for row in step_rows for axis in AXES)
         files, unused = journal.files, journal.unused
-        forms = sorted({"database" if name.lower() == DATABASE else "text" for name in files}, reverse=True)
+        format_ = format_of(say("cluster analysis"), {name.lower() == DATABASE for name in files})
 
         for rank in ranks:
             first = rank == ranks[0]
@@ -107,7 +108,7 @@ class ClusterSource:
                 records=RECORDS,
                 origin=Origin(
                     path=self.label,
-                    format=f"cluster analysis, {' and '.join(forms)}",
+                    format=format_,
                     platform="ascend",
                     rank=rank,
                     files=files,
@@ -166,13 +167,24 @@ def _rank_rows(table: pa.Table, warn: Warn) -> list[StepRow]:
     unknown = table["type"].filter(pc.invert(pc.is_in(types, pa.array(["rank", "stage"]))))
     if len(unknown):
         warn(
-            f"lost {counted(len(unknown), 'row')} whose Type is neither rank nor stage, but {str(unknown[0])[:40]!r}"
+            say_plural(
+                "lost {count:,} row whose Type is neither rank nor stage, but {value}",
+                "lost {count:,} rows whose Type is neither rank nor stage, but {value}",
+                len(unknown),
+                value=repr(str(unknown[0])[:40]),
+            )
         )
     rows = each_once(table.filter(pc.equal(types, "rank")), ("rank", "step"), warn).to_pylist()
     numbers = (re.fullmatch(r"(\d{1,9})(?:[.,]0*)?", str(row["rank"])) for row in rows)
     valid = [row | {"rank": int(number[1])} for row, number in zip(rows, numbers, strict=True) if number]
     if len(valid) < len(rows):
-        warn(f"lost {counted(len(rows) - len(valid), 'row')} whose Index is not a rank")
+        warn(
+            say_plural(
+                "lost {count:,} row whose Index is not a rank",
+                "lost {count:,} rows whose Index is not a rank",
+                len(rows) - len(valid),
+            )
+        )
     stages = table["rank"].filter(pc.equal(types, "stage")).to_pylist()
     return valid + [{"ranks": ranks} for each in stages if (ranks := _GroupInfo(str(each)).ranks)]
 

@@ -11,10 +11,10 @@ from msgspec import Raw, Struct, field
 from reportgen.files.journal import Warn
 from reportgen.files.json_file import read_members
 from reportgen.files.values import LATEST_NS, UNKNOWN, keyword, whole
+from reportgen.messages import say, say_plural
 from reportgen.model.capture import UNMARKED_STEP
 from reportgen.readers.ascend.names import NO_ID, comm_kind, step_number
 from reportgen.readers.ascend.ops import Link, Op, correct_kinds
-from reportgen.units import counted
 
 TOTAL = "total"
 DAMAGED = Raw(b"null")
@@ -74,20 +74,20 @@ _CELLS = msgspec.json.Decoder(dict[str, _Cell], strict=False)
 def millionths(value: float) -> int:
     """Milliseconds as nanoseconds, or megabytes as bytes."""
     if not -1e12 < value < 1e12:
-        raise ValueError(f"{value} is out of range")
+        raise ValueError(say("{value} is out of range", value=value))
     return round(value * 1e6)
 
 
 def natural(value: object) -> int:
     """A rank or a count."""
     if not UNKNOWN < (number := whole(value)) < NO_ID:
-        raise ValueError(f"{value} is not a rank or a count")
+        raise ValueError(say("{value} is not a rank or a count", value=str(value)))
     return number
 
 
 def timed_op(name: str, group: str | None, step: int | None, times: Times) -> Op:
     if not 0 <= times.start_us < LATEST_NS / 1000 or times.elapse_ms < 0:
-        raise ValueError("its times are out of range")
+        raise ValueError(say("its times are out of range"))
     whole_us = int(times.start_us)
     start_ns = whole_us * 1000 + round((times.start_us - whole_us) * 1000)
     op = Op(name, start_ns, start_ns + millionths(times.elapse_ms), group=group, step=step)
@@ -112,7 +112,14 @@ def summable(rows: Iterable[MatrixRow]) -> list[Link]:
 
 def report_invalid(names: list[str], warn: Warn) -> None:
     if names:
-        warn(f"lost {counted(len(names), 'record')} with missing or invalid values, first {names[0][:80]}")
+        warn(
+            say_plural(
+                "lost {count:,} record with missing or invalid values, first {name}",
+                "lost {count:,} records with missing or invalid values, first {name}",
+                len(names),
+                name=names[0][:80],
+            )
+        )
 
 
 def entries(path: Path, warn: Warn) -> Iterator[Entry]:

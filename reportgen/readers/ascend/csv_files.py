@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 from reportgen.files.columns import translate, with_columns
 from reportgen.files.csv_table import Column, read_csv
 from reportgen.files.journal import Warn
+from reportgen.messages import say_plural
 from reportgen.model.capture import UNMARKED_STEP
 from reportgen.readers.ascend import counters
 from reportgen.readers.ascend.names import core_kinds, known_ids
 from reportgen.readers.ascend.ops import Op
 from reportgen.readers.ascend.tasks import HELPER
 from reportgen.readers.ascend.timeline import Timeline
-from reportgen.units import counted
 
 MEMORY_MB = 2.0**20
 
@@ -85,7 +85,13 @@ def read_kernels(path: Path, warn: Warn) -> Timeline:
     )
     forward = pc.greater_equal(rows["end_ns"], rows["start_ns"])
     if backward := len(rows) - (pc.sum(forward).as_py() or 0):
-        warn(f"lost {counted(backward, 'row')} with a negative duration")
+        warn(
+            say_plural(
+                "lost {count:,} row with a negative duration",
+                "lost {count:,} rows with a negative duration",
+                backward,
+            )
+        )
         rows = rows.filter(forward)
     on_link = pc.is_in(pc.ascii_upper(rows["core"]), pa.array(["HCCL", "COMMUNICATION"], pa.string()))
     communicates = pc.or_(on_link, pc.starts_with(pc.ascii_lower(rows["name"]), "hcom_"))
@@ -106,7 +112,13 @@ def read_kernels(path: Path, warn: Warn) -> Timeline:
 def read_steps(path: Path, warn: Warn) -> pa.Table:
     rows = read_csv(path, STEP_COLUMNS, warn)
     if 0 < (unnumbered := rows["step"].null_count) < len(rows):
-        warn(f"lost {counted(unnumbered, 'row')} with no Step, as a row of totals would be")
+        warn(
+            say_plural(
+                "lost {count:,} row with no Step, as a row of totals would be",
+                "lost {count:,} rows with no Step, as a row of totals would be",
+                unnumbered,
+            )
+        )
         rows = rows.filter(rows["step"].is_valid())
     return each_once(with_step_numbers(rows), ("device", "step"), warn)
 
@@ -118,7 +130,13 @@ def each_once(rows: pa.Table, keys: Sequence[str], warn: Warn) -> pa.Table:
         firsts.setdefault(key, row)
     if len(firsts) == len(rows):
         return rows
-    warn(f"lost {counted(len(rows) - len(firsts), 'row')} for a step that an earlier row already gives")
+    warn(
+        say_plural(
+            "lost {count:,} row for a step that an earlier row already gives",
+            "lost {count:,} rows for a step that an earlier row already gives",
+            len(rows) - len(firsts),
+        )
+    )
     return rows.take(list(firsts.values()))
 
 

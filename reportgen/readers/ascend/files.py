@@ -2,9 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from pathlib import Path
+
+from reportgen.messages import Message, say
 
 _STAMPS = r"(?:_slice_\d+|_\d+)*"
 _ROLES = re.compile(
@@ -122,3 +124,12 @@ def _age(path: Path) -> tuple[bool, int]:
     """The framework's own files outrank msprof's, which are ordered by their stamps."""
     numbers = re.findall(r"\d+", _SLICE.sub("", path.name))
     return not path.name.lower().startswith(("op_summary", "msprof")), int(numbers[-1]) if numbers else 0
+
+
+def format_of(producer: Message, are_databases: Set[bool]) -> Message:
+    """The name of the format, given whether each file that was read is a database."""
+    if len(are_databases) > 1:
+        return say("{producer}, text and database", producer=producer)
+    if any(are_databases):
+        return say("{producer}, database", producer=producer)
+    return say("{producer}, text", producer=producer)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from reportgen.files.csv_table import has_columns
 from reportgen.files.json_file import has_json_name, head
+from reportgen.messages import say, verbatim
 from reportgen.model.capture import Notice
 from reportgen.readers.ascend.cluster import CLUSTER_FILES, ClusterSource
 from reportgen.readers.ascend.csv_files import KERNEL_COLUMNS
@@ -112,7 +113,9 @@ def _misnamed(output: Folder | None, files: Files) -> list[Notice]:
     return [
         Notice(
             output.label_of(path.name),
-            f"was not read. If it is this rank's {name}, restore that name and form",
+            say(
+                "was not read. If it is this rank's {file}, restore that name and format", file=verbatim(name)
+            ),
             loss="section",
         )
         for path, name in misnamed(output.files, files).items()
@@ -120,7 +123,12 @@ def _misnamed(output: Folder | None, files: Files) -> list[Notice]:
 
 
 def _unparsed(folder: Folder, command: str) -> Notice:
-    return Notice(folder.label, f"is a raw capture that the profiler has not parsed yet; run: {command}")
+    return Notice(
+        folder.label,
+        say(
+            "is a raw capture that the profiler has not parsed yet; run: {command}", command=verbatim(command)
+        ),
+    )
 
 
 def _loose_files(folder: Folder, paths: list[Path]) -> Found:
@@ -141,7 +149,7 @@ def _loose_files(folder: Folder, paths: list[Path]) -> Found:
         # Outside the profiler's own folders, namesakes are other ranks' files and not older exports.
         role = "database" if any(role_of(path) == "database" for path in rivals) else "kernels"
         sources += [alone(path, Files.among([path])) for path in named if role_of(path) == role]
-        reason = "lies beside the files of several captures, so its rank is unknown"
+        reason = say("lies beside the files of several captures, so its rank is unknown")
         skipped += [Notice(folder.label_of(path.name), reason) for path in named if role_of(path) != role]
     elif files.has_data and len(named) == 1 and folder.chosen:
         sources.append(alone(named[0], files))

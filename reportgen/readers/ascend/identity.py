@@ -14,6 +14,7 @@ from reportgen.files.journal import Warn
 from reportgen.files.json_file import fault_of, read_members
 from reportgen.files.json_salvage import INVALID
 from reportgen.files.values import LATEST_NS, UNKNOWN, text, whole
+from reportgen.messages import say, verbatim
 from reportgen.model.capture import Group, LayoutHints
 from reportgen.model.names import readable
 from reportgen.readers.ascend.names import NO_ID, group_hash
@@ -98,7 +99,13 @@ class Identity:
                     try:
                         self.metadata.setdefault(name, msgspec.json.decode(value))
                     except INVALID as error:
-                        warn(f"lost its metadata {name}, which {fault_of(error)}")
+                        warn(
+                            say(
+                                "lost its metadata {name}: {cause}",
+                                name=verbatim(name),
+                                cause=fault_of(error),
+                            )
+                        )
 
     def read_device_file(self, path: Path, warn: Warn) -> None:
         """msprof's `info.json.<device>` or `end_info.<device>`."""

@@ -12,13 +12,13 @@ from reportgen.files.columns import integers, lookup, paired, stack, translate, 
 from reportgen.files.database import Database, open_database
 from reportgen.files.journal import Warn
 from reportgen.files.values import LATEST_NS, text, whole
+from reportgen.messages import say_plural, verbatim
 from reportgen.readers.ascend import counters, names
 from reportgen.readers.ascend.ops import UNNAMED, Op
 from reportgen.readers.ascend.string_ids import Strings
 from reportgen.readers.ascend.tasks import COPYING, is_unknown
 from reportgen.readers.ascend.timeline import Timeline, find_peers
 from reportgen.readers.host_names import with_frame_kinds
-from reportgen.units import counted
 
 SPAN = {"start_ns": "startNs", "end_ns": "endNs"}
 
@@ -63,7 +63,15 @@ class _Tables:
         info = self._database.integers(
             "COMPUTE_TASK_INFO", task="globalTaskId", blocks="blockDim|blockNum", **texts
         )
-        tasks, info = self._tasks_of(info, "kernel")
+        if len(info) and not len(self._tasks):
+            self._warn(
+                say_plural(
+                    "lost {count:,} kernel, as it has no TASK rows to time it",
+                    "lost {count:,} kernels, as it has no TASK rows to time them",
+                    len(info),
+                )
+            )
+        tasks, info = self._tasks_of(info)
         columns = {name: self._strings.names(info[name]) for name in texts}
         wanted = ("mac_time", "aic_total_cycles", *counters.TIMES)
         columns |= dict(
@@ -152,7 +160,7 @@ class _Tables:
         types = translate(
             info["type"], lambda key: names.task_type(self._strings.get(key) or ""), pa.string()
         )
-        tasks, info = self._tasks_of(with_columns(info, type=types).filter(types.is_valid()), None)
+        tasks, info = self._tasks_of(with_columns(info, type=types).filter(types.is_valid()))
         transports, links = (
             self._strings.enum("ENUM_HCCL_TRANSPORT_TYPE"),
             self._strings.enum("ENUM_HCCL_LINK_TYPE"),
@@ -264,7 +272,12 @@ class _Tables:
         valid = rows if sound.all() else rows.filter(sound)
         if len(valid) < len(rows):
             self._warn(
-                f"lost {counted(len(rows) - len(valid), 'row')} of {table} with no valid start and end"
+                say_plural(
+                    "lost {count:,} row of {table} with no valid start and end",
+                    "lost {count:,} rows of {table} with no valid start and end",
+                    len(rows) - len(valid),
+                    table=verbatim(table),
+                )
             )
         return valid
 
@@ -279,11 +292,9 @@ class _Tables:
             stream="streamId",
         )
 
-    def _tasks_of(self, info: pa.Table, noun: str | None) -> tuple[pa.Table, pa.Table]:
+    def _tasks_of(self, info: pa.Table) -> tuple[pa.Table, pa.Table]:
         """The tasks that `info` describes, and its row for each. A replayed graph runs a task many times."""
         rows = pc.index_in(self._tasks["task"], value_set=info["task"], skip_nulls=True)
-        if noun and len(info) and not len(self._tasks):
-            self._warn(f"lost {counted(len(info), noun)}, as it has no TASK rows to time them")
         return self._tasks.filter(rows.is_valid()), info.take(rows.drop_null())
 
     def _counters(self, tasks: pa.Array, *wanted: str) -> list[pa.Array]:

@@ -15,6 +15,7 @@ from msgspec import structs
 from reportgen.files.columns import integers, stack, to_frame, with_columns
 from reportgen.files.database import logs_of
 from reportgen.files.journal import Journal, Reader
+from reportgen.messages import Message, say, verbatim
 from reportgen.model import capture as model
 from reportgen.model.capture import Capture, Notice, Origin
 from reportgen.readers.ascend import (
@@ -28,7 +29,7 @@ from reportgen.readers.ascend import (
     tasks,
 )
 from reportgen.readers.ascend import ops as communication
-from reportgen.readers.ascend.files import Files
+from reportgen.readers.ascend.files import Files, format_of
 from reportgen.readers.ascend.identity import Identity
 from reportgen.readers.ascend.ops import Link, Op
 from reportgen.readers.ascend.overlap import summarise_overlap
@@ -57,7 +58,7 @@ class RankSource:
         journal = Journal(
             self.folder, self.prefix, (*files.database, *files.kernels, *files.trace, *files.ops)
         )
-        journal.pass_over(files.superseded, "a newer export replaces it")
+        journal.pass_over(files.superseded, say("a newer export replaces it"))
         identity = self._identity(journal)
         sections = _read_sections(files, journal, identity)
         if not (sections.timeline or sections.steps or sections.memory or sections.links):
@@ -105,7 +106,7 @@ class RankSource:
             identity.read_host(name)
         return identity
 
-    def _format(self, used: Sequence[str]) -> str:
+    def _format(self, used: Sequence[str]) -> Message:
         names = [self.folder.name, self.folder.parent.name, *(path.name.lower() for path in self.files)]
         if any(name.endswith("_ascend_ms") or "mindspore_profiler" in name for name in names):
             producer = "MindSpore"
@@ -117,7 +118,7 @@ class RankSource:
             path.name for path in (*self.by_role.info, *self.by_role.metadata, *self.by_role.devices)
         }
         forms = {name.lower().endswith(".db") for name in used if Path(name).name not in described}
-        return f"{producer}, {' and '.join('database' if form else 'text' for form in sorted(forms))}"
+        return format_of(verbatim(producer), forms)
 
 
 @dataclass(frozen=True)
@@ -216,7 +217,7 @@ def _read_sections(files: Files, journal: Journal, identity: Identity) -> _Secti
             table(files.modules, csv_files.read_module_memory),
             table(files.database, memory_db.read_module_memory),
         )
-    journal.pass_over((*files.blocks, *files.modules), "is of no use without memory_record.csv")
+    journal.pass_over((*files.blocks, *files.modules), say("is of no use without memory_record.csv"))
     records = journal.first(items(files.ops, comm_json.read_ops), items(files.analysis, analysis_db.read_ops))
     links = journal.first(
         items(files.links, comm_json.read_links), items(files.analysis, analysis_db.read_links)

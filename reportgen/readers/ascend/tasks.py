@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from reportgen.files.columns import integers, translate, with_columns
 from reportgen.intervals import Intervals
+from reportgen.messages import Message
 from reportgen.readers.ascend.ops import Op
 from reportgen.readers.ascend.timeline import Timeline
 from reportgen.readers.collectives import collective_in, is_fused
@@ -43,7 +44,7 @@ def of_unknown_type(kernels: pa.Table) -> pa.Table:
     return kernels.filter(translate(kernels["task_type"].cast(pa.string()), is_unknown, pa.bool_()))
 
 
-def unknown_types(kernels: pa.Table | None) -> list[str]:
+def unknown_types(kernels: pa.Table | None) -> list[Message]:
     """A warning, if there are any."""
     if not kernels or not (unknown := of_unknown_type(kernels)):
         return []

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reportgen.messages import Message, say
 from reportgen.readers.ascend.names import comm_kind, known_ids
 from reportgen.readers.ascend.ops import Op
 
@@ -31,11 +32,11 @@ class Timeline:
         return len(self.kernels or ()) + len(self.ops) + len(self.overlap or ())
 
     @property
-    def lack(self) -> str:
+    def lack(self) -> Message:
         """What to say of a file that gave a timeline with no device events."""
         if not self.host_ops:
-            return "holds no device events"
-        return (
+            return say("holds no device events")
+        return say(
             "holds host events but no device events; profile with ProfilerActivity.NPU among the activities"
         )
 

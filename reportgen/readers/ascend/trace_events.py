@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 from reportgen.files.journal import Warn
 from reportgen.files.rows import Rows
 from reportgen.files.values import UNKNOWN, spans_ns, text, whole, wholes
+from reportgen.messages import say_plural
 from reportgen.readers.ascend.names import message_bytes, task_transport
 from reportgen.readers.ascend.tasks import COPYING, is_work
 from reportgen.readers.chrome_trace import ChromeTrace
 from reportgen.readers.host_names import is_kept_frame
-from reportgen.units import counted
 
 IGNORED_CATEGORIES = frozenset({"enqueue", "dequeue"})
 FLOW_CATEGORIES = ("async_npu", "fwdbwd", "HostToDevice")
@@ -92,7 +92,13 @@ class TraceEvents:
                 if each.ph == "M" and each.args:
                     self._add_metadata(each, each.args)
         if self._invalid:
-            warn(f"lost {counted(self._invalid, 'event')} with no valid time")
+            warn(
+                say_plural(
+                    "lost {count:,} event with no valid time",
+                    "lost {count:,} events with no valid time",
+                    self._invalid,
+                )
+            )
 
     def _add_spans(self, events: list[_Event]) -> None:
         by_table = defaultdict(list)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from reportgen.files.journal import Journal
 from reportgen.files.json_file import read_json
+from reportgen.messages import NOTHING, Message, clauses, listed, say, say_plural, verbatim
 from reportgen.model.capture import Notice
 from reportgen.model.experts import Counter, Deployment, ExpertFiles, LogicalCount, ModelConfig
 from reportgen.model.source import JobOrigin
@@ -20,15 +21,16 @@ STAGE = re.compile(r"prefill|decode")
 VERSION = re.compile(r"(?<![a-z])(?:un)?balanced(?![a-z])")
 HEAD_BYTES = 1024
 FORMATS = {
-    "counter": "MindIE expert load",
-    "logical": "SGLang expert load",
-    "deployment": "expert placement",
-    "config": "MindIE model config",
+    "counter": say("MindIE expert load"),
+    "logical": say("SGLang expert load"),
+    "deployment": say("expert placement"),
+    "config": say("MindIE model config"),
 }
-CONVERSION = (
-    'is a pickle, which is never loaded. Convert it where PyTorch is installed: python -c "import json, sys, '
+CONVERSION = say(
+    "is a pickle, which is never loaded. Convert it where PyTorch is installed: {command}",
+    command='python -c "import json, sys, '
     "torch; d = torch.load(sys.argv[1], 'cpu', weights_only=True); "
-    "print(json.dumps({'logical_count': d['logical_count'].tolist()}))\" FILE.pt > load.json"
+    "print(json.dumps({'logical_count': d['logical_count'].tolist()}))\" FILE.pt > load.json",
 )
 
 
@@ -38,7 +40,7 @@ def find_experts(folder: Folder) -> Found:
         Notice(folder.label_of(path.name), CONVERSION) for path in folder.files if PICKLE.fullmatch(path.name)
     ]
     if "logical" in kinds.values():
-        converted = [Notice(each.path, "is a pickle; the JSON beside it was read") for each in pickles]
+        converted = [Notice(each.path, say("is a pickle; the JSON beside it was read")) for each in pickles]
         return Found([_source(folder, kinds)], skipped=converted)
     return Found([_source(folder, kinds)] if kinds else [], warnings=pickles)
 

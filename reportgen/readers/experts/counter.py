@@ -11,8 +11,8 @@ import numpy as np
 from reportgen.errors import ReportgenError
 from reportgen.files.csv_rows import SEPARATORS, at, cells_of, decode, warn_of_cut
 from reportgen.files.journal import Warn
+from reportgen.messages import say, say_plural
 from reportgen.model.experts import MOST_IDS, MOST_TOKENS, Counts
-from reportgen.units import counted
 
 GROUPED = re.compile(r"[1-9]\d{0,2}(?:([.,' ])\d{3})(?:\1\d{3})*(?=$|(?!\1)[.,]0+$)")
 PADDING = f'{SEPARATORS}" \x1a'
@@ -32,23 +32,42 @@ def read_counter(path: Path, warn: Warn) -> Counts:
     rows = {number: [_count(cell, grouped=grouped) for cell in row] for number, row in cells.items()}
     first = next((number for number, row in rows.items() if not all(map(math.isnan, row))), None)
     if first is None:
-        raise ReportgenError("it holds no token counts")
+        raise ReportgenError(say("it holds no token counts"))
     width = mode(len(row) for number, row in rows.items() if number >= first)
     if width > MOST_IDS:
-        raise ReportgenError(f"it has over {MOST_IDS:,} slots")
+        raise ReportgenError(say("it has over {limit:,} slots", limit=MOST_IDS))
     # A title is passed over. A line as wide as the counts could also be a layer that was lost.
     if headings := [number for number, row in rows.items() if number < first and len(row) >= width]:
-        warn(f"has {counted(len(headings), 'row')} with no counts, taken for a heading ({at(headings)})")
+        warn(
+            say_plural(
+                "has {count:,} row with no counts, taken for a heading ({lines})",
+                "has {count:,} rows with no counts, taken for a heading ({lines})",
+                len(headings),
+                lines=at(headings),
+            )
+        )
     rows = {number: row for number, row in rows.items() if number >= first}
-    causes = {
-        f"without the {counted(width, 'cell')} of the others": [n for n in rows if len(rows[n]) != width],
-        "with a cell that is not a count": [n for n in rows if math.isnan(sum(rows[n]))],
-    }
-    for cause, numbers in causes.items():
-        if numbers:
-            warn(f"has {counted(len(numbers), 'row')} {cause} ({at(numbers)}), drawn as absent")
+    if uneven := [number for number, row in rows.items() if len(row) != width]:
+        warn(
+            say_plural(
+                "has {count:,} row whose number of cells is not {width:,} ({lines}), drawn as absent",
+                "has {count:,} rows whose number of cells is not {width:,} ({lines}), drawn as absent",
+                len(uneven),
+                width=width,
+                lines=at(uneven),
+            )
+        )
+    if invalid := [number for number, row in rows.items() if math.isnan(sum(row))]:
+        warn(
+            say_plural(
+                "has {count:,} row with a cell that is not a count ({lines}), drawn as absent",
+                "has {count:,} rows with a cell that is not a count ({lines}), drawn as absent",
+                len(invalid),
+                lines=at(invalid),
+            )
+        )
     if len(rows) > 2 * sum(len(row) == width for row in rows.values()) + 1:
-        raise ReportgenError("most of its rows differ in their number of cells")
+        raise ReportgenError(say("most of its rows differ in their number of cells"))
     return np.array([row if len(row) == width else [math.nan] * width for row in rows.values()])
 
 

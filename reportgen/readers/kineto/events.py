@@ -17,11 +17,11 @@ from reportgen.errors import ReportgenError
 from reportgen.files.journal import Warn
 from reportgen.files.rows import Rows
 from reportgen.files.values import LATEST_NS, UNKNOWN, spans_ns, whole, wholes
+from reportgen.messages import say, say_plural, verbatim
 from reportgen.readers.chrome_trace import ChromeTrace
 from reportgen.readers.host_names import is_kept_frame
 from reportgen.readers.kineto.spans import COLUMNS, Integers, Spans
 from reportgen.readers.unknown import unknown_work
-from reportgen.units import counted
 
 
 class Role(IntEnum):
@@ -143,15 +143,24 @@ def read_trace(path: Path, warn: Warn, remark: Warn) -> Trace:
     properties = trace.properties | (distributed if isinstance(distributed, dict) else {})
     read = collector.finish(properties)._replace(has_gaps=trace.has_gaps)
     if collector.invalid:
-        warn(f"lost {counted(collector.invalid, 'event')} with no valid time")
+        warn(
+            say_plural(
+                "lost {count:,} event with no valid time",
+                "lost {count:,} events with no valid time",
+                collector.invalid,
+            )
+        )
     if collector.unknown_us:
         remark(unknown_work(collector.unknown_us))
     work_links = read.spans.having(*DEVICE_ROLES).link
     for category, links in collector.unread_links.items():
         if np.isin(links, work_links).any():
             remark(
-                f"launches its work with events of the unknown category {category[:80]}, which were not read. "
-                "Why the device is idle cannot be told"
+                say(
+                    "launches its work with events of the unknown category {category}, which were not read. "
+                    "The causes of idle time are unknown",
+                    category=verbatim(category[:80]),
+                )
             )
     return read
 
@@ -192,7 +201,9 @@ class _Collector:
     def _is_unknown_work(self, event: _Event) -> bool:
         """Whatever runs on a device's stream counts as a kernel, so that no new kind of work vanishes."""
         if (event.cat or "").startswith("mtia"):
-            raise ReportgenError("it is a trace of an MTIA accelerator, whose events reportgen does not read")
+            raise ReportgenError(
+                say("it is a trace of an MTIA accelerator, whose events reportgen does not read")
+            )
         if not event.args or event.args.device is None or event.args.stream is None:
             if event.args and event.args.correlation:
                 self.unread_links[str(event.cat)].append(whole(event.args.correlation))

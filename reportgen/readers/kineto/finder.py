@@ -5,6 +5,7 @@ from pathlib import Path
 
 from reportgen.files import json_file
 from reportgen.files.json_salvage import by_byte, value_end
+from reportgen.messages import say
 from reportgen.model.capture import Notice
 from reportgen.readers.ascend.trace_events import is_ascend_trace
 from reportgen.readers.chrome_trace import PHASE
@@ -29,7 +30,7 @@ def find_kineto(folder: Folder) -> Found:
             traces.append(path)
         elif EXECUTION_TRACE.match(head.lstrip()):
             skipped.append(
-                Notice(folder.label_of(path.name), "is an execution trace, which holds no timings")
+                Notice(folder.label_of(path.name), say("is an execution trace, which holds no timings"))
             )
         elif not _is_sound(head):
             damaged.append(path)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from reportgen.errors import ReportgenError
 from reportgen.files.values import UNKNOWN
+from reportgen.messages import say
 from reportgen.model.capture import LOST_WORK
 from reportgen.readers.host_names import activity_of
 from reportgen.readers.kineto.events import DEVICE_ROLES, Role, Trace
@@ -63,6 +64,8 @@ def refuse_interleaved(spans: Spans) -> None:
     counts = np.bincount(spans.having(Role.OP, Role.ANNOTATION, Role.RUNTIME).process)
     if (counts > SECOND_WRITER_SHARE * counts.sum()).sum() > 1:
         raise ReportgenError(
-            "is damaged, and holds the events of several processes in turns, so it cannot be judged. "
-            "Give each rank a file name of its own"
+            say(
+                "is damaged: several processes wrote their events into it, so it cannot be analysed. "
+                "Give each rank a file name of its own"
+            )
         )

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from reportgen.files.journal import Warn
 from reportgen.files.values import UNKNOWN
+from reportgen.messages import say
 from reportgen.model import capture as model
 from reportgen.readers.kineto.events import Allocations
 
@@ -14,7 +15,7 @@ def totals(allocations: Allocations, rank: int, device: int | None, warn: Warn) 
     rows = _own_rows(allocations, rank, device)
     allocated, reserved = allocations.allocated[rows], allocations.reserved[rows]
     if len(rows) and (allocated == UNKNOWN).all():
-        warn("records changes of memory but no totals, so memory held before the capture is not counted")
+        warn(say("records changes of memory but no totals, so memory held before the capture is not counted"))
         allocated = np.cumsum(allocations.change[rows], dtype=np.int64)
         allocated -= min(allocated.min(), 0)
     return model.MEMORY.table(

@@ -10,6 +10,7 @@ import numpy as np
 
 from reportgen.errors import ReportgenError
 from reportgen.files.values import UNKNOWN, known, text, whole
+from reportgen.messages import Message, clauses, say, say_plural, verbatim
 from reportgen.model.capture import EARLIEST_DATE_NS, STEP_MARKS, Capture, Notice, Origin, Records
 from reportgen.model.names import readable
 from reportgen.readers.kineto import gloo, memory, tables, work
@@ -18,7 +19,6 @@ from reportgen.readers.kineto.groups import process_groups
 from reportgen.readers.kineto.losses import lost_work, refuse_interleaved
 from reportgen.readers.kineto.spans import Spans
 from reportgen.readers.serving import with_serving_steps
-from reportgen.units import counted
 
 ON_GPU = Records(lagging_device=True, overlapping_steps=True, whole_marks=True, dated_by_events=True)
 ON_CPU = Records(work_on_host=True, overlapping_steps=True, whole_marks=True, dated_by_events=True)
@@ -32,10 +32,10 @@ VERSIONS = {
     "hip_driver_version": "HIP driver",
     "roctracer_version": "ROCtracer",
 }
-NO_DEVICE_EVENTS = (
-    "holds host events but no device events, though the job used a GPU, so its times are the host's alone; "
-    "profile with ProfilerActivity.CUDA, and check the job's log for CUPTI errors"
+NO_DEVICE_EVENTS = say(
+    "holds host events but no device events, though the job used a GPU, so its times are the host's alone"
 )
+PROFILE_THE_DEVICE = say("profile with ProfilerActivity.CUDA, and check the job's log for CUPTI errors")
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,15 @@ class TraceSource:
         return (self.path,)
 
     def read(self) -> Iterator[Capture]:
-        losses: list[str] = []
-        remarks: list[str] = []
+        losses: list[Message] = []
+        remarks: list[Message] = []
         try:
             trace = read_trace(self.path, losses.append, remarks.append)
         except ReportgenError as error:
             # A gzip file that breaks off at once looks empty, so what went before is the better cause.
-            raise ReportgenError(losses[0] if losses else f"cannot be read: {error}") from error
+            raise ReportgenError(
+                losses[0] if losses else say("cannot be read: {cause}", cause=error.message)
+            ) from error
         ranks = trace.spans.rank
         unranked = int((ranks == UNKNOWN).sum())
         if unranked * 2 >= len(ranks):
@@ -65,13 +67,17 @@ class TraceSource:
             yield capture
             return
         if unranked:
-            losses.append(f"lost {counted(unranked, 'event')} with no rank")
+            losses.append(
+                say_plural(
+                    "lost {count:,} event with no rank", "lost {count:,} events with no rank", unranked
+                )
+            )
         for rank in np.unique(ranks[ranks != UNKNOWN]).tolist():
             yield self._capture(trace, trace.spans.take(ranks == rank), rank, losses, remarks)
             losses, remarks = [], []
 
     def _capture(
-        self, trace: Trace, spans: Spans, merged_rank: int, losses: list[str], remarks: list[str]
+        self, trace: Trace, spans: Spans, merged_rank: int, losses: list[Message], remarks: list[Message]
     ) -> Capture:
         devices = work.devices_of(spans, losses.append)
         device = next(iter(devices), None)
@@ -89,15 +95,22 @@ class TraceSource:
             and merged_rank == UNKNOWN
             and (origin.rank is not None or losses)
         ):
-            cause = f"{losses[0].partition(';')[0]}, and what is left " if trace.has_gaps else ""
-            raise ReportgenError(f"{cause}holds no kernels, operators or communication")
+            raise ReportgenError(
+                clauses(losses[0], say("what is left holds no kernels, operators or communication"))
+                if trace.has_gaps
+                else say("holds no kernels, operators or communication")
+            )
         if device is None and work.drove_a_device(spans, trace.names):
             # Beside damage, the profiler's settings are not the likely cause.
-            losses.append(NO_DEVICE_EVENTS.partition(";")[0] if trace.has_gaps else NO_DEVICE_EVENTS)
+            losses.append(
+                NO_DEVICE_EVENTS if trace.has_gaps else clauses(NO_DEVICE_EVENTS, PROFILE_THE_DEVICE)
+            )
         if len(lost := lost_work(trace, spans, steps)):
             losses.append(
-                f"lost the device work of {len(lost):,} of its launches. "
-                "What the device did meanwhile is not known"
+                say(
+                    "lost the device work of {count:,} of its launches. What the device did meanwhile is not known",
+                    count=len(lost),
+                )
             )
         is_partial = trace.has_gaps or len(lost) or len(trace.timeless_links)
         collectives = [trace.collectives[row] for row in spans.collective[spans.collective != UNKNOWN]]
@@ -136,7 +149,7 @@ class TraceSource:
         is_unused = device is None and not trace.has_gaps and not work.drove_a_device(spans, trace.names)
         return Origin(
             path=self.label,
-            format="PyTorch Kineto" if merged_rank == UNKNOWN else "PyTorch Kineto, merged",
+            format=verbatim("PyTorch Kineto") if merged_rank == UNKNOWN else say("PyTorch Kineto, merged"),
             platform="cpu" if device is None else "gpu",
             rank=known(whole(properties.get("rank")) if merged_rank == UNKNOWN else merged_rank),
             world_size=known(whole(properties.get("world_size"))) or None,

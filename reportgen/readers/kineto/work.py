@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from reportgen.arrays import enclosing
 from reportgen.files.journal import Warn
 from reportgen.files.values import UNKNOWN
+from reportgen.messages import say_plural
 from reportgen.readers.collectives import collective_in, is_fused
 from reportgen.readers.kineto.events import DEVICE_ROLES, Role
 from reportgen.readers.kineto.names import COMMUNICATION_OP, STEP_MARK
 from reportgen.readers.kineto.spans import Integers, Spans
-from reportgen.units import counted
 
 GLOO_SPAN = re.compile(r"gloo:")
 DEVICE_CALL = re.compile(r"^(cuda|cu|hip)\w*Launch|^urEnqueueKernelLaunch|^nccl:")
@@ -67,7 +67,12 @@ def devices_of(spans: Spans, warn: Warn) -> list[int]:
         return [busiest, *others]
     if lost := int((is_kernel & ~np.isin(work.place, (busiest, UNKNOWN))).sum()):
         warn(
-            f"drives several devices; device {busiest} was read, and not {counted(lost, 'kernel')} on others"
+            say_plural(
+                "drives several devices; device {device} was read, and not {count:,} kernel on others",
+                "drives several devices; device {device} was read, and not {count:,} kernels on others",
+                lost,
+                device=int(busiest),
+            )
         )
     return [busiest]
 
@@ -128,8 +133,14 @@ def without_stub(work: Work, steps: Steps, warn: Warn) -> tuple[Work, Steps]:
     # Kernels with no launch stay: they are the tail of the step before.
     lost = launched & (positions == len(steps.step) - 1)
     if lost.any():
-        held = counted(int(lost.sum()), "operation")
-        warn(f"ends just after step {steps.step[-1]} begins; that step and its {held} were left out")
+        warn(
+            say_plural(
+                "ends just after step {step} begins; that step and its {count:,} operation were left out",
+                "ends just after step {step} begins; that step and its {count:,} operations were left out",
+                int(lost.sum()),
+                step=int(steps.step[-1]),
+            )
+        )
     return work.take(~lost), Steps(*(column[:-1] for column in steps))
 
 

@@ -11,6 +11,7 @@ from reportgen.errors import ReportgenError
 from reportgen.files.csv_rows import decode
 from reportgen.files.journal import Journal
 from reportgen.files.json_file import read_json
+from reportgen.messages import say, verbatim
 from reportgen.model.capture import EARLIEST_DATE_NS
 from reportgen.model.step_trace import Clock
 
@@ -47,7 +48,7 @@ class _Start(Struct, rename="camel"):
     def __post_init__(self) -> None:
         for value in (self.collection_time_begin, self.clock_monotonic_raw):
             if not value.is_finite() or abs(value.adjusted()) > MOST_DIGITS:
-                raise ValueError(f"{value} is no reading of a clock")
+                raise ValueError(say("{value} is not a valid clock reading", value=str(value)))
 
 
 def read_info(files: dict[str, Path], journal: Journal) -> Info:
@@ -93,5 +94,5 @@ def _log(path: Path, needed: str) -> dict[str, int]:
     first = next((section for section in sections if section.strip()), "")
     numbers = {key: int(value) for key, value in re.findall(r"\b(\w+)\s*:\s*(-?\d{1,20})\b", first)}
     if needed not in numbers:
-        raise ReportgenError(f"it has no {needed}")
+        raise ReportgenError(say("it has no {entry}", entry=verbatim(needed)))
     return numbers

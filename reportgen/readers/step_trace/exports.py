@@ -12,9 +12,9 @@ import msgspec
 from reportgen.files.csv_table import Column, read_csv
 from reportgen.files.journal import Warn
 from reportgen.files.json_file import read_json
+from reportgen.messages import say_plural
 from reportgen.model.step_trace import NO_MODEL
 from reportgen.readers.step_trace.rows import Iteration, Rows, Span
-from reportgen.units import counted
 
 COLUMNS = {
     "device": Column("id", ("Device_id",)),
@@ -126,9 +126,22 @@ def read_timeline(path: Path, warn: Warn) -> list[Iteration]:
         except BAD_VALUE:
             lost.append(number)
     if lost:
-        warn(f"lost {counted(len(lost), 'event')} with a missing or bad value (first: event {min(lost)})")
+        warn(
+            say_plural(
+                "lost {count:,} event with a missing or bad value (first: event {first})",
+                "lost {count:,} events with a missing or bad value (first: event {first})",
+                len(lost),
+                first=min(lost),
+            )
+        )
     if late := sum(_place(spans, rows[model].values()) for model, spans in fetches.items()):
-        warn(f"lost {counted(late, 'get-next span')} that no iteration follows")
+        warn(
+            say_plural(
+                "lost {count:,} get-next span that no iteration follows",
+                "lost {count:,} get-next spans that no iteration follows",
+                late,
+            )
+        )
     return [row for own in rows.values() for row in own.values()]
 
 

@@ -7,20 +7,19 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from reportgen.readers.step_trace.dropped import Dropped
 from reportgen.readers.step_trace.records import Records
 from reportgen.readers.step_trace.rows import Iteration, Rows, Span
 
 MODEL_START, MODEL_END, FP_START, BP_END, ITERATION_END = range(5)
 MARK, RANGE = 11, 12
 ALL_REDUCE, GET_NEXT, STEP_START, STEP_END = 10_000, 20_000, 60_000, 60_001
-UNFINISHED = "iterations unfinished when the capture ends"
-STRAY = "records outside any run of their model"
 
 
 def assemble(records: Records, *, marks_pair_up: bool) -> Rows:
     rows = Rows()
     possible = records["ticks"] >= 0  # an unsigned counter reaches its top bit only by damage
-    records, rows.dropped["records with an impossible time"] = records[possible], int((~possible).sum())
+    records, rows.dropped[Dropped.IMPOSSIBLE_TIME] = records[possible], int((~possible).sum())
     for positions in in_order(records, rows.dropped):
         _run_model(records[positions], rows)
     records = records[_distinct(records)]
@@ -31,18 +30,18 @@ def assemble(records: Records, *, marks_pair_up: bool) -> Rows:
     return rows
 
 
-def in_order(records: Records, dropped: Counter[str]) -> Iterator[list[int]]:
+def in_order(records: Records, dropped: Counter[Dropped]) -> Iterator[list[int]]:
     """For each model, the positions of its graph records, with those of each iteration consecutive."""
     distinct, tags = _distinct(records), records["tag"]
     of_graph = (tags <= ITERATION_END) | ((tags >= ALL_REDUCE) & (tags < STEP_START))
     known = of_graph | np.isin(tags, (MARK, RANGE, STEP_START, STEP_END))
-    dropped["records that repeat another"] += int((~distinct).sum())
-    dropped["records with an unknown tag"] += int((distinct & ~known).sum())
+    dropped[Dropped.REPEATED] += int((~distinct).sum())
+    dropped[Dropped.UNKNOWN_TAG] += int((distinct & ~known).sum())
     positions = np.lexsort((records["ticks"], records["model"]))
     positions = positions[(distinct & of_graph)[positions]]
     for own in np.split(positions, np.flatnonzero(np.diff(records["model"][positions])) + 1):
         order = _reorder(tags[own].tolist())
-        dropped["all-reduce and get-next records outside any iteration"] += len(own) - len(order)
+        dropped[Dropped.OUTSIDE_ITERATION] += len(own) - len(order)
         if order:
             yield own[order].tolist()
 
@@ -101,12 +100,12 @@ def _run_model(records: Records, rows: Rows) -> None:
     open_spans: dict[tuple[int, int], Span] = {}
     for tag, ticks, stream in records[["tag", "ticks", "stream"]].tolist():
         if tag == MODEL_START and (current is None or between):
-            _abandon(current, "iterations cut short by a new model start", rows)
+            _abandon(current, Dropped.CUT_SHORT, rows)
             current, between = Iteration(model, ticks), False
         elif current is None:
-            rows.dropped[STRAY] += 1
+            rows.dropped[Dropped.STRAY] += 1
         elif tag == MODEL_START:
-            rows.dropped["model starts inside a running iteration"] += 1
+            rows.dropped[Dropped.START_INSIDE] += 1
         elif tag == ITERATION_END or (tag == MODEL_END and not between):
             number += 1
             current.end, current.iteration = ticks, number
@@ -123,19 +122,19 @@ def _run_model(records: Records, rows: Rows) -> None:
         elif span := open_spans.pop((stream, tag // 2), None):
             span.end = ticks
         elif tag != MODEL_END:
-            rows.dropped["ends of spans that never started"] += 1
+            rows.dropped[Dropped.NEVER_STARTED] += 1
     if between:
-        _abandon(current, UNFINISHED, rows)
+        _abandon(current, Dropped.UNFINISHED, rows)
     elif current:
-        rows.dropped[UNFINISHED] += 1
+        rows.dropped[Dropped.UNFINISHED] += 1
 
 
-def _abandon(row: Iteration | None, cause: str, rows: Rows) -> None:
+def _abandon(row: Iteration | None, cause: Dropped, rows: Rows) -> None:
     """Counts an iteration that an iteration end opened, unless nothing happened in it."""
     if row and (row.fp is not None or row.bp is not None):
         rows.dropped[cause] += 1
     elif row:
-        rows.dropped["spans between two runs of their model"] += len(row.spans)
+        rows.dropped[Dropped.BETWEEN_RUNS] += len(row.spans)
 
 
 def _by_index(records: Records) -> dict[int, list[tuple[int, int, int]]]:
@@ -151,7 +150,7 @@ def _add_steps(records: Records, rows: Rows) -> None:
             (_, start, model), (_, end, _) = group
             rows.add(Iteration(model, start, end, index, kind="step"))
         else:
-            rows.dropped["steps without exactly one start and one end"] += 1
+            rows.dropped[Dropped.UNPAIRED] += 1
 
 
 def _add_marks(records: Records, rows: Rows, *, pair_up: bool) -> None:

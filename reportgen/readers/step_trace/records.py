@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from reportgen.files.database import open_database
 from reportgen.files.journal import Journal, Warn
-from reportgen.units import counted
+from reportgen.messages import say, say_plural
 
 Records = NDArray[Any]
 RECORD = np.dtype([(name, np.int64) for name in ("model", "tag", "ticks", "stream", "task", "index")])
@@ -33,7 +33,9 @@ def read_slices(paths: Sequence[Path], platform: str, journal: Journal) -> tuple
             runs[-1].append((path, data))
             continue
         if runs:
-            journal.warn(path, "follows a missing slice, so the iteration across the gap is not reliable")
+            journal.warn(
+                path, say("follows a missing slice, so the iteration across the gap is not reliable")
+            )
         runs.append([(path, data)])
     layout = WIDE if platform in WIDE_PLATFORMS else NARROW
     raw = np.frombuffer(b"".join(_whole_records(run, journal) for run in runs), layout)
@@ -57,11 +59,25 @@ def _whole_records(run: list[tuple[Path, bytes]], journal: Journal) -> bytes:
     if not odd:
         return data
     (first, _), (last, tail) = run[0], run[-1]
-    lost = f"lost {counted(odd, 'byte')}"
     if _number(first) == 0:
-        journal.warn(last, f"is cut off inside a record: {lost} from offset {max(len(tail) - odd, 0)}")
+        journal.warn(
+            last,
+            say_plural(
+                "is cut off inside a record: lost {count:,} byte from offset {offset}",
+                "is cut off inside a record: lost {count:,} bytes from offset {offset}",
+                odd,
+                offset=max(len(tail) - odd, 0),
+            ),
+        )
         return data[:-odd]
-    journal.warn(first, f"begins inside a record, as older slices are gone: {lost} from offset 0")
+    journal.warn(
+        first,
+        say_plural(
+            "begins inside a record, as older slices are gone: lost {count:,} byte from offset 0",
+            "begins inside a record, as older slices are gone: lost {count:,} bytes from offset 0",
+            odd,
+        ),
+    )
     return data[odd:]
 
 
@@ -78,7 +94,13 @@ def read_database(path: Path, warn: Warn) -> Records:
         )
     whole = table.drop_null()
     if lost := len(table) - len(whole):
-        warn(f"lost {counted(lost, 'row')} of StepTrace with an empty cell")
+        warn(
+            say_plural(
+                "lost {count:,} row of StepTrace with an empty cell",
+                "lost {count:,} rows of StepTrace with an empty cell",
+                lost,
+            )
+        )
     records = np.empty(len(whole), RECORD)
     for name in whole.column_names:
         records[name] = whole[name].to_numpy()

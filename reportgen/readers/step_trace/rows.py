@@ -7,6 +7,7 @@ import pandas as pd
 
 from reportgen.model.schema import Schema
 from reportgen.model.step_trace import ITERATIONS, SPANS
+from reportgen.readers.step_trace.dropped import Dropped
 
 
 @dataclass(slots=True)
@@ -34,14 +35,14 @@ class Iteration:
 class Rows:
     iterations: list[Iteration] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
-    dropped: Counter[str] = field(default_factory=Counter)
+    dropped: Counter[Dropped] = field(default_factory=Counter)
 
     def __len__(self) -> int:
         return len(self.iterations)
 
     def add(self, row: Iteration) -> None:
         if row.end <= row.start:
-            self.dropped["iterations whose end is not after their start"] += 1
+            self.dropped[Dropped.BACKWARD] += 1
             return
         for span in row.spans:
             span.model, span.iteration = row.model, row.iteration

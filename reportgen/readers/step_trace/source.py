@@ -9,11 +9,13 @@ from msgspec import structs
 
 from reportgen.errors import ReportgenError
 from reportgen.files.journal import Journal
+from reportgen.messages import Message, clauses, say
 from reportgen.model.capture import Notice
 from reportgen.model.source import JobOrigin
 from reportgen.model.step_trace import Clock, StepTrace
 from reportgen.readers.step_trace import exports, markers, records
 from reportgen.readers.step_trace.device import Info, export_clock, read_info, tick_clock
+from reportgen.readers.step_trace.dropped import Dropped
 from reportgen.readers.step_trace.rows import Iteration, Rows
 
 
@@ -65,7 +67,9 @@ class StepTraceSource:
             else:
                 failures += own.warnings
         if failures := [*unsaid, *failures]:
-            raise ReportgenError("; ".join(f"{notice.path} {notice.message}" for notice in failures))
+            raise ReportgenError(
+                clauses(*(say("{file} {fault}", file=each.path, fault=each.message) for each in failures))
+            )
 
     def _device_of(self, table: Path) -> int | None:
         """A table with no device column is the only device's, or names it first among its numbers."""
@@ -77,23 +81,23 @@ class StepTraceSource:
 
 def _read_device(label: str, device: Device, exported: list[Iteration], journal: Journal) -> StepTrace | None:
     info = read_info(device.descriptions, journal)
-    rows, form = _from_markers(device, info, journal)
+    rows, format_ = _from_markers(device, info, journal)
     if rows:
         clock = tick_clock(device.descriptions, info, journal)
         _warn_of_clock(clock, rows.iterations[0].start, (*device.slices, *device.databases)[0], journal)
     else:
-        unfinished = {markers.UNFINISHED, markers.STRAY} & set(+rows.dropped)
-        rows, form = _from_exports(device, exported, journal)
+        unfinished = {Dropped.UNFINISHED, Dropped.STRAY} & set(+rows.dropped)
+        rows, format_ = _from_exports(device, exported, journal)
         if not rows:
             if unfinished:
-                journal.warn(device.traces[0], "has graph markers, but no whole iteration")
+                journal.warn(device.traces[0], say("has graph markers, but no whole iteration"))
             return None
         clock = export_clock(device.descriptions, rows.iterations[0].start, journal)
     iterations, spans = rows.tables()
     return StepTrace(
         origin=JobOrigin(
             path=label,
-            format=f"Ascend step trace ({form})",
+            format=format_,
             files=journal.files,
             simulated=info.simulated,
         ),
@@ -103,33 +107,42 @@ def _read_device(label: str, device: Device, exported: list[Iteration], journal:
         clock=clock,
         iterations=iterations,
         spans=spans,
-        dropped=dict(+rows.dropped),
+        dropped={cause.value: count for cause, count in (+rows.dropped).items()},
     )
 
 
-def _from_markers(device: Device, info: Info, journal: Journal) -> tuple[Rows, str]:
+def _from_markers(device: Device, info: Info, journal: Journal) -> tuple[Rows, Message]:
     found, others = records.read_slices(device.slices, str(info.platform_version), journal)
-    form = "raw"
+    format_ = say("Ascend step trace (raw)")
     for path in device.databases:
         if not len(found) and (decoded := journal.read(path, records.read_database)) is not None:
-            found, others, form = decoded, 0, "database"
+            found, others, format_ = decoded, 0, say("Ascend step trace (database)")
     rows = markers.assemble(found, marks_pair_up=info.marks_pair_up) if len(found) else Rows()
-    rows.dropped["records of other kinds than step markers"] = others
-    return rows, form
+    rows.dropped[Dropped.OTHER_KIND] = others
+    return rows, format_
 
 
-def _from_exports(device: Device, exported: list[Iteration], journal: Journal) -> tuple[Rows, str]:
+def _from_exports(device: Device, exported: list[Iteration], journal: Journal) -> tuple[Rows, Message]:
     tables = [journal.read(path, exports.read_table) or {} for path in device.tables]
     own = [row for table in tables for rows in table.values() for row in rows]
     if rows := exports.merged([*exported, *own]):
-        return rows, "CSV"
+        return rows, say("Ascend step trace (CSV)")
     timelines = [journal.read(path, exports.read_timeline) or [] for path in device.timelines]
-    return exports.merged(row for timeline in timelines for row in timeline), "timeline"
+    return exports.merged(row for timeline in timelines for row in timeline), say(
+        "Ascend step trace (timeline)"
+    )
 
 
 def _warn_of_clock(clock: Clock, start: int, path: Path, journal: Journal) -> None:
     if clock.ticks_per_us is None:
-        journal.warn(path, "has no info.json with an hwts_frequency beside it, so its times stay in ticks")
+        journal.warn(
+            path, say("has no info.json with an hwts_frequency beside it, so its times stay in ticks")
+        )
     elif clock.wall_us(start) is None:
-        needs = "a sound start_info, dev_start.log and host_start.log"
-        journal.warn(path, f"has no date without {needs}; times count from its first iteration")
+        journal.warn(
+            path,
+            say(
+                "has no date without a valid start_info, dev_start.log and host_start.log; "
+                "times count from its first iteration"
+            ),
+        )
