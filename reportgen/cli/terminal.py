@@ -22,7 +22,7 @@ T = TypeVar("T")
 MOST_WARNINGS = 20
 MOST_FINDINGS = 5
 CONTROL_CHARACTERS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-SEVERITIES = {}
+SEVERITIES = {"high": say_as("severity", "high"), "medium": say_as("severity", "medium")}
 LEVELS = {
     "configured": say_as("layout", "configured"),
     "confirmed": say_as("layout", "confirmed"),
@@ -102,9 +102,9 @@ def _facts(run: Run) -> Iterator[Message | str]:
         yield say("{time} a step", time=units.duration(info.step_time_us))
 
 
-def _headline(finding: Finding) -> Message:
-    worth = finding.worth()
-    return say("{title} ({worth})", title=finding.title, worth=worth) if worth else finding.title
+def _headline(finding: Finding) -> Message | str:
+    title, worth = str(finding.title).rstrip(".。"), finding.worth()
+    return say("{title}: {worth}", title=title, worth=worth) if worth else title
 
 
 def show_report(out: Path) -> None:

@@ -7,6 +7,7 @@ from reportgen.digest.cache import Cache
 from reportgen.digest.engines import engine_for
 from reportgen.digest.reduction import reduce
 from reportgen.errors import ReportgenError
+from reportgen.messages import say, verbatim
 from reportgen.model.capture import Capture, Notice
 from reportgen.model.digest import Digest
 from reportgen.model.settings import USUAL_NAMES, KernelNames, Settings
@@ -48,7 +49,7 @@ def _read(source: Source) -> Iterator[Capture | JobData | Notice]:
     except MemoryError:
         raise  # the machine is at fault, not the source
     except ReportgenError as error:
-        yield Notice(source.label, str(error).removeprefix(f"{source.label}: "), loss="section")
+        yield Notice(source.label, error.message, loss="section")
     except Exception as error:
         reason = error.strerror if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
-        yield Notice(source.label, f"could not be read ({reason})", loss="section")
+        yield Notice(source.label, say("could not be read ({cause})", cause=verbatim(reason)), loss="section")

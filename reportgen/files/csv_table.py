@@ -204,7 +204,8 @@ class _Sheet:
             self._warn(clauses(fault, AS_WRITTEN))
         elif np.array_equal(spoiled, self.kept):
             fault = say(
-                "it has timestamps that a spreadsheet rounded ({example}), so the order and overlap of its rows are lost",
+                "it has timestamps that a spreadsheet rounded ({example}), so the order "
+                "and overlap of its rows are lost",
                 example=example,
             )
             raise ReportgenError(clauses(fault, AS_WRITTEN))

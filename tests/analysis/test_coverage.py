@@ -64,7 +64,7 @@ def test_unrecorded_communication_is_unknown_and_no_idle_time():
     own = run.tables["breakdown"].query("rank == 1")
     assert own[["communication_us", "free_us"]].isna().all(axis=None)
     assert own["computing_us"].tolist() == [500] * 3
-    assert "rank1: unlike other ranks, rank 1 has no communication operators" in warned(run)
+    assert "rank1: unlike other ranks, rank 1 lacks communication operators" in warned(run)
     assert not any(finding.ranks for finding in run.findings)
 
 

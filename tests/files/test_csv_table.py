@@ -22,7 +22,7 @@ ROWS = [
 def parse(tmp_path, content):
     path, warnings = tmp_path / "table.csv", []
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_csv(path, COLUMNS, warnings.append).to_pylist(), warnings
+    return read_csv(path, COLUMNS, warnings.append).to_pylist(), list(map(str, warnings))
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ def path(tmp_path):
 def read(path):
     warnings = []
     with open_database(path, warnings.append) as database:
-        return [database.rows(table, "n") for table in ("FIRST", "SECOND")], warnings
+        return [database.rows(table, "n") for table in ("FIRST", "SECOND")], list(map(str, warnings))
 
 
 def test_a_cut_costs_the_tables_beyond_it(path):

@@ -10,6 +10,7 @@ from msgspec import structs
 from reportgen.analysis.diagnosis.holes import without_holes
 from reportgen.analysis.warnings import each_once
 from reportgen.files.journal import Assumption, Journal
+from reportgen.messages import verbatim
 from reportgen.model.capture import STEP_SUMMARY, Notice
 from reportgen.model.tables import assembled as matched
 from reportgen.report.coverage import partial_ranks
@@ -29,15 +30,19 @@ def rank(number, steps=(1, 2, 3, 4), lost=(), **others):
 
 def test_a_journal_tells_lost_events_from_a_lost_section_and_from_an_assumption():
     journal = Journal(Path(), "", [Path("kernels")])
-    journal.warn(Path("kernels"), "is cut off")
-    journal.warn(Path("memory"), "is cut off")
-    journal.warn(Path("kernels"), Assumption("has decimal commas"))
+    journal.warn(Path("kernels"), verbatim("is cut off"))
+    journal.warn(Path("memory"), verbatim("is cut off"))
+    journal.warn(Path("kernels"), Assumption(verbatim("has decimal commas")))
     assert [each.loss for each in journal.warnings] == ["events", "section", None]
 
 
 def test_joined_warnings_keep_their_loss():
     joined = each_once(
-        [Notice("a", "odd", loss="events"), Notice("b", "odd", loss="events"), Notice("c", "odd")]
+        [
+            Notice("a", verbatim("odd"), loss="events"),
+            Notice("b", verbatim("odd"), loss="events"),
+            Notice("c", verbatim("odd")),
+        ]
     )
     assert [(each.path, each.also, each.loss) for each in joined] == [
         ("a", ("b",), "events"),
@@ -54,7 +59,7 @@ def test_only_the_words_of_an_earlier_release_make_a_rank_partial(tmp_path):
     run = saved.load(old)
     assert partial_ranks(run) == [first["rank"]]
 
-    warnings = (Notice(first["path"], "is cut off"), Notice(second["path"], "is odd", loss="steps"))
+    warnings = (Notice(first["path"], verbatim("is cut off")), Notice(second["path"], "is odd", loss="steps"))
     saved.save(structs.replace(run, warnings=warnings), tmp_path)
     assert partial_ranks(saved.load(tmp_path)) == [second["rank"]]
 

@@ -67,7 +67,7 @@ def test_the_origin_tells_host_time_and_tuning_but_no_other_variable(tmp_path):
     files = {"profiler_metadata.json": metadata, f"{OUTPUT}/step_trace_time.csv": STEPS}
     origin = read(write(tmp_path / "node_1_4242_20240101000000123_ascend_ms", files))[0].origin
     assert (origin.host, origin.captured_at_ns) == ("node_1", 1704067200_123_000_000)
-    assert (origin.simulated, origin.tuning, origin.format) == (
+    assert (origin.simulated, origin.tuning, str(origin.format)) == (
         True,
         {"HCCL_ALGO": "ring"},
         "MindSpore, text",
@@ -154,7 +154,7 @@ def test_ops_join_their_records_and_those_known_from_one_side_stay(tmp_path):
     assert list(ops.group) == [PP_HASH, "777", PP_HASH, PP_HASH]
     assert list(ops.wait_ns.fillna(-1)) == [1000, -1, 1000, -1]
     assert capture.transfers.to_numpy().tolist() == [[0, "HCCS", 1_500_000, 500_000]]
-    assert "hcom_send__128_2" in capture.warnings[0].message
+    assert "hcom_send__128_2" in str(capture.warnings[0].message)
 
 
 def test_links_hold_only_totals_under_their_true_kind(tmp_path):

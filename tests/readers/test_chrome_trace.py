@@ -27,7 +27,7 @@ def stream(request, tmp_path):
         path, warnings = tmp_path / "trace.json", []
         path.write_bytes(data)
         trace = ChromeTrace(path, Event, warnings.append, piece_bytes=request.param)
-        return [event.ts for events in trace for event in events], trace.properties, warnings
+        return [event.ts for events in trace for event in events], trace.properties, list(map(str, warnings))
 
     return run
 
@@ -109,4 +109,4 @@ def test_reading_stops_at_the_limits(tmp_path, monkeypatch, limit, filler, cause
     path.write_bytes(gzip.compress(json.dumps(PLAIN).encode()[:-1] + b"," + filler * 10**5))
     events = sum(map(len, ChromeTrace(path, Event, warnings.append, piece_bytes=300)))
     assert 20 <= events < 1100
-    assert cause in warnings[0]
+    assert cause in str(warnings[0])

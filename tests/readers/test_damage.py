@@ -83,7 +83,7 @@ def test_a_cut_trace_gives_no_wrong_value_and_is_named(path, style, at):
     except ReportgenError:
         assert b'"traceEvents"' not in data[: max(at % len(data) - 3, 0)]
     else:
-        assert (properties["rank"], "cut off" in warnings[-1]) == (12, True)
+        assert (properties["rank"], "cut off" in str(warnings[-1])) == (12, True)
         assert properties.get("baseTimeNanoseconds") in (None, whole["baseTimeNanoseconds"])
 
 

@@ -40,7 +40,7 @@ def test_links_are_followed_once(tmp_path):
         (run / name).symlink_to(target)
     (run / "gone").symlink_to(tmp_path / "nothing")
     assert labels(run) == ["a"]
-    assert "gone" in discover([run]).warnings[0].message
+    assert "gone" in str(discover([run]).warnings[0].message)
 
 
 def test_overlapping_inputs_are_read_once_and_namesakes_told_apart(tmp_path):
@@ -70,7 +70,7 @@ def test_a_missing_path_is_an_error(tmp_path):
 def test_a_raw_capture_comes_with_the_command_that_parses_it(tmp_path, files, advice):
     found = discover([write(tmp_path, files)])
     assert not found.sources
-    assert [advice in warning.message for warning in found.warnings] == [True]
+    assert [advice in str(warning.message) for warning in found.warnings] == [True]
 
 
 def test_cluster_output_yields_to_rank_folders(tmp_path):

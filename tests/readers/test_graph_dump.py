@@ -95,4 +95,4 @@ def test_simulated_dumps_read_back_as_simulated(tmp_path):
 
 def test_the_compilers_other_files_say_which_one_to_supply(tmp_path):
     (tmp_path / "ascgraph_0_pass.txt").touch()
-    assert "py_code_<graph>.py" in discover([tmp_path]).warnings[0].message
+    assert "py_code_<graph>.py" in str(discover([tmp_path]).warnings[0].message)

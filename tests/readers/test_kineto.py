@@ -180,7 +180,7 @@ def test_memory_is_that_of_the_device(read):
 
 def test_a_bad_event_costs_only_itself(read):
     capture = read([kernel(0, 1), kernel(None, 1), kernel(0, -5)])
-    assert (len(capture.kernels), capture.warnings[0].message) == (1, "lost 2 events with no valid time")
+    assert (len(capture.kernels), str(capture.warnings[0].message)) == (1, "lost 2 events with no valid time")
 
 
 @pytest.mark.parametrize("events", [[], [event("cpu_op", "aten::empty", 0, 1)]])
@@ -320,14 +320,14 @@ def test_a_size_that_a_file_claims_allocates_nothing(read):
 
 def test_a_time_beyond_any_clock_costs_its_event(read):
     capture = read([kernel(0, 1), kernel("1e999990", 1), kernel(9e15, 1)])
-    assert (len(capture.kernels), capture.warnings[0].message) == (1, "lost 2 events with no valid time")
+    assert (len(capture.kernels), str(capture.warnings[0].message)) == (1, "lost 2 events with no valid time")
 
 
 def test_a_bare_list_of_host_events_is_read_and_its_lack_of_device_events_named(tmp_path):
     (tmp_path / "events.json").write_text(json.dumps([event("cpu_op", "mm", 0, 9), launch(1, 5)]))
     (capture,) = readers.discover([tmp_path]).sources[0].read()
     assert capture.kernels["name"].tolist() == ["mm"]
-    assert "no device events" in capture.warnings[0].message
+    assert "no device events" in str(capture.warnings[0].message)
 
 
 def test_gloos_sends_name_their_peer_and_end_when_posted_unless_they_block(read):

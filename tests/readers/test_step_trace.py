@@ -109,9 +109,11 @@ def test_a_cut_off_slice_warns_with_its_offset_and_keeps_the_rest(tmp_path):
     (trace,) = read(write(tmp_path, {SLICE: packed([*RUN, [1, 2, 700, 2, 2], [1, 3, 800, 2, 2]])[:-9]}))
     (warning,) = trace.warnings
     assert warning.path == f"PROF_1/device_0/{SLICE}"
-    assert "offset 200" in warning.message
+    assert "offset 200" in str(warning.message)
     assert len(trace.iterations) == 1
-    assert trace.dropped == {"iterations unfinished when the capture ends": 1}
+    assert {str(cause): count for cause, count in trace.dropped.items()} == {
+        "iterations unfinished when the capture ends": 1
+    }
 
 
 @pytest.mark.parametrize("begin", ["9999999999999999999", "1e999999999", "NaN"])
@@ -119,7 +121,7 @@ def test_an_impossible_start_costs_only_the_date(tmp_path, begin):
     start = json.dumps({"collectionTimeBegin": begin, "clockMonotonicRaw": "0"})
     (trace,) = read(write(tmp_path, {SLICE: packed(RUN), "start_info.0": start}))
     assert (len(trace.iterations), trace.clock.wall_us(100)) == (1, None)
-    assert "has no date" in trace.warnings[-1].message
+    assert "has no date" in str(trace.warnings[-1].message)
 
 
 def test_an_export_cut_between_its_spans_loses_that_row(tmp_path):
@@ -129,7 +131,7 @@ def test_an_export_cut_between_its_spans_loses_that_row(tmp_path):
     )
     (trace,) = read(write(tmp_path, {"summary/step_trace_0.csv": text}))
     assert [row["all_reduce"] for row in described(trace)] == [[[810_000, None]], []]
-    assert "lines 4, 5" in trace.warnings[-1].message
+    assert "lines 4, 5" in str(trace.warnings[-1].message)
 
 
 def test_an_eager_capture_gives_nothing(tmp_path):
@@ -167,7 +169,7 @@ def test_a_ragged_csv_loses_only_its_broken_row(tmp_path, separator):
     (row,), zero = described(first), 1735689600000000000
     assert (first.device, second.device, row["start"], row["fp"]) == (0, 3, zero + 1, None)
     assert row["all_reduce"] == [[zero + 10_000, zero + 15_000], [zero + 20_000, None]]
-    assert "line 6" in first.warnings[0].message
+    assert "line 6" in str(first.warnings[0].message)
 
 
 def test_the_real_timeline_matches_its_ticks(samples, expected):
@@ -189,4 +191,4 @@ def test_timelines_that_repeat_give_each_iteration_once_with_its_fetch(tmp_path)
     (trace,) = read(write(tmp_path, files))
     (row,) = described(trace)
     assert (row["model"], row["time"], row["fp"], row["get_next"]) == (4, 20_000, None, [[8000, 9500]])
-    assert "event 4" in trace.warnings[0].message
+    assert "event 4" in str(trace.warnings[0].message)

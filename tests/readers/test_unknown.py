@@ -172,7 +172,7 @@ def test_a_databases_task_that_no_table_describes_is_work(tmp_path):
             "INSERT INTO TASK (startNs, endNs, globalTaskId, taskType) VALUES (5, 7005, 99999, 99999)"
         )
     (after,) = read(tmp_path)
-    assert (len(after.kernels) - len(before.kernels), "7 µs" in after.warnings[0].message) == (1, True)
+    assert (len(after.kernels) - len(before.kernels), "7 µs" in str(after.warnings[0].message)) == (1, True)
 
 
 def test_gpu_work_of_an_unknown_category_counts(tmp_path):

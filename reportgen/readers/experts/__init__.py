@@ -7,7 +7,7 @@ from pathlib import Path
 
 from reportgen.files.journal import Journal
 from reportgen.files.json_file import read_json
-from reportgen.messages import NOTHING, Message, clauses, listed, say, say_plural, verbatim
+from reportgen.messages import say
 from reportgen.model.capture import Notice
 from reportgen.model.experts import Counter, Deployment, ExpertFiles, LogicalCount, ModelConfig
 from reportgen.model.source import JobOrigin
