@@ -4,7 +4,6 @@ import gettext
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from functools import cache, cached_property, total_ordering
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -20,14 +19,21 @@ _language: ContextVar[Language] = ContextVar("language", default=ENGLISH)
 
 
 @total_ordering
-@dataclass(frozen=True, eq=False, repr=False)
 class Message:
     """`str` gives it in the language that is being written. It is no `str` itself, so no code can read it."""
 
-    template: str
-    values: Mapping[str, Any] = field(default_factory=dict)
-    plural: str | None = None  # the template unless the value `count` is 1
-    context: str | None = None
+    # Not a dataclass: msgspec would write out its fields, and never call the hooks that save and cache it.
+    def __init__(
+        self,
+        template: str,
+        values: Mapping[str, Any] | None = None,
+        plural: str | None = None,
+        context: str | None = None,
+    ) -> None:
+        self.template = template
+        self.values = values or {}
+        self.plural = plural  # the template unless the value `count` is 1
+        self.context = context
 
     def to(self, language: Language) -> str:
         with speaking(language):
