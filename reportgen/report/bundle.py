@@ -24,6 +24,8 @@ def bundle(run: Run, pages: Sequence[Page], language: Language) -> str:
     folder = templates_folder() / "report"
     shared = {"run": run, "terms": words.TERMS, "hardware": words.HARDWARE[run.info.platform]}
     shared |= {
+        "level": words.LEVELS[run.layout.level],
+        "severities": words.SEVERITIES,
         "provenance": provenance(run),
         "partial_ranks": partial_ranks(run),
         "version": version("reportgen"),

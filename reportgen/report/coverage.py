@@ -2,6 +2,7 @@
 
 from pathlib import PurePosixPath
 
+from reportgen.messages import Message, capitalized, say_plural
 from reportgen.model.names import name_ranks
 from reportgen.model.run import Run
 
@@ -19,12 +20,15 @@ def partial_ranks(run: Run) -> list[int]:
     ]
 
 
-def gaps(run: Run) -> list[str]:
+def gaps(run: Run) -> list[Message]:
     """A sentence on the missing ranks, and one on the partial ranks, where there are any."""
-
-    def stated(ranks: list[int], state: str) -> list[str]:
-        verb = "is" if len(ranks) == 1 else "are"
-        return [f"{name_ranks(ranks).capitalize()} {verb} {state}."] if ranks else []
-
-    missing = stated(list(run.info.missing_ranks), "missing")
-    return missing + stated(partial_ranks(run), "partial")
+    stated = []
+    if ranks := list(run.info.missing_ranks):
+        stated.append(
+            say_plural("{ranks} is missing.", "{ranks} are missing.", len(ranks), ranks=name_ranks(ranks))
+        )
+    if ranks := partial_ranks(run):
+        stated.append(
+            say_plural("{ranks} is partial.", "{ranks} are partial.", len(ranks), ranks=name_ranks(ranks))
+        )
+    return list(map(capitalized, stated))

@@ -79,10 +79,8 @@ def grid_of(layout: Layout, view: View) -> Grid:
 
 
 def flat_grid(ranks: list[int]) -> Grid:
-    """Ranks in a row, for a job whose layout is unknown."""
-    elements = pd.DataFrame(
-        {"name": [f"rank {rank}" for rank in ranks], "x": range(len(ranks)), "y": 0, "rank": ranks}
-    )
+    """Ranks in a row, for a job whose layout is unknown. Their places have no names."""
+    elements = pd.DataFrame({"name": None, "x": range(len(ranks)), "y": 0, "rank": ranks})
     element_of = {rank: index for index, rank in enumerate(ranks)}
     return Grid(
         elements, {"bands": [], "block": 1, "stages": 1, "members": 1, "elementOf": element_of, "types": {}}

@@ -7,7 +7,7 @@ import pandas as pd
 
 from reportgen import layout, units
 from reportgen.arrays import Floats
-from reportgen.model.names import name_ranks
+from reportgen.messages import Message, say
 from reportgen.model.run import Run
 from reportgen.model.step_parts import with_own_time
 from reportgen.model.tables import results
@@ -65,15 +65,21 @@ def by_step_and_rank(figures: pd.DataFrame, world: int) -> dict[str, Mapping[str
     }
 
 
-def imbalance_advice(indicators: Mapping[str, Floats]) -> list[str]:
+def imbalance_advice(indicators: Mapping[str, Floats]) -> list[Message]:
     """A sentence for each part of the step that differs between ranks by over 5% of their device time."""
     sentences = []
     for key, spread in layout.imbalance(indicators).items():
         times = indicators[key]
         least, most = int(np.nanargmin(times)), int(np.nanargmax(times))
         sentences.append(
-            f"{TERMS[COLUMNS[key]].label} differs by {units.duration(spread)} between ranks: from "
-            f"{units.duration(times[least])} on {name_ranks([least])} "
-            f"to {units.duration(times[most])} on {name_ranks([most])}."
+            say(
+                "{part} differs by {spread} between ranks: from {least} on rank {low} to {most} on rank {high}.",
+                part=TERMS[COLUMNS[key]].label,
+                spread=units.duration(spread),
+                least=units.duration(times[least]),
+                low=least,
+                most=units.duration(times[most]),
+                high=most,
+            )
         )
     return sentences

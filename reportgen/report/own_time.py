@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
+from reportgen.messages import say
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
@@ -43,9 +44,12 @@ def _excess_bars() -> alt.Chart:
         charts.stacked_parts(charts.chart().transform_filter("datum.charted"), EXCESS)
         .encode(
             x=alt.X("rank:O", axis=charts.rank_axis()),
-            y=alt.Y("time_us:Q", axis=charts.axis("time_us", "More than its peers")),
+            y=alt.Y("time_us:Q", axis=charts.axis("time_us", say("Excess over its peers"))),
             tooltip=charts.tooltips(
-                rank="Rank", part="Part", time_us="More than its peers", own_us="Own time"
+                rank=say("Rank"),
+                part=say("Part"),
+                time_us=say("Excess over its peers"),
+                own_us=say("Own time"),
             ),
         )
         .properties(height=240)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.layout import coordinates
+from reportgen.messages import Message, capitalized, say_plural
 from reportgen.model.names import name_steps
 from reportgen.model.run import Run
 from reportgen.model.tables import results
@@ -27,11 +28,10 @@ class Steps:
     single: tuple[int, ...]
 
     @property
-    def options(self) -> list[tuple[str, str]]:
-        singles = [(str(step), name_steps([step]).capitalize()) for step in self.single]
-        return (
-            singles if len(self.captured) == 1 else [(ALL, f"Mean of {len(self.captured)} steps"), *singles]
-        )
+    def options(self) -> list[tuple[str, Message]]:
+        singles = [(str(step), capitalized(name_steps([step]))) for step in self.single]
+        mean = say_plural("Mean of {count:,} step", "Mean of {count:,} steps", len(self.captured))
+        return singles if len(self.captured) == 1 else [(ALL, mean), *singles]
 
     @property
     def is_cut(self) -> bool:

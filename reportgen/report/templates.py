@@ -7,7 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from reportgen import units
-from reportgen.messages import capitalized, catalogue, listed, verbatim
+from reportgen.messages import capitalized, catalogue, listed, sentences, verbatim
 from reportgen.model.names import name_ranks, name_steps
 from reportgen.model.run import Finding
 from reportgen.report import markdown, precompiled
@@ -48,6 +48,8 @@ def environment() -> jinja2.Environment:
         name_steps=name_steps,
         sentence=lambda text: capitalized(verbatim(text)),
         listed=listed,
+        sentences=lambda parts: sentences(*parts),
+        number="{:,}".format,
         md=lambda text: Markup(markdown.escape(text)),
     )
     return jinja

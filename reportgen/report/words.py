@@ -2,22 +2,23 @@
 
 from typing import NamedTuple
 
+from reportgen.messages import Message, say, say_as, verbatim
 from reportgen.model.causes import CAUSES
 from reportgen.model.tables import results
 from reportgen.model.tables.table import Table
 
 
 class Term(NamedTuple):
-    label: str
-    meaning: str
+    label: Message
+    meaning: Message
 
 
 class Swatch(NamedTuple):
     """What one colour of a chart stands for. The colour is a CSS variable, so it serves light, dark and print."""
 
-    label: str
+    label: Message
     colour: str
-    meaning: str
+    meaning: Message
 
 
 class Hardware(NamedTuple):
@@ -33,48 +34,52 @@ HARDWARE = {
 }
 
 
-def _labelled(table: Table, **labels: str) -> dict[str, Term]:
+def _labelled(table: Table, **labels: Message) -> dict[str, Term]:
     """Terms for columns of a saved table, which are explained where it is declared."""
-    return {column: Term(label, table.columns[column].meaning) for column, label in labels.items()}
+    return {column: Term(label, verbatim(table.columns[column].meaning)) for column, label in labels.items()}
 
 
 TERMS = {
-    **_labelled(results.RANK_SAVINGS, saving_us="Saving if like its peers"),
+    **_labelled(results.RANK_SAVINGS, saving_us=say("Estimated saving if as fast as its peers")),
     **_labelled(
         results.OWN_TIME,
-        idle_us="Idle",
-        own_us="Own time",
-        peer_own_us="Peers' own time",
-        peer_computing_us="Peers' computing",
-        peer_idle_us="Peers' own idle",
-        barrier_us="At a hidden barrier",
-        waited_us="Waits",
-        charged_us="Keeps others waiting",
-        unmatched_us="With unknown members",
+        idle_us=say("Idle"),
+        own_us=say("Own time"),
+        peer_own_us=say("Peers' own time"),
+        peer_computing_us=say("Peers' compute"),
+        peer_idle_us=say("Peers' own idle"),
+        barrier_us=say("At a hidden barrier"),
+        waited_us=say("Waits"),
+        charged_us=say("Keeps others waiting"),
+        unmatched_us=say("With ranks not profiled"),
     ),
     **_labelled(
         results.BREAKDOWN,
-        computing_us="Computing",
-        overlapped_us="Overlapped",
-        exposed_communication_us="Exposed communication",
-        communication_us="Communication",
-        free_us="Free",
-        preparing_us="Preparing",
-        bubble_us="Bubble",
-        stage_us="Stage",
-        step_time_us="Step time",
+        computing_us=say("Compute"),
+        overlapped_us=say("Overlapped"),
+        exposed_communication_us=say("Exposed communication"),
+        communication_us=say("Communication"),
+        free_us=say_as("the profiler's figure", "Free"),
+        preparing_us=say("Preparing"),
+        bubble_us=say("Bubble"),
+        stage_us=say("Stage time"),
+        step_time_us=say("Step time"),
     ),
-    "own_idle_us": Term("Own idle", "Idle time, less any wait at a hidden barrier."),
-    "pure_computing_us": Term("Computing only", "A compute kernel runs, and no communication."),
+    "own_idle_us": Term(say("Own idle"), say("Idle time, less any wait at a hidden barrier.")),
+    "pure_computing_us": Term(say("Compute only"), say("A compute kernel runs, and no communication.")),
     "unaccounted_us": Term(
-        "Not accounted for",
-        "The job's step is its longest rank's. The average rank's record is this much shorter.",
+        say("Not accounted for"),
+        say("The job's step time is that of its slowest rank. The average rank's is this much shorter."),
     ),
-    "device_us": Term("Device time", "Computing, exposed communication, free and preparing together."),
-    "exclude_receive_us": Term("Exposed, less receives", "Exposed communication without the bubble."),
-    "computing_share": Term("Computing ratio", "Computing over device time."),
+    "device_us": Term(
+        say("Device time"), say("Compute, exposed communication, free and preparing together.")
+    ),
+    "exclude_receive_us": Term(
+        say("Exposed, less receives"), say("Exposed communication without the bubble.")
+    ),
+    "computing_share": Term(say("Compute ratio"), say("Compute over device time.")),
     "communication_share": Term(
-        "Communication ratio", "Communication over device time. Overlap counts in both ratios."
+        say("Communication ratio"), say("Communication over device time. Overlap counts in both ratios.")
     ),
 }
 
@@ -94,42 +99,49 @@ STEP_PARTS = {
 }
 
 IDLE_CAUSES = {
-    name: Swatch(cause.label, f"var(--cause-{name})", cause.meaning) for name, cause in CAUSES.items()
+    name: Swatch(verbatim(cause.label), f"var(--cause-{name})", verbatim(cause.meaning))
+    for name, cause in CAUSES.items()
 }
 
 COMMUNICATION_PARTS = {
-    "transfer_us": Swatch("Transfer", "var(--communication)", "Every member has arrived, and data moves."),
-    "waited_us": Swatch("Wait", "var(--wait)", "This member has arrived, and another has not."),
+    "transfer_us": Swatch(
+        say("Transfer"), "var(--communication)", say("Every rank of the group has arrived, and data moves.")
+    ),
+    "waited_us": Swatch(say("Wait"), "var(--wait)", say("This rank has arrived, and another has not.")),
     "unmatched_us": Swatch(
-        "Not divided",
+        say("Wait + transfer"),
         "var(--undivided)",
-        "Wait and transfer together: no captured partner, or an uneven all-to-all.",
+        say(
+            "The two cannot be told apart: no other rank of the group was profiled, or an all-to-all is uneven."
+        ),
     ),
 }
 
 LEVELS = {
-    "configured": "You gave this layout.",
-    "confirmed": "The capture states this layout, and its recorded groups agree.",
-    "collected": "The capture states this layout, but recorded groups do not confirm it.",
-    "predicted": "The capture states no layout; this one is inferred from its recorded groups.",
-    "undefined": "The capture does not reveal the layout. Give it with --tp, --pp and --dp.",
+    "configured": Term(say_as("layout", "configured"), say("You gave this layout.")),
+    "confirmed": Term(
+        say_as("layout", "confirmed"), say("The capture states this layout, and its process groups agree.")
+    ),
+    "collected": Term(
+        say_as("layout", "collected"),
+        say("The capture states this layout, but its process groups do not confirm it."),
+    ),
+    "predicted": Term(
+        say_as("layout", "predicted"),
+        say("The capture states no layout; this one is inferred from its process groups."),
+    ),
+    "undefined": Term(
+        say_as("layout", "undefined"),
+        say("The capture does not reveal the layout. Give it with --tp, --pp and --dp."),
+    ),
+}
+
+SEVERITIES = {
+    "high": say_as("severity", "high"),
+    "medium": say_as("severity", "medium"),
+    "note": say_as("severity", "note"),
 }
 
 
 def step_parts(*columns: str) -> dict[str, Swatch]:
     return {column: STEP_PARTS[column] for column in columns}
-
-
-FAMILIES = {
-    "matmul": "var(--computing)",
-    "attention": "var(--overlapped)",
-    "convolution": "var(--kind-2)",
-    "normalization": "var(--cause-optimizer)",
-    "elementwise": "var(--heat-4)",
-    "reduction": "var(--preparing)",
-    "data-movement": "var(--kind-3)",
-    "embedding": "var(--cause-sync)",
-    "routing": "var(--cause-gc)",
-    "optimizer": "var(--cause-queued)",
-    "other": "var(--idle)",
-}

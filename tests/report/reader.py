@@ -16,15 +16,15 @@ FLAWS = """(page, id) => [
 ]"""
 
 
-def report_of(run, *modules):
+def report_of(run, *modules, language="en"):
     """A report with the pages of these modules alone, which is far quicker to make than a whole one."""
-    return bundle(run, [module.page(run) for module in modules], "en")
+    return bundle(run, [module.page(run) for module in modules], language)
 
 
 @contextmanager
-def reading(browser, file, **options):
+def reading(browser, file, locale="en-US", **options):
     """Opens a report offline, and fails on any console error, dialog or request."""
-    with browser.new_context(offline=True, **options) as context:
+    with browser.new_context(offline=True, locale=locale, **options) as context:
         reader = Reader(context.new_page(), file.resolve().as_uri())
         yield reader
     assert reader.problems == []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
+from reportgen.messages import say
 from reportgen.model.run import Run
 from reportgen.model.step_parts import with_own_time
 from reportgen.model.tables import results
@@ -21,7 +22,7 @@ RATIOS = {"computing_share": "var(--computing)", "communication_share": "var(--c
 
 def page(run: Run) -> Page | Absent:
     if results.BREAKDOWN not in run:
-        return Absent("Breakdown", "kernels, or on Ascend a step summary (step_trace_time.csv)")
+        return Absent(say("Breakdown"), say("kernels, or on Ascend a step summary (step_trace_time.csv)"))
     steps = steps_within(run, len(run.info.ranks), ROW_BUDGET)
     charted = ranks_within(run, CHART_RANKS)
     figures = rank_figures(run, steps)
@@ -31,7 +32,7 @@ def page(run: Run) -> Page | Absent:
         evidence["own"]["charted"] = evidence["own"]["rank"].isin(charted)
     return Page(
         "breakdown",
-        "Breakdown",
+        say("Breakdown"),
         context={
             "steps": steps,
             "charted": len(charted),
@@ -68,8 +69,10 @@ def _rank_bars() -> alt.Chart:
         charts.stacked_parts(charts.chart().transform_filter("datum.charted"), STACK)
         .encode(
             x=alt.X("rank:O", sort=None, axis=charts.rank_axis()),
-            y=alt.Y("time_us:Q", axis=charts.axis("time_us", "Time per step")),
-            tooltip=charts.tooltips(rank="Rank", part="Part", time_us="Time", step_time_us="Step time"),
+            y=alt.Y("time_us:Q", axis=charts.axis("time_us", say("Time per step"))),
+            tooltip=charts.tooltips(
+                rank=say("Rank"), part=say("Part"), time_us=say("Time"), step_time_us=say("Step time")
+            ),
         )
         .properties(height=240)
     )
@@ -85,10 +88,12 @@ def _ratios() -> alt.Chart:
         .encode(
             x=alt.X("rank:O", sort=None, axis=charts.rank_axis()),
             y=alt.Y(
-                "share:Q", axis=charts.axis("_share", "Share of device time"), scale=alt.Scale(domain=[0, 1])
+                "share:Q",
+                axis=charts.axis("_share", say("Share of device time")),
+                scale=alt.Scale(domain=[0, 1]),
             ),
             color=charts.colour_by("ratio", RATIOS),
-            tooltip=charts.tooltips(rank="Rank", **{ratio: TERMS[ratio].label for ratio in RATIOS}),
+            tooltip=charts.tooltips(rank=say("Rank"), **{ratio: TERMS[ratio].label for ratio in RATIOS}),
         )
         .properties(height=240)
     )
@@ -99,9 +104,9 @@ def _step_bars() -> alt.Chart:
     return (
         charts.stacked_parts(charts.chart(), STACK)
         .encode(
-            x=alt.X("step:O", axis=charts.rank_axis("Step")),
-            y=alt.Y("time_us:Q", axis=charts.axis("time_us", "Time")),
-            tooltip=charts.tooltips(step="Step", part="Part", time_us="Time"),
+            x=alt.X("step:O", axis=charts.rank_axis(say("Step"))),
+            y=alt.Y("time_us:Q", axis=charts.axis("time_us", say("Time"))),
+            tooltip=charts.tooltips(step=say("Step"), part=say("Part"), time_us=say("Time")),
         )
         .properties(height=200)
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
+from reportgen.messages import Message, say, say_as
 from reportgen.model.run import Run, within_headline
 from reportgen.model.tables import results
 from reportgen.report import charts
@@ -13,6 +14,7 @@ from reportgen.report.pages import serving
 from reportgen.report.scope import ALL, CHART_RANKS, Steps, ranks_within, steps_within
 from reportgen.report.words import IDLE_CAUSES
 
+TITLE = say_as("the CPU side of a job", "Host")
 DETAILED_RANKS = 16
 ROW_BUDGET = 40_000
 CHART_STEPS = 200
@@ -28,7 +30,9 @@ LABELS = {cause: swatch.label for cause, swatch in IDLE_CAUSES.items()}
 def page(run: Run) -> Page | Absent:
     section, run = serving.section(run), within_headline(run)
     if results.IDLE not in run:
-        return Absent("Host", "kernels, with the host's events: profile with ProfilerActivity.CPU as well")
+        return Absent(
+            TITLE, say("kernels, with the host's events: profile with ProfilerActivity.CPU as well")
+        )
     idle, charted = run[results.IDLE], ranks_within(run, CHART_RANKS)
     with_host = run[results.NEST]["rank"].unique().tolist()
     ranks = ranks_within(run, DETAILED_RANKS, with_host or None)
@@ -63,13 +67,13 @@ def page(run: Run) -> Page | Absent:
     }
     specs = {
         "causes": _cause_bars(),
-        "by_rank": _stacked("rank", "Rank"),
-        "by_step": _stacked("step", "Step"),
-        "delay": _over_the_step("delay_us", "Launch to start", AHEAD_US),
-        "depth": _over_the_step("depth", "Kernels in the queue", AHEAD_KERNELS),
+        "by_rank": _stacked("rank", say("Rank")),
+        "by_step": _stacked("step", say("Step")),
+        "delay": _over_the_step("delay_us", say("Launch to start"), AHEAD_US),
+        "depth": _over_the_step("depth", say("Kernels in the queue"), AHEAD_KERNELS),
     }
     return Page(
-        "host", "Host", {**context, **section.context}, {**data, **section.data}, {**specs, **section.charts}
+        "host", TITLE, {**context, **section.context}, {**data, **section.data}, {**specs, **section.charts}
     )
 
 
@@ -78,7 +82,7 @@ def _of(table: pd.DataFrame, ranks: list[int]) -> pd.DataFrame:
 
 
 def _labelled(table: pd.DataFrame) -> pd.DataFrame:
-    return table.assign(label=table["cause"].map(LABELS))
+    return table.assign(label=table["cause"].astype("category").map(LABELS))
 
 
 def _by_step(run: Run, table: pd.DataFrame, keys: list[str], steps: Steps) -> pd.DataFrame:
@@ -161,35 +165,35 @@ def _cause_bars() -> alt.Chart:
         .mark_bar(height=16, cursor="pointer")
         .encode(
             y=alt.Y("label:N", sort=None, axis=alt.Axis(title=None, ticks=False, domain=False)),
-            x=alt.X("idle_us:Q", axis=charts.axis("idle_us", "Idle time in a step")),
+            x=alt.X("idle_us:Q", axis=charts.axis("idle_us", say("Idle time per step"))),
             color=charts.colour_by("cause", IDLE_CAUSES),
             opacity=charts.dimmed_unless_picked(),
-            tooltip=charts.tooltips(label="Cause", idle_us="Idle"),
+            tooltip=charts.tooltips(label=say("Cause"), idle_us=say("Idle")),
         )
         .properties(height=alt.Step(24))
     )
 
 
 @charts.spec
-def _stacked(key: str, title: str) -> alt.Chart:
+def _stacked(key: str, title: Message) -> alt.Chart:
     return (
         charts.chart()
         .transform_calculate(place=f"indexof({list(IDLE_CAUSES)}, datum.cause)")
         .mark_bar(cursor="pointer")
         .encode(
             x=alt.X(f"{key}:O", axis=charts.rank_axis(title)),
-            y=alt.Y("idle_us:Q", axis=charts.axis("idle_us", "Idle time")),
+            y=alt.Y("idle_us:Q", axis=charts.axis("idle_us", say("Idle time"))),
             color=charts.colour_by("cause", IDLE_CAUSES),
             order="place:Q",
             opacity=charts.dimmed_unless_picked(),
-            tooltip=charts.tooltips(**{key: title}, label="Cause", idle_us="Idle"),
+            tooltip=charts.tooltips(**{key: title}, label=say("Cause"), idle_us=say("Idle")),
         )
         .properties(height=180)
     )
 
 
 @charts.spec
-def _over_the_step(measure: str, title: str, least_top: int) -> alt.Chart:
+def _over_the_step(measure: str, title: Message, least_top: int) -> alt.Chart:
     """The axis reaches at least to `least_top`, so that a short queue looks short."""
     return (
         charts.chart()
@@ -197,7 +201,7 @@ def _over_the_step(measure: str, title: str, least_top: int) -> alt.Chart:
         .encode(
             x=alt.X(
                 "time_us:Q",
-                axis=charts.axis("time_us", "Since the step's first kernel"),
+                axis=charts.axis("time_us", say("Since the step's first kernel")),
                 scale=alt.Scale(nice=False),
             ),
             y=alt.Y(
@@ -206,7 +210,11 @@ def _over_the_step(measure: str, title: str, least_top: int) -> alt.Chart:
                 stack=None,
                 scale=alt.Scale(domain={"unionWith": [0, least_top]}),
             ),
-            tooltip=charts.tooltips(time_us="At", delay_us="Launch to start", depth="In the queue"),
+            tooltip=charts.tooltips(
+                time_us=say("Time into the step"),
+                delay_us=say("Launch to start"),
+                depth=say("Kernels in the queue"),
+            ),
         )
         .properties(height=140)
     )

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from reportgen.model.capture import Origin
+from reportgen.messages import Message, listed, say, say_as
+from reportgen.model.capture import Notice, Origin
 from reportgen.model.run import Run
 from reportgen.model.source import JobOrigin
 from reportgen.model.tables import results
@@ -14,10 +15,10 @@ from reportgen.report.page import Absent, Page
 
 MOST_FILES = 12
 CONTENTS = {
-    results.BREAKDOWN: "steps",
-    results.OPERATORS: "kernels",
-    results.GROUP_TIMES: "communication",
-    results.MEMORY: "memory",
+    results.BREAKDOWN: say_as("data that a capture holds", "steps"),
+    results.OPERATORS: say_as("data that a capture holds", "kernels"),
+    results.GROUP_TIMES: say_as("data that a capture holds", "communication"),
+    results.MEMORY: say_as("data that a capture holds", "memory"),
 }
 """What a rank's rows in each table show it to have."""
 
@@ -28,10 +29,10 @@ def page(run: Run, absent: Sequence[Absent]) -> Page:
     ranks = pd.DataFrame(
         {
             "rank": origin.rank,
-            "state": "partial" if origin.rank in partial else None,
+            "state": say("partial") if origin.rank in partial else None,
             "host": origin.host,
             "device": origin.device,
-            "lacks": ", ".join(what for what in holders if origin.rank not in holders[what]) or None,
+            "lacks": listed(what for what in holders if origin.rank not in holders[what]) or None,
             "level": origin.level,
             **_described(origin),
         }
@@ -45,12 +46,11 @@ def page(run: Run, absent: Sequence[Absent]) -> Page:
     unused = [*run.skipped, *(notice for origin in run.inputs for notice in origin.unused)]
     skipped = pd.DataFrame([(each.path, each.message) for each in unused], columns=["path", "message"])
     warnings = pd.DataFrame(
-        [(", ".join((each.path, *each.also[:MOST_FILES])), each.message) for each in run.warnings],
-        columns=["path", "message"],
-    ).replace({"path": {".": "the job"}})
+        [(_where(each), each.message) for each in run.warnings], columns=["path", "message"]
+    )
     return Page(
         "inputs",
-        "Inputs",
+        say("Inputs"),
         context={
             "absent": absent,
             "gaps": gaps(run),
@@ -68,11 +68,18 @@ def page(run: Run, absent: Sequence[Absent]) -> Page:
     )
 
 
-def _described(origin: Origin | JobOrigin) -> dict[str, str]:
-    format_ = f"Simulated {origin.format}" if origin.simulated else origin.format
+def _where(warning: Notice) -> Message | str:
+    paths = ", ".join((warning.path, *warning.also[:MOST_FILES]))
+    return say("the job") if paths == "." else paths
+
+
+def _described(origin: Origin | JobOrigin) -> dict[str, Message | str]:
+    format_ = say("Simulated {format}", format=origin.format) if origin.simulated else origin.format
     return {"format": format_, "path": origin.path, "files": _file_names(origin.files)}
 
 
-def _file_names(files: Sequence[str]) -> str:
+def _file_names(files: Sequence[str]) -> Message | str:
     names = ", ".join(file.rpartition("/")[2] for file in files[:MOST_FILES])
-    return f"{names}, … ({len(files):,} in all)" if len(files) > MOST_FILES else names
+    if len(files) <= MOST_FILES:
+        return names
+    return say("{some}, … ({count:,} in all)", some=names, count=len(files))

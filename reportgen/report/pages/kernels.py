@@ -1,4 +1,4 @@
-"""Why computing is slow: each shape against its device's limits, the chains to fuse, and a rank beside its peers."""
+"""Why compute is slow: each shape against its device's limits, the chains to fuse, and a rank beside its peers."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reportgen.messages import Message, say, say_as, verbatim
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.charts import alt
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import ranks_within
-from reportgen.report.words import FAMILIES
 
 DETAILED_RANKS = 8
 MOST_SHAPES = 300
@@ -27,17 +27,33 @@ NEAR_LIMIT = 0.6
 SHORTEST_US = 10
 SHAPE = list(results.SHAPE)
 MEASURES = ["count", "total_us", "flops", "bytes", "math_us", "load_us"]
+FAMILIES = {
+    "matmul": (say_as("kernel family", "matmul"), "var(--computing)"),
+    "attention": (say_as("kernel family", "attention"), "var(--overlapped)"),
+    "convolution": (say_as("kernel family", "convolution"), "var(--kind-2)"),
+    "normalization": (say_as("kernel family", "normalization"), "var(--cause-optimizer)"),
+    "elementwise": (say_as("kernel family", "elementwise"), "var(--heat-4)"),
+    "reduction": (say_as("kernel family", "reduction"), "var(--preparing)"),
+    "data-movement": (say_as("kernel family", "data movement"), "var(--kind-3)"),
+    "embedding": (say_as("kernel family", "embedding"), "var(--cause-sync)"),
+    "routing": (say_as("kernel family", "routing"), "var(--cause-gc)"),
+    "optimizer": (say_as("kernel family", "optimizer"), "var(--cause-queued)"),
+    "other": (say_as("kernel family", "other"), "var(--idle)"),
+}
+LABELS = {family: label for family, (label, _) in FAMILIES.items()}
+COLOURS = {family: colour for family, (_, colour) in FAMILIES.items()}
 
 
 def page(run: Run) -> Page | Absent:
     if results.KERNEL_WORK not in run or (run[results.KERNEL_WORK]["family"] == "other").all():
-        return Absent("Kernels", "a list of named kernels, and record_shapes=True for their work")
+        return Absent(say("Kernels"), say("a list of named kernels, and record_shapes=True for their FLOPs"))
     work, limits = _in_a_step(run), run[results.DEVICE_LIMITS].set_index("rank")
     ranks = ranks_within(run, DETAILED_RANKS, work["rank"].unique().tolist())
     shapes = _shapes(run, work[work["rank"].isin(ranks)], limits)
     plotted = shapes[shapes["total_us"] > PLOTTED_SHARE * shapes.groupby("rank")["total_us"].transform("sum")]
     families = work.groupby(["rank", "family"], as_index=False)[["total_us"]].sum()
     families["total_share"] = families["total_us"] / families.groupby("rank")["total_us"].transform("sum")
+    families["label"] = [LABELS.get(family, family) for family in families["family"]]
     data = {
         "families": families[families["rank"].isin(ranks)].sort_values("total_us", ascending=False),
         "shapes": shapes.groupby("rank").head(MOST_SHAPES).drop(columns=["math_us", "load_us"]),
@@ -50,10 +66,10 @@ def page(run: Run) -> Page | Absent:
         "first": shapes.groupby("rank")[["gain_us", "total_us"]].sum().sum(axis=1).nlargest(1).index.item(),
         "listed": work["rank"].nunique(),
         "about": {rank: _about(run, rank, limits, data) for rank in ranks},
-        "colours": FAMILIES,
+        "colours": COLOURS,
     }
     specs = {"families": _family_bars(), "roofline": _roofs(), "traffic": _traffic(), "peers": _peer_bars()}
-    return Page("kernels", "Kernels", context, data, specs)
+    return Page("kernels", say("Kernels"), context, data, specs)
 
 
 def _in_a_step(run: Run) -> pd.DataFrame:
@@ -66,7 +82,7 @@ def _in_a_step(run: Run) -> pd.DataFrame:
 
 
 def _shapes(run: Run, work: pd.DataFrame, limits: pd.DataFrame) -> pd.DataFrame:
-    """Each shape's rates and what bounds it, those with most to win first."""
+    """Each shape's rates and what bounds it, those with the largest saving first."""
     shapes = work.merge(run[results.KERNEL_GAINS].drop(columns="like"), how="left")
     own = limits.reindex(shapes["rank"]).reset_index(drop=True)
     shapes["tflops"] = shapes["flops"] / shapes["total_us"] / 1e6
@@ -77,21 +93,25 @@ def _shapes(run: Run, work: pd.DataFrame, limits: pd.DataFrame) -> pd.DataFrame:
     shapes["roof_gb_per_s"] = own["tb_per_s"] * 1e3
     shapes["peak_share"] = shapes["tflops"] / results.peak_tflops(shapes["precision"], own)
     shapes["bandwidth_share"] = shapes["rate_gb_per_s"] / shapes["roof_gb_per_s"]
-    shapes["bound"] = shapes.pop("reason").fillna(_bounds(shapes))
-    shapes["input_shapes"] = shapes["input_shapes"].str.strip(";")
+    shapes["bound"] = shapes.pop("reason").astype(object).fillna(_bounds(shapes))
+    shapes["input_shapes"] = (
+        shapes["input_shapes"].str.strip(";").str.replace(",", "×").str.replace(";", "; ")
+    )
     return shapes.sort_values(["gain_us", "total_us"], ascending=False)
 
 
-def _bounds(shapes: pd.DataFrame) -> pd.Series[str]:
+def _bounds(shapes: pd.DataFrame) -> pd.Series[Any]:
     """From Ascend's pipe counters, or else from the limit that a shape comes near."""
     by_counters = shapes[["math_us", "load_us"]].max(axis=1) > NEAR_LIMIT * shapes["total_us"]
     tests = {
-        "arithmetic": (by_counters & (shapes["math_us"] >= shapes["load_us"]))
+        say_as("what bounds a kernel", "compute"): (by_counters & (shapes["math_us"] >= shapes["load_us"]))
         | (shapes["peak_share"] > NEAR_LIMIT),
-        "memory": by_counters | (shapes["bandwidth_share"] > NEAR_LIMIT),
-        "too small to fill the device": shapes["call_us"] < SHORTEST_US,
+        say_as("what bounds a kernel", "memory"): by_counters | (shapes["bandwidth_share"] > NEAR_LIMIT),
+        say("too small to fill the device"): shapes["call_us"] < SHORTEST_US,
     }
-    return pd.Series(np.select(list(tests.values()), list(tests), ""), shapes.index).replace("", None)
+    return pd.Series(np.select(list(tests.values()), range(len(tests)), -1), shapes.index).map(
+        dict(enumerate(tests))
+    )
 
 
 def _roofline(points: pd.DataFrame, limits: pd.DataFrame) -> pd.DataFrame:
@@ -99,9 +119,12 @@ def _roofline(points: pd.DataFrame, limits: pd.DataFrame) -> pd.DataFrame:
     parts = [points := points[points["rank"].duplicated(keep=False)]]
     for _, own in points.groupby(["rank", "precision"], dropna=False):
         first = own.iloc[0]
-        peak, label = first["tflops"] / first["peak_share"], f"{first['precision']} roof"
+        peak, label = (
+            first["tflops"] / first["peak_share"],
+            say("{precision} roof", precision=first["precision"]),
+        )
         if pd.isna(peak):
-            peak, label = own["tflops"].max(), "best reached"
+            peak, label = own["tflops"].max(), say("best reached")
         bandwidth = limits["tb_per_s"].fillna(np.inf)[first["rank"]]
         intensities = points["intensity"][points["rank"] == first["rank"]]
         ends = intensities.min() / 2, intensities.max() * 2
@@ -147,31 +170,33 @@ def _family_bars() -> alt.Chart:
         charts.chart()
         .mark_bar(height=16, cursor="pointer")
         .encode(
-            y=alt.Y("family:N", sort=None, axis=alt.Axis(title=None, ticks=False, domain=False)),
-            x=alt.X("total_us:Q", axis=charts.axis("total_us", "Kernel time in a step")),
-            color=charts.colour_by("family", FAMILIES),
+            y=alt.Y("label:N", sort=None, axis=alt.Axis(title=None, ticks=False, domain=False)),
+            x=alt.X("total_us:Q", axis=charts.axis("total_us", say("Kernel time per step"))),
+            color=charts.colour_by("family", COLOURS),
             opacity=charts.dimmed_unless_picked(),
-            tooltip=charts.tooltips(family="Family", total_us="Time", total_share="Share"),
+            tooltip=charts.tooltips(label=say("Family"), total_us=say("Time"), total_share=say("Share")),
         )
         .properties(height=alt.Step(24))
     )
 
 
-def _points(base: alt.Chart, **tooltips: str) -> alt.Chart:
-    """A circle for each shape, as large as its time. Those that run far below their like are ringed."""
+def _points(base: alt.Chart, **tooltips: Message) -> alt.Chart:
+    """A circle for each shape, as large as its time. Those far slower than a comparable shape are ringed."""
     return (
         base.transform_filter("datum.operator")
         .mark_circle(opacity=0.7, strokeWidth=2)
         .encode(
             size=alt.Size("total_us:Q", legend=None, scale=alt.Scale(range=[16, 900])),
-            color=charts.colour_by("family", FAMILIES),
+            color=charts.colour_by("family", COLOURS),
             stroke=alt.StrokeValue(alt.ExprRef("datum.gain_us ? 'var(--alert)' : 'transparent'")),
-            tooltip=charts.tooltips(operator="Operator", input_shapes="Shapes", total_us="Time", **tooltips),
+            tooltip=charts.tooltips(
+                operator=say("Operator"), input_shapes=say("Input shapes"), total_us=say("Time"), **tooltips
+            ),
         )
     )
 
 
-def _log(field: str, title: str, **options: Any) -> dict[str, Any]:
+def _log(field: str, title: Message, **options: Any) -> dict[str, Any]:
     axis = charts.axis(field, title, labelOverlap="greedy", labelSeparation=6, gridOpacity=0.5, **options)
     return {"shorthand": f"{field}:Q", "axis": axis, "scale": alt.Scale(type="log", nice=False, padding=22)}
 
@@ -179,7 +204,8 @@ def _log(field: str, title: str, **options: Any) -> dict[str, Any]:
 @charts.spec
 def _roofs() -> alt.LayerChart:
     base = charts.chart().encode(
-        x=alt.X(**_log("intensity", "Operations for each byte")), y=alt.Y(**_log("tflops", "TFLOPS"))
+        x=alt.X(**_log("intensity", say("Arithmetic intensity (FLOP/byte)"))),
+        y=alt.Y(**_log("tflops", verbatim("TFLOPS"))),
     )
     roofs = base.transform_filter("datum.roof")
     lines = roofs.mark_line(color="var(--muted)").encode(detail="roof:N")
@@ -189,7 +215,9 @@ def _roofs() -> alt.LayerChart:
         .mark_text(align="right", dy=-9, color="var(--muted)")
         .encode(text="roof:N")
     )
-    layered: alt.LayerChart = lines + labels + _points(base, tflops_count="TFLOPS", peak_share="Of peak")
+    layered: alt.LayerChart = (
+        lines + labels + _points(base, tflops_count=verbatim("TFLOPS"), peak_share=say("Of peak"))
+    )
     return layered.transform_calculate(tflops_count="datum.tflops").properties(height=300)
 
 
@@ -202,9 +230,13 @@ def _traffic() -> alt.LayerChart:
         .mark_rule(color="var(--muted)")
         .encode(y="roof:Q")
     )
-    points = _points(base, call_bytes="Bytes a call", rate_gb_per_s="Rate").encode(
-        x=alt.X(**_log("call_bytes", "Read and written in a call", values=[4**power for power in range(20)])),
-        y=alt.Y("rate_gb_per_s:Q", axis=charts.axis("rate_gb_per_s", "Bandwidth")),
+    points = _points(base, call_bytes=say("Bytes per call"), rate_gb_per_s=say("Bandwidth")).encode(
+        x=alt.X(
+            **_log(
+                "call_bytes", say("Bytes read and written per call"), values=[4**power for power in range(20)]
+            )
+        ),
+        y=alt.Y("rate_gb_per_s:Q", axis=charts.axis("rate_gb_per_s", say("Bandwidth"))),
     )
     layered: alt.LayerChart = (points + roof).properties(height=300)
     return layered
@@ -214,10 +246,10 @@ def _traffic() -> alt.LayerChart:
 def _peer_bars() -> alt.LayerChart:
     base = charts.chart().encode(
         y=alt.Y("operator:N", sort=None, axis=alt.Axis(title=None, ticks=False, domain=False)),
-        tooltip=charts.tooltips(operator="Operator", own_us="This rank", peers_us="Its peers"),
+        tooltip=charts.tooltips(operator=say("Operator"), own_us=say("This rank"), peers_us=say("Its peers")),
     )
     bars = base.mark_bar(height=16, color="var(--computing)").encode(
-        x=alt.X("own_us:Q", axis=charts.axis("own_us", "Kernel time in a step"))
+        x=alt.X("own_us:Q", axis=charts.axis("own_us", say("Kernel time per step")))
     )
     ticks = base.mark_tick(color="var(--text)", thickness=3, size=22).encode(x="peers_us:Q")
     layered: alt.LayerChart = (bars + ticks).properties(height=alt.Step(26))

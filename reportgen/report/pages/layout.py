@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from reportgen import layout as layouts
 from reportgen.layout import FULL_VIEW, REPLICA_VIEW, STAGE_VIEW, TENSOR_VIEW, Layout, View
+from reportgen.messages import Message, say
 from reportgen.model import kinds
 from reportgen.model.run import Finding, Run, kind_of
 from reportgen.model.tables import results
@@ -20,18 +21,23 @@ from reportgen.report.grid import flat_grid, grid_of
 from reportgen.report.indicators import COLUMNS, STACK, by_step_and_rank, imbalance_advice, rank_figures
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import Steps, steps_within
-from reportgen.report.words import LEVELS, TERMS, step_parts
+from reportgen.report.words import TERMS, step_parts
 
 MOST_ELEMENTS = 16_384
 COMFORTABLE_ELEMENTS = 1024
 ROW_BUDGET = 30_000
 VIEW_NAMES = {
-    FULL_VIEW: "Ranks",
-    TENSOR_VIEW: "TP groups",
-    STAGE_VIEW: "Stages",
-    REPLICA_VIEW: "Model replicas",
+    FULL_VIEW: say("Ranks"),
+    TENSOR_VIEW: say("TP groups"),
+    STAGE_VIEW: say("Stages"),
+    REPLICA_VIEW: say("Model replicas"),
 }
-FOLDS = {"Max": "largest", "Min": "smallest", "Range": "range", "SumOfMax": "sum of the stages' largest"}
+FOLDS: dict[str, Callable[[Message], Message]] = {
+    "Max": lambda figure: say("{figure}, largest", figure=figure),
+    "Min": lambda figure: say("{figure}, smallest", figure=figure),
+    "Range": lambda figure: say("{figure}, range", figure=figure),
+    "SumOfMax": lambda figure: say("{figure}, sum of the stages' largest", figure=figure),
+}
 BARS = step_parts("computing_us", "exposed_communication_us", "idle_us")
 
 Arrays = Mapping[str, NDArray[np.float64]]
@@ -41,7 +47,7 @@ def page(run: Run) -> Page | Absent:
     layout = run.layout.layout()
     has_figures = results.BREAKDOWN in run
     if layout is None and not has_figures:
-        return Absent("Layout", "rank captures, or the sizes given with --tp, --pp and --dp")
+        return Absent(say("Layout"), say("rank captures, or the sizes given with --tp, --pp and --dp"))
     world = layout.world if layout else run.info.world_size
     every_view = layouts.views(layout) if layout else []
     views = {view.name: view for view in every_view if len(view.x) <= MOST_ELEMENTS}
@@ -57,13 +63,15 @@ def page(run: Run) -> Page | Absent:
     comfortable = (name for name, grid in grids.items() if len(grid.elements) <= COMFORTABLE_ELEMENTS)
     return Page(
         "layout",
-        "Layout",
+        say("Layout"),
         context={
             "layout": layout,
             "world": world,
-            "level": LEVELS[run.layout.level],
             "steps": steps,
-            "views": {name: f"{VIEW_NAMES[name]} ({len(grid.elements):,})" for name, grid in grids.items()},
+            "views": {
+                name: say("{view} ({count:,})", view=VIEW_NAMES[name], count=len(grid.elements))
+                for name, grid in grids.items()
+            },
             "first_view": next(comfortable, list(grids)[-1]),
             "too_large": [VIEW_NAMES[view.name] for view in every_view if view.name not in views],
             "metrics": metrics,
@@ -94,7 +102,7 @@ def _figures(
             {key: figures[column] for key, column in COLUMNS.items()},
             role_times.get(step, {}),
         )
-        balanced = ["No part of the step differs between ranks by more than 5% of their device time."]
+        balanced = [say("No part of the step differs between ranks by more than 5% of their device time.")]
         advice += [(step, text) for text in imbalance_advice(indicators) or balanced]
         for name, by_step in values.items():
             by_step[step] = {
@@ -175,41 +183,39 @@ def _savings(run: Run, view: View | None) -> Arrays:
     return {"saving_us": np.fmax.reduce(savings[view.ranks], axis=1) if view else savings}
 
 
-def _metrics(values: pd.DataFrame) -> dict[str, str]:
+def _metrics(values: pd.DataFrame) -> dict[str, Message]:
     """The label of each column that can colour the grid."""
     labels = {}
     for column in values.columns.drop(["element", "step", "present"], errors="ignore"):
         prefix, _, rest = column.partition("_")
         if prefix == "in":
-            labels[column] = f"Time in {rest.removesuffix('_us')} groups"
+            labels[column] = say("Time in {role} groups", role=rest.removesuffix("_us"))
         else:
-            labels[column] = (
-                f"{TERMS[rest].label}, {FOLDS[prefix]}" if prefix in FOLDS else TERMS[column].label
-            )
+            labels[column] = FOLDS[prefix](TERMS[rest].label) if prefix in FOLDS else TERMS[column].label
     return labels
 
 
-def _members(bars: alt.Chart, title: str) -> alt.Chart:
+def _members(bars: alt.Chart, title: Message) -> alt.Chart:
     return bars.encode(
-        x=alt.X("member:N", sort=None, axis=charts.rank_axis("Member")),
+        x=alt.X("member:N", sort=None, axis=charts.rank_axis(say("Member"))),
         y=alt.Y("time_us:Q", axis=charts.axis("time_us", title)),
-        tooltip=charts.tooltips(name="Member", part="Part", time_us="Time"),
+        tooltip=charts.tooltips(name=say("Member"), part=say("Part"), time_us=say("Time")),
     ).properties(height=220)
 
 
 @charts.spec
 def _member_bars() -> alt.Chart:
-    return _members(charts.stacked_parts(charts.chart(), STACK), "Time per step")
+    return _members(charts.stacked_parts(charts.chart(), STACK), say("Time per step"))
 
 
 @charts.spec
 def _folded_bars() -> alt.Chart:
     largest = charts.chart().transform_calculate(**{part: f"datum.Max_{part}" for part in BARS})
-    bars = _members(charts.stacked_parts(largest, BARS), "Largest among its ranks")
+    bars = _members(charts.stacked_parts(largest, BARS), say("Largest among its ranks"))
     return bars.encode(xOffset=alt.XOffset("place:O"))
 
 
 @charts.spec
 def _group_time_bars() -> alt.Chart:
     times = charts.chart().transform_calculate(communication_us="datum.group_us")
-    return _members(charts.stacked_parts(times, step_parts("communication_us")), "Time in the group")
+    return _members(charts.stacked_parts(times, step_parts("communication_us")), say("Time in the group"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
+from reportgen.messages import Message, say, say_as
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
@@ -15,24 +16,33 @@ from reportgen.report.words import Swatch
 MOST_BARS = 12
 SERIES = {
     "process_bytes": Swatch(
-        "Whole process",
+        say("Whole process"),
         "var(--idle)",
-        "All that the process holds, communication buffers included.",
+        say("All that the process holds, communication buffers included."),
     ),
     "reserved_bytes": Swatch(
-        "Reserved",
+        say("Reserved"),
         "var(--heat-3)",
-        "What the framework's allocator has taken from the device.",
+        say("What the framework's allocator has taken from the device."),
     ),
-    "allocated_bytes": Swatch("Allocated", "var(--heat-6)", "What live tensors use of that."),
+    "allocated_bytes": Swatch(say("Allocated"), "var(--heat-6)", say("What live tensors use of that.")),
+}
+PHASES = {
+    "data": say_as("phase of a step", "data"),
+    "forward": say_as("phase of a step", "forward"),
+    "backward": say_as("phase of a step", "backward"),
+    "optimizer": say_as("phase of a step", "optimizer"),
+    "other": say_as("phase of a step", "other"),
 }
 
 
 def page(run: Run) -> Page | Absent:
     if results.MEMORY not in run:
         return Absent(
-            "Memory",
-            "memory records, which profile_memory=True writes if anything is allocated during the capture",
+            say("Memory"),
+            say(
+                "memory records, which profile_memory=True writes if anything is allocated during the capture"
+            ),
         )
     memory = run[results.MEMORY]
     series = {column: about for column, about in SERIES.items() if memory[column].count()}
@@ -45,7 +55,7 @@ def page(run: Run) -> Page | Absent:
     outside = outside[outside["rank"].isin(charted)].sort_values("bytes", ascending=False)
     return Page(
         "memory",
-        "Memory",
+        say("Memory"),
         context={
             "series": series,
             "measure": measure,
@@ -84,7 +94,8 @@ def _alive(run: Run, ranks: list[int]) -> pd.DataFrame:
     alive = alive[alive["rank"].isin(ranks) & (alive["bytes"] > 0)].sort_values("bytes", ascending=False)
     return alive.assign(
         is_earlier=alive["operator"].isna(),
-        operator=alive["operator"].fillna("before the capture"),
+        operator=alive["operator"].map(lambda name: say("before the capture") if pd.isna(name) else name),
+        phase=alive["phase"].map(lambda phase: PHASES.get(phase, phase)),
         peak_share=alive["bytes"] / alive.groupby("rank")["bytes"].transform("sum"),
         place=alive.groupby("rank").cumcount(),
     )
@@ -99,21 +110,23 @@ def _alive_bars() -> alt.Chart:
         .mark_bar(height=16)
         .encode(
             y=alt.Y("operator:N", sort=None, axis=alt.Axis(title=None, ticks=False, domain=False)),
-            x=alt.X("gibibytes:Q", axis=alt.Axis(title="Alive at the peak (GiB)", tickCount=5)),
+            x=alt.X("gibibytes:Q", axis=charts.axis("GiB", say("Live at the peak (GiB)"))),
             color=alt.ColorValue(alt.ExprRef("datum.is_earlier ? 'var(--idle)' : 'var(--heat-6)'")),
-            tooltip=charts.tooltips(operator="Allocated by", bytes="Alive", peak_share="Of the peak"),
+            tooltip=charts.tooltips(
+                operator=say("Allocated by"), bytes=say("Size"), peak_share=say("Share of the peak")
+            ),
         )
         .properties(height=alt.Step(24))
     )
 
 
-def _series(columns: tuple[str, ...], title: str) -> alt.Chart:
+def _series(columns: tuple[str, ...], title: Message) -> alt.Chart:
     return (
         charts.chart()
         .transform_fold([*columns], as_=["series", "bytes"])
         .transform_calculate(gibibytes="isValid(datum.bytes) ? datum.bytes / pow(2, 30) : null")
         .encode(
-            y=alt.Y("gibibytes:Q", stack=None, axis=alt.Axis(title=f"{title} (GiB)", tickCount=5)),
+            y=alt.Y("gibibytes:Q", stack=None, axis=charts.axis("GiB", title)),
             color=charts.colour_by("series", SERIES),
         )
         .properties(height=240)
@@ -123,14 +136,14 @@ def _series(columns: tuple[str, ...], title: str) -> alt.Chart:
 @charts.spec
 def _peaks(columns: tuple[str, ...]) -> alt.Chart:
     return (
-        _series(columns, "Peak")
+        _series(columns, say("Peak (GiB)"))
         .transform_filter("datum.charted")
         .mark_bar(cursor="pointer")
         .encode(
             x=alt.X("rank:O", axis=charts.rank_axis()),
             xOffset=alt.XOffset("series:N", sort=columns),
             opacity=charts.dimmed_unless_picked(),
-            tooltip=charts.tooltips(rank="Rank", **{column: SERIES[column].label for column in columns}),
+            tooltip=charts.tooltips(rank=say("Rank"), **{column: SERIES[column].label for column in columns}),
         )
     )
 
@@ -138,14 +151,16 @@ def _peaks(columns: tuple[str, ...]) -> alt.Chart:
 @charts.spec
 def _curve(columns: tuple[str, ...]) -> alt.Chart:
     return (
-        _series(columns, "Memory")
+        _series(columns, say("Memory (GiB)"))
         .mark_line(interpolate="step-after", point=alt.OverlayMarkDef(opacity=0, size=120))
         .encode(
             x=alt.X(
                 "time_us:Q",
-                axis=charts.axis("time_us", "Time since the first record"),
+                axis=charts.axis("time_us", say("Time since the first record")),
                 scale=alt.Scale(nice=False),
             ),
-            tooltip=charts.tooltips(time_us="Time", **{column: SERIES[column].label for column in columns}),
+            tooltip=charts.tooltips(
+                time_us=say("Time"), **{column: SERIES[column].label for column in columns}
+            ),
         )
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
+from reportgen.messages import say
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
@@ -13,10 +14,10 @@ from reportgen.report.words import Swatch
 
 MOST_POINTS = 3000
 PHASES = {
-    "prefill": Swatch("Prefill", "var(--kind-1)", "Steps that process prompts."),
-    "decode": Swatch("Decode", "var(--kind-2)", "Steps that generate a token for each request."),
-    "mixed": Swatch("Mixed", "var(--kind-3)", "Steps that do both."),
-    "other": Swatch("Other", "var(--rule-strong)", "Steps of another mode that the engine names."),
+    "prefill": Swatch(say("Prefill"), "var(--kind-1)", say("Steps that process prompts.")),
+    "decode": Swatch(say("Decode"), "var(--kind-2)", say("Steps that generate a token for each request.")),
+    "mixed": Swatch(say("Mixed"), "var(--kind-3)", say("Steps that do both.")),
+    "other": Swatch(say("Other"), "var(--rule-strong)", say("Steps of another mode that the engine names.")),
 }
 
 
@@ -61,12 +62,16 @@ def _by_batch() -> alt.Chart:
         .mark_point(filled=True, size=50, opacity=0.7)
         .encode(
             x=alt.X(
-                "size:Q", scale=alt.Scale(type="log"), axis=alt.Axis(title="Tokens in the batch", tickCount=5)
+                "size:Q", scale=alt.Scale(type="log"), axis=charts.axis("size", say("Tokens in the batch"))
             ),
-            y=alt.Y("time_us:Q", scale=alt.Scale(type="log"), axis=charts.axis("time_us", "Step time")),
+            y=alt.Y("time_us:Q", scale=alt.Scale(type="log"), axis=charts.axis("time_us", say("Step time"))),
             color=charts.colour_by("colour", PHASES),
             tooltip=charts.tooltips(
-                step="Step", phase="Phase", requests="Requests", tokens="Tokens", time_us="Time"
+                step=say("Step"),
+                phase=say("Phase"),
+                requests=say("Requests"),
+                tokens=say("Tokens"),
+                time_us=say("Time"),
             ),
         )
         .properties(height=220)

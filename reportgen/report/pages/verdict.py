@@ -10,6 +10,7 @@ import pandas as pd
 
 from reportgen import layout as layouts
 from reportgen import units
+from reportgen.messages import say
 from reportgen.model.run import Run
 from reportgen.model.step_parts import parts_of
 from reportgen.model.tables import results
@@ -19,7 +20,7 @@ from reportgen.report.coverage import gaps
 from reportgen.report.fixes import fixes_of
 from reportgen.report.grid import Grid, culprits_of, flat_grid, grid_of
 from reportgen.report.page import Absent, Page
-from reportgen.report.words import LEVELS, STEP_PARTS, Swatch
+from reportgen.report.words import STEP_PARTS, Swatch
 
 MOST_CELLS = 256
 SMALLEST_PART = 0.005
@@ -29,15 +30,15 @@ BAR_COLOURS = {"step": "var(--idle)", "estimate": "var(--good)", "bound": "var(-
 
 def page(run: Run) -> Page | Absent:
     if not run.inputs and not run.job_inputs:
-        return Absent("Verdict", "any capture")
+        return Absent(say("Verdict"), say("any capture"))
     culprits, lacks = culprits_of(run), gaps(run)
     fixes, grid = _what_if(run), _grid(run) if culprits or (lacks and run.info.world_size > 1) else None
-    context = {"level": LEVELS[run.layout.level], "parts": _parts(run), "has_fixes": not fixes.empty}
+    context = {"parts": _parts(run), "has_fixes": not fixes.empty}
     context["typical_us"] = median_low(run.info.step_times_us or [0])
     context["utilisation"] = _utilisation(run)
     return Page(
         "verdict",
-        "Verdict",
+        say("Verdict"),
         context=context
         | {"culprits": culprits, "gaps": lacks, "cells": grid and grid.elements.sort_values("x")},
         data={"fixes": fixes} | ({"elements": grid.elements} if grid else {}),
@@ -57,7 +58,7 @@ def _parts(run: Run) -> dict[Swatch, tuple[float, float]]:
 
 
 def _utilisation(run: Run) -> dict[Hashable, float] | None:
-    """That of the average rank, if the operations of most of the arithmetic are counted."""
+    """The average rank's HFU, if FLOPs are counted for most of its arithmetic."""
     limits = run[results.DEVICE_LIMITS].dropna(subset="utilisation_share")
     shares = limits[["utilisation_share", "counted_share", "known_share"]].mean()
     return shares.to_dict() if shares["counted_share"] > COUNTED_SHARE else None
@@ -75,10 +76,10 @@ def _grid(run: Run) -> Grid | None:
 
 
 def _what_if(run: Run) -> pd.DataFrame:
-    """Two bars for each fix: the step after it, and what it wins."""
+    """Two bars for each fix: the step time after it, and what it saves."""
     step_us, fixes = run.info.step_time_us or 0, fixes_of(run).to_dict("records")
     now: dict[Hashable, Any] = {
-        "fix": "Now",
+        "fix": say("Now"),
         "saving_us": 0,
         "after_us": step_us,
         "is_bound": False,
@@ -88,18 +89,18 @@ def _what_if(run: Run) -> pd.DataFrame:
     for fix in [now, *fixes] if fixes else []:
         shared = {name: fix[name] for name in ("fix", "after_us", "saving_us", "link")}
         label = ("≥ " if fix["is_bound"] else "") + units.duration(fix["after_us"])
-        won = "bound" if fix["is_bound"] else "estimate"
+        saving = "bound" if fix["is_bound"] else "estimate"
         rows.append(shared | {"part": "step", "from_us": 0, "to_us": fix["after_us"], "label": label})
-        rows.append(shared | {"part": won, "from_us": fix["after_us"], "to_us": step_us})
+        rows.append(shared | {"part": saving, "from_us": fix["after_us"], "to_us": step_us})
     return pd.DataFrame(rows)
 
 
 @charts.spec
 def _what_if_bars() -> alt.LayerChart:
     base = charts.chart().encode(
-        x=alt.X("from_us:Q", axis=charts.axis("_us", "Step time"), scale=alt.Scale(nice=False)),
+        x=alt.X("from_us:Q", axis=charts.axis("_us", say("Step time")), scale=alt.Scale(nice=False)),
         y=alt.Y("fix:N", sort=None, axis=alt.Axis(title=None, ticks=False, domain=False, labelLimit=150)),
-        tooltip=charts.tooltips(fix="Change", after_us="Step time", saving_us="Won"),
+        tooltip=charts.tooltips(fix=say("Fix"), after_us=say("Step time"), saving_us=say("Saving")),
     )
     bars = base.mark_bar(cursor="pointer", height=20).encode(
         x2="to_us:Q", color=charts.colour_by("part", BAR_COLOURS)

@@ -6,7 +6,7 @@ import { followLink, pickRow } from "./state.js";
 const GUIDE_TEXT = { labelColor: "var(--muted)", titleColor: "var(--muted)", titleFontWeight: 500 };
 const CHART_THEME = {
   background: null,
-  font: "system-ui, sans-serif",
+  font: getComputedStyle(document.body).fontFamily,
   customFormatTypes: true,
   view: { stroke: null },
   axis: {
@@ -62,7 +62,7 @@ export async function embedChart(node, spec, rows, onPick) {
   // The caption and the table beside it speak for the chart, where Vega would label each mark.
   node.querySelector("svg").ariaHidden = true;
   node.setAttribute("role", "img");
-  node.setAttribute("aria-label", node.closest("figure").querySelector("figcaption").textContent);
+  node.setAttribute("aria-label", node.closest("figure").querySelector("figcaption").innerText);
   result.view.addEventListener("click", (_, item) => {
     const row = rows[item?.datum?.rowIndex];
     if (row) onPick?.(row);

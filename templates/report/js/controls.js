@@ -1,3 +1,4 @@
+import { say } from "./language.js";
 import { ALL } from "./data.js";
 import { el, wordsOf } from "./dom.js";
 
@@ -31,9 +32,10 @@ export function applyControls(page, keys) {
     if (!chosen) continue;
     chosen.selected = true;
     view[key] = chosen.value;
-    if (["rank", "step"].includes(key) && ![undefined, ALL, chosen.value].includes(keys[key])) {
-      refused.push(`This page does not hold ${key} ${keys[key]}. Showing: ${chosen.text}.`);
-    }
+    if ([undefined, ALL, chosen.value].includes(keys[key])) continue;
+    const values = { wanted: keys[key], shown: chosen.text };
+    if (key === "rank") refused.push(say("This page does not hold rank {wanted}. Showing: {shown}.", values));
+    if (key === "step") refused.push(say("This page does not hold step {wanted}. Showing: {shown}.", values));
   }
   page.querySelector(".refused")?.remove();
   if (refused.length) {

@@ -1,3 +1,4 @@
+import { say } from "./language.js";
 import { download, el } from "./dom.js";
 
 function csvCell(value) {
@@ -11,7 +12,7 @@ export function csvButton(title, names, getRows) {
   const save = () => {
     const lines = [names, ...getRows().map((row) => names.map((name) => row[name]))];
     const text = lines.map((line) => `${line.map(csvCell).join(",")}\r\n`).join("");
-    download(`${title.toLowerCase().replace(/\W+/g, "-")}.csv`, `\ufeff${text}`, "text/csv");
+    download(`${title.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "-")}.csv`, `\ufeff${text}`, "text/csv");
   };
-  return el("button", { type: "button", onclick: save, "aria-label": `Download ${title} as CSV` }, "CSV");
+  return el("button", { type: "button", onclick: save, "aria-label": say("Download {title} as CSV", { title }) }, "CSV");
 }

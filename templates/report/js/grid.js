@@ -1,3 +1,4 @@
+import { say } from "./language.js";
 import { el } from "./dom.js";
 
 /** The rank grid: a block per data-parallel replica, wrapped to the width at hand. */
@@ -86,6 +87,17 @@ function connectionPath(centres, bend) {
   return `M${centres[0]}${curves.join("")}`;
 }
 
+/** The ranks of a cell, and its place in the layout if that is known. */
+export function cellName({ name, ranks, rank }) {
+  if (ranks) return say("{name}: ranks {ranks}", { name, ranks });
+  return name ? say("Rank {rank} ({name})", { rank, name }) : say("Rank {rank}", { rank });
+}
+
+function withGap(cell, gap) {
+  if (gap === "missing") return say("{cell} (missing)", { cell });
+  return gap === "partial" ? say("{cell} (partial)", { cell }) : cell;
+}
+
 /** A grid's colours, given as its cells' classes, from the lowest value to the highest. */
 export function rampLegend(classes, low, high) {
   const swatches = classes.map((name) => el("i", { class: name }));
@@ -133,7 +145,7 @@ export function drawGrid(
     return el(
       "g",
       attributes,
-      el("title", {}, element.gap ? `${tooltip} (${element.gap})` : tooltip),
+      el("title", {}, withGap(tooltip, element.gap)),
       box,
       text,
     );
@@ -146,7 +158,7 @@ export function drawGrid(
     return el(
       "g",
       attributes,
-      el("title", {}, `${type} group`),
+      el("title", {}, say("{type} group", { type })),
       el("path", { d, class: "halo", "clip-path": "url(#clear-of-labels)" }),
       el("path", { d, "clip-path": "url(#clear-of-labels)" }),
       dots,
@@ -179,7 +191,7 @@ export function drawGrid(
   const access = {
     tabindex: 0,
     role: "application",
-    "aria-label": "Rank grid. Arrow keys pick a cell.",
+    "aria-label": say("Rank grid. Arrow keys pick a cell."),
     "data-focus": "grid",
   };
   node.replaceChildren(

@@ -1,5 +1,6 @@
 import { ALL, selectRows } from "./data.js";
 import { FORMATTERS } from "./format.js";
+import { say } from "./language.js";
 
 function withMost(rows, column) {
   return rows.filter((row) => row[column] != null).sort((a, b) => b[column] - a[column]);
@@ -18,35 +19,42 @@ const HEADINGS = {
   },
   host({ causes }, view, device) {
     const rows = withMost(selectRows(causes, ["step", "rank"], view), "idle_us");
-    if (!rows.length) return `the ${device} has no idle time on record`;
+    if (!rows.length) return say("The {device} has no idle time on record", { device });
     const idle = FORMATTERS.duration(rows.reduce((sum, row) => sum + row.idle_us, 0));
-    const why =
-      rows[0].cause === "unknown"
-        ? ", and the capture does not show why"
-        : `; the largest cause is “${rows[0].label}”`;
-    return `the ${device} is idle for ${idle} a step${why}`;
+    const values = { device, idle, cause: rows[0].label };
+    return rows[0].cause === "unknown"
+      ? say("The {device} is idle for {idle} per step, and the capture does not show why", values)
+      : say("The {device} is idle for {idle} per step; the largest cause is “{cause}”", values);
   },
   breakdown({ ranks }, view) {
     const rows = withMost(selectRows(ranks, ["step"], view), "computing_us");
-    if (!rows.length) return "no rank's computing time is known";
+    if (!rows.length) return say("No rank's compute time is known");
     const [most, least] = [rows[0], rows.at(-1)];
     const [long, short] = [most, least].map((row) => FORMATTERS.duration(row.computing_us));
-    if (long === short) return `a rank computes for ${long} a step`;
-    return `computing takes from ${short} a step on rank ${least.rank} to ${long} on rank ${most.rank}`;
+    if (long === short) return say("A rank computes for {time} per step", { time: long });
+    const values = { short, long, least: least.rank, most: most.rank };
+    return say("Compute per step ranges from {short} on rank {least} to {long} on rank {most}", values);
   },
   communication({ roles }, view) {
     const rows = withMost(roles ? selectRows(roles, ["step"], view) : [], "elapsed_us");
-    if (!rows.length) return "the capture has links, but no communication times";
-    const where = rows.length > 1 ? `is longest in ${rows[0].role} groups:` : "takes";
-    return `communication ${where} ${FORMATTERS.duration(rows[0].elapsed_us)} a step on the average member`;
+    if (!rows.length) return say("The capture has links, but no communication times");
+    const values = { role: rows[0].label ?? rows[0].role, time: FORMATTERS.duration(rows[0].elapsed_us) };
+    return rows.length > 1
+      ? say("Communication is longest in {role} groups: {time} per step on the average rank", values)
+      : say("Communication takes {time} per step on the average rank", values);
   },
 };
 
+function withScope(figure, rank, step) {
+  if (rank && step) return say("Rank {rank}, step {step}: {figure}", { rank, step, figure });
+  if (rank) return say("Rank {rank}: {figure}", { rank, figure });
+  return step ? say("Step {step}: {figure}", { step, figure }) : figure;
+}
+
 export function drawHeading(node, payload, view) {
   const page = node.closest(".page");
-  const isChosen = (key) => view[key] !== ALL && page.querySelector(`select[data-key=${key}]`)?.length > 1;
-  const scope = [isChosen("rank") && `on rank ${view.rank}`, isChosen("step") && `in step ${view.step}`];
+  const chosen = (key) =>
+    view[key] !== ALL && page.querySelector(`select[data-key=${key}]`)?.length > 1 && view[key];
   const figure = HEADINGS[page.id](payload.data, view, node.dataset.device);
-  const text = [scope.filter(Boolean).join(" "), figure].filter(Boolean).join(", ");
-  node.textContent = text[0].toUpperCase() + text.slice(1);
+  node.textContent = withScope(figure, chosen("rank"), chosen("step"));
 }

@@ -3,6 +3,8 @@ import { parseFragment } from "./state.js";
 /** The report is written once for each language. Those that are not on show wait in a template. */
 const PHRASES = JSON.parse(document.getElementById("phrases").textContent);
 
+const BUILT_LANGUAGE = document.documentElement.lang;
+
 export function shownLanguage() {
   return document.documentElement.lang;
 }
@@ -14,7 +16,7 @@ function wantedLanguage() {
 
 /** Puts the language of the link, or else of the browser, on show. Says whether that changed the page. */
 export function showWantedLanguage() {
-  const wanted = wantedLanguage() ?? shownLanguage();
+  const wanted = wantedLanguage() ?? BUILT_LANGUAGE;
   if (wanted === shownLanguage()) return false;
   const report = document.getElementById("report");
   const templateOf = (language) => document.querySelector(`template[lang=${language}]`);

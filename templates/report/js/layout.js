@@ -1,8 +1,9 @@
+import { say } from "./language.js";
 import { embedChart } from "./chart.js";
 import { selectRows } from "./data.js";
 import { el } from "./dom.js";
 import { formatValue } from "./format.js";
-import { drawGrid, rampLegend } from "./grid.js";
+import { cellName, drawGrid, rampLegend } from "./grid.js";
 import { setKeys } from "./state.js";
 
 /** The other types are unions of these, and are drawn only when chosen. */
@@ -31,13 +32,19 @@ function groupsOf(elements, about, picked) {
 }
 
 function describeCell(element, values, about, metric) {
-  const who = about.members > 1 ? `${element.name}: ranks ${element.ranks}` : `Rank ${element.rank}`;
-  const place = about.members === 1 && !element.name.startsWith("rank") ? ` (${element.name})` : "";
-  if (!metric) return who + place;
-  const partial =
-    values?.present < about.members ? ` (${values.present} of ${about.members} ranks have data)` : "";
+  if (!metric) return cellName(element);
   const value = values?.[metric.column];
-  return `${who}${place}\n${metric.label}: ${value == null ? "no data" : formatValue(metric.column, value)}${partial}`;
+  const figure = {
+    label: metric.label,
+    value: value == null ? say("no data") : formatValue(metric.column, value),
+    present: values?.present,
+    members: about.members,
+  };
+  const line =
+    figure.present < figure.members
+      ? say("{label}: {value} ({present} of {members} ranks have data)", figure)
+      : say("{label}: {value}", figure);
+  return `${cellName(element)}\n${line}`;
 }
 
 function groupButtons(groups, chosen, elements, about) {
@@ -58,7 +65,7 @@ function groupButtons(groups, chosen, elements, about) {
 function drawScale(node, metric, low, high) {
   const ends = metric && [low, high].map((value) => formatValue(metric.column, value));
   const ramp = metric ? [el("b", {}, metric.label), ...rampLegend(HEAT_CLASSES, ...ends)] : [];
-  const keys = Object.entries({ named: "named in a finding", missing: "missing", partial: "partial" })
+  const keys = Object.entries({ named: say("named in a finding"), missing: say("missing"), partial: say("partial") })
     .filter(([name]) => node.querySelector(`.cell.${name}`))
     .map(([name, text]) => el("span", { class: `key ${name}` }, text));
   node.querySelector(".scale").replaceChildren(...ramp, ...keys);
@@ -67,19 +74,19 @@ function drawScale(node, metric, low, high) {
 function pickedLine(heading, groups, view) {
   if (!heading) {
     const hint = /^-?\d/.test(view.rank)
-      ? `There is no rank ${view.rank}.`
-      : "Click a cell to see its groups.";
+      ? say("There is no rank {rank}.", { rank: view.rank })
+      : say("Click a cell to see its process groups.");
     return el("p", { class: "note" }, hint);
   }
   const hint =
-    groups.length > 0 && el("span", { class: "note" }, " Click a group to see its members side by side.");
+    groups.length > 0 && el("span", { class: "note" }, " ", say("Click a group to see its ranks side by side."));
   return el("p", {}, el("b", {}, heading.replace("\n", " · ")), hint);
 }
 
 function communicationLink(group, view) {
   if (!group || !document.getElementById("communication")) return [];
   const href = `#communication?${new URLSearchParams({ role: group.type, rank: view.rank, members: 1 })}`;
-  return [el("a", { href, class: "onward" }, `See this ${group.type} group's communication`)];
+  return [el("a", { href, class: "onward" }, say("See this {type} group's communication", { type: group.type }))];
 }
 
 async function drawMembers(node, payload, group, cells) {
@@ -89,6 +96,7 @@ async function drawMembers(node, payload, group, cells) {
     .map((index) => ({
       ...elements[index],
       ...values.get(index),
+      name: cellName(elements[index]),
       member: elements[index][about.members > 1 ? "name" : "rank"],
       group_us: values.get(index)[`in_${group.type}_us`],
     }));
@@ -102,7 +110,7 @@ async function drawMembers(node, payload, group, cells) {
       el(
         "p",
         { class: "note cut" },
-        `Showing the ${MOST_MEMBER_BARS} members highest and lowest in ${metric.label}.`,
+        say("Showing the {count} members that are highest and lowest in “{label}”.", { count: MOST_MEMBER_BARS, label: metric.label }),
       ),
     );
   }

@@ -49,11 +49,19 @@ function openPage(page, pages) {
 
 /** Writes the view's values into captions, as far as the caption's chart holds them. */
 function fillCaptions(page, payload, view) {
-  for (const node of page.querySelectorAll("[data-shows]")) {
-    const { shows, prefix = "", otherwise = "" } = node.dataset;
+  const chartedValue = (node, key) => {
     const table = payload.data[node.closest("figure")?.querySelector("[data-rows]")?.dataset.rows];
-    const value = table?.[shows] ? valueFor(table, shows, view) : view[shows];
-    node.textContent = [undefined, ALL].includes(value) ? otherwise : prefix + value;
+    return (table?.[key] ? valueFor(table, key, view) : view[key]) ?? ALL;
+  };
+  for (const node of page.querySelectorAll("[data-shows]")) {
+    const { shows, labels } = node.dataset;
+    const value = chartedValue(node, shows);
+    const table = payload.data[labels];
+    node.textContent = value === ALL ? "" : (table?.label[table[shows].indexOf(value)] ?? value);
+  }
+  for (const node of page.querySelectorAll("[data-chosen], [data-mean]")) {
+    const { chosen, mean } = node.dataset;
+    node.hidden = (chartedValue(node, chosen ?? mean) === ALL) === Boolean(chosen);
   }
 }
 

@@ -1,3 +1,4 @@
+import { say } from "./language.js";
 import { csvButton } from "./csv.js";
 import { ALL, selectRows, valueFor } from "./data.js";
 import { el, refocus, wordsOf } from "./dom.js";
@@ -90,7 +91,7 @@ function bodyRow(row, columns, { title, pick }, view) {
 function tableBody(node, rows, columns, view, redraw) {
   const state = tableStates.get(node);
   if (!rows.length)
-    return [el("p", { class: "note" }, state.filter ? "No row matches." : node.dataset.empty)];
+    return [el("p", { class: "note" }, state.filter ? say("No row matches.") : node.dataset.empty)];
   const head = el(
     "tr",
     {},
@@ -111,7 +112,7 @@ function tableBody(node, rows, columns, view, redraw) {
   const more = el(
     "button",
     { type: "button", class: "more", onclick, "data-focus": "more" },
-    `Show more (${formatValue("count", left)} left)`,
+    say("Show more ({left} left)", { left: formatValue("count", left) }),
   );
   return [scrollable(node.dataset.title, table), ...(left ? [more] : [])];
 }
@@ -119,7 +120,12 @@ function tableBody(node, rows, columns, view, redraw) {
 function notesOnMeans(table, keys, view) {
   return keys
     .filter((key) => ![undefined, ALL].includes(view[key]) && valueFor(table, key, view) === ALL)
-    .map((key) => el("p", { class: "note" }, `No rows for ${key} ${view[key]} here; showing the mean.`));
+    .map((key) =>
+      key === "rank"
+        ? say("No rows for rank {rank} here; showing the mean.", view)
+        : say("No rows for step {step} here; showing the mean.", view),
+    )
+    .map((note) => el("p", { class: "note" }, note));
 }
 
 export function drawTable(node, payload, view) {
@@ -150,11 +156,11 @@ export function drawTable(node, payload, view) {
     wrap.hidden = !state.wraps && !isClipped;
     wrap.ariaPressed = state.wraps;
   };
-  const wrap = el("button", { type: "button", onclick: () => redraw({ wraps: !state.wraps }) }, "Full text");
+  const wrap = el("button", { type: "button", onclick: () => redraw({ wraps: !state.wraps }) }, say("Full text"));
   const filter = el("input", {
     type: "search",
-    placeholder: "Filter",
-    "aria-label": `Filter ${title}`,
+    placeholder: say("Filter"),
+    "aria-label": say("Filter {title}", { title }),
     value: state.filter,
     oninput: () => redraw({ filter: filter.value }),
   });
