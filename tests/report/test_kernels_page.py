@@ -3,7 +3,7 @@ import pytest
 
 def test_the_slow_matmul_leads_and_the_chain_is_drawn(read, reported):
     shown = read(reported("ascend/four-rank")).open("#kernels?rank=2")
-    assert "4096,151936;151936,1024" in shown.locator("tbody tr").first.inner_text()
+    assert "4096×151936; 151936×1024" in shown.locator("tbody tr").first.inner_text()
     chain = shown.locator(".chain:visible").first
     assert chain.locator("li").all_inner_texts()[2:6] == ["Sub", "Exp", "ReduceSum", "RealDiv"]
 

@@ -71,12 +71,12 @@ def test_a_slow_link_lands_on_the_matrix_where_no_unrated_cell_is_filled(read, t
 def test_a_tables_sort_and_filter_travel_in_the_link(read, demo):
     reader = read(demo)
     table = reader.open("#breakdown").locator(".table[data-rows=ranks]")
-    table.get_by_role("button", name="Computing", exact=True).click()
+    table.get_by_role("button", name="Compute", exact=True).click()
     time = table.locator("tbody tr").first.locator("td").nth(2).inner_text()
     table.get_by_role("searchbox").fill(" ".join(time.split()))
     again = read(demo).open("#" + reader.page.url.partition("#")[2]).locator(".table[data-rows=ranks]")
     assert again.locator("tbody td:first-child").all_inner_texts() == ["5"]
-    assert again.locator("th[aria-sort=descending]").inner_text() == "Computing"
+    assert again.locator("th[aria-sort=descending]").inner_text() == "Compute"
 
 
 def test_zooming_and_arrow_keys_add_no_history_and_back_restores_the_scroll(read, demo):
@@ -106,7 +106,7 @@ def test_headings_follow_the_selection(read, demo, demo_run):
     overall = demo_run.tables["breakdown"].query("rank == 5 and step == 2").iloc[0]
     share = overall["computing_us"] / overall[["computing_us", "exposed_communication_us", "free_us"]].sum()
     heading = reader.open("#overall?rank=5&step=2").locator("h2").inner_text()
-    assert heading.startswith(f"On rank 5 in step 2, the NPU computes for {share:.1%}")
+    assert heading.startswith(f"Rank 5, step 2: The NPU computes for {share:.1%}")
     assert reader.open("#timeline?step=2").locator("h2:visible").inner_text().startswith("Step 2")
 
 
