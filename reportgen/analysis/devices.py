@@ -1,36 +1,33 @@
 """What a process did with its devices: left one unused, kept several waiting in turn, or lost their events."""
 
-from collections.abc import Iterator
-
 from reportgen import units
+from reportgen.analysis.rules import Context, Detected, Detection, Need, rule, run_rules
 from reportgen.messages import say
-from reportgen.model import kinds
 from reportgen.model.job import Job
-from reportgen.model.run import Finding, Result, grade
+from reportgen.model.run import Result
 from reportgen.model.tables import digested
 
 WORKING_SHARE = 0.05
-"""A device with less of the rank's computing only helps out."""
+"""A device with less of the rank's compute only helps out."""
 IN_TURN_BELOW = 1.25
-"""The mean number of devices that compute at once."""
+"""The mean number of devices that compute at once. Devices that work in turn still overlap a little."""
+STEP_TIME = Need[Context](lambda context: context.step_us)
 
 
 def analyse(job: Job) -> Result:
-    job = job.judged()
-    if not (step_us := job.step_time_us):
-        return Result()
-    return Result(findings=(*_unused(job, step_us), *_in_turn(job, step_us), *_lost(job, step_us)))
+    return run_rules([unused_device, devices_in_turn, lost_events], Context(job.judged()))
 
 
-def _unused(job: Job, step_us: float) -> Iterator[Finding]:
+@rule("unused-device", needs=[STEP_TIME], gain_type="cost")
+def unused_device(context: Context) -> Detected:
+    job = context.job
     names = [origin.unused_device for origin in job.origins.values()]
     if not all(names):
         return
     is_certain = bool(job.holders_of(digested.RUNTIME))
-    yield Finding(
-        kind=kinds.UNUSED_DEVICE.name,
+    yield Detection(
         severity="high",
-        at_stake_us=step_us,
+        worth_us=context.step_us,
         title=say("The job ran on the CPU, and left its GPU unused.")
         if is_certain
         else say("The job ran on the CPU, or its GPU was not profiled."),
@@ -44,7 +41,9 @@ def _unused(job: Job, step_us: float) -> Iterator[Finding]:
     )
 
 
-def _in_turn(job: Job, step_us: float) -> Iterator[Finding]:
+@rule("devices-in-turn", needs=[STEP_TIME], gain_type="bound", keeps_small=True)
+def devices_in_turn(context: Context) -> Detected:
+    job, step_us = context.job, context.step_us
     busy_us = job[digested.DEVICES].groupby(["rank", "device"])["computing_us"].sum() / len(job.steps)
     computing_us = job[digested.BREAKDOWN].groupby("rank")["computing_us"].mean()
     busy_us = busy_us[busy_us > WORKING_SHARE * busy_us.groupby("rank").transform("sum")]
@@ -54,10 +53,8 @@ def _in_turn(job: Job, step_us: float) -> Iterator[Finding]:
     if len(ranks) < len(job.origins):
         return
     count, waiting_us = int(ranks["size"].max()), float((ranks["computing_us"] - ranks["max"]).min())
-    yield Finding(
-        kind=kinds.DEVICES_IN_TURN.name,
-        severity=grade(waiting_us, step_us, job.settings.thresholds),
-        at_stake_us=waiting_us,
+    yield Detection(
+        worth_us=waiting_us,
         title=say("One process drives {count} GPUs, and they work in turn.", count=count),
         detail=say(
             "The busiest computes for {time} of the {step} step, and waits for the others during the rest.",
@@ -72,14 +69,14 @@ def _in_turn(job: Job, step_us: float) -> Iterator[Finding]:
     )
 
 
-def _lost(job: Job, step_us: float) -> Iterator[Finding]:
-    """Steps with holes are judged only where the capture has no others."""
+@rule("lost-events", needs=[STEP_TIME], nature="doubt")
+def lost_events(context: Context) -> Detected:
+    """Steps with lost kernels are analysed only where the capture has no others."""
+    job, step_us = context.job, context.step_us
     events = job[digested.EVENTS].merge(job[digested.BREAKDOWN][["rank", "step"]])
     lost_us = events.groupby("rank")["lost_us"].mean()
     if not (lost_us := lost_us[lost_us > digested.HOLE_SHARE * step_us]).empty:
-        yield Finding(
-            kind=kinds.LOST_EVENTS.name,
-            severity="note",
+        yield Detection(
             title=say("The profiler lost kernels, so part of the step cannot be analysed."),
             detail=say(
                 "For up to {time} of the {step} step, the capture does not show whether the device was busy.",

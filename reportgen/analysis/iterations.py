@@ -2,24 +2,22 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from urllib.parse import urlencode
 
 import numpy as np
 import pandas as pd
 
 from reportgen import units
+from reportgen.analysis.rules import Context, Detected, Detection, NotCheckable, rule, run_rules
 from reportgen.messages import say, say_plural
-from reportgen.model import kinds
 from reportgen.model.job import Job
-from reportgen.model.run import Check, Finding, Result, checked, grade
-from reportgen.model.settings import Thresholds
+from reportgen.model.run import Result
 from reportgen.model.step_trace import NO_MODEL, StepTrace
 from reportgen.model.tables import results
 
 MEASURES = ("start", "fp", "bp", "time", "fp_to_bp", "refresh", "data_aug", "wait")
 OUTLIER_MADS = 7.5  # five standard deviations of normal noise
-OUTLIER_SHARE = 0.1
+OUTLIER_SHARE = 0.1  # of the median, as a very steady model has almost no noise
 FEWEST_FOR_OUTLIERS = 5
 
 
@@ -34,13 +32,12 @@ def analyse(job: Job) -> Result:
         for name, trace in named
         for cause, count in trace.dropped.items()
     ]
-    findings, check = _data_wait(iterations, job.settings.thresholds)
     tables = {
         results.ITERATIONS: iterations,
         results.ITERATION_SPANS: pd.concat([_spans(name, trace) for name, trace in named], ignore_index=True),
         results.ITERATION_LOSSES: results.ITERATION_LOSSES.from_rows(dropped),
     }
-    return Result(tables=tables, findings=findings, checks=(check,))
+    return run_rules([data_wait], Context(job, tables=tables))
 
 
 def measure(rows: pd.DataFrame) -> pd.DataFrame:
@@ -124,14 +121,15 @@ def _outliers(rows: pd.DataFrame) -> "pd.Series[bool]":
     return enough & (excess > OUTLIER_MADS * noise) & (excess > OUTLIER_SHARE * median)
 
 
-def _data_wait(iterations: pd.DataFrame, thresholds: Thresholds) -> tuple[tuple[Finding, ...], Check]:
-    check = partial(checked, kinds.DATA_WAIT)
+@rule("data-wait", say("waiting for data"), gain_type="cost", keeps_small=True)
+def data_wait(context: Context) -> Detected:
+    iterations, thresholds = context.tables[results.ITERATIONS], context.job.settings.thresholds
     # What precedes a model's first iteration is its loading, and one long pause may be a checkpoint.
     rows = iterations[iterations["series"].duplicated()].dropna(subset="wait_us")
     rows = rows.drop(rows.groupby("series")["wait_us"].idxmax())
     if rows.empty:
-        note = say("needs three timed iterations of a model with forward-pass markers")
-        return (), check(outcome="not-checkable", note=note)
+        yield NotCheckable(say("needs three timed iterations of a model with forward-pass markers"))
+        return
     series = rows.groupby("series", sort=False).agg(
         wait_us=("wait_us", "mean"),
         median_us=("wait_us", "median"),
@@ -140,12 +138,11 @@ def _data_wait(iterations: pd.DataFrame, thresholds: Thresholds) -> tuple[tuple[
         count=("time_us", "size"),
     )
     waiting = series[series["wait_us"] >= thresholds.medium_share * series["time_us"]]
-    if waiting.empty:
-        return (), check(outcome="clean")
-    return (_finding(waiting.sort_values("total_us", ascending=False), thresholds),), check(outcome="finding")
+    if len(waiting):
+        yield _waits(waiting.sort_values("total_us", ascending=False))
 
 
-def _finding(waiting: pd.DataFrame, thresholds: Thresholds) -> Finding:
+def _waits(waiting: pd.DataFrame) -> Detection:
     name, worst = str(waiting.index[0]), waiting.iloc[0]
     wait_us, time_us = float(worst["wait_us"]), float(worst["time_us"])
     evidence = [
@@ -159,10 +156,9 @@ def _finding(waiting: pd.DataFrame, thresholds: Thresholds) -> Finding:
         )
         for series, row in waiting.head(4).to_dict("index").items()
     ]
-    return Finding(
-        kind=kinds.DATA_WAIT.name,
-        severity=grade(wait_us, time_us, thresholds),
-        at_stake_us=wait_us,
+    return Detection(
+        worth_us=wait_us,
+        out_of_us=time_us,
         title=say("Graph iterations wait for data."),
         detail=say(
             "On {series}, {wait} pass between the end of one iteration and the next forward pass, against an "

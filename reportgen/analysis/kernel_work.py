@@ -2,10 +2,10 @@
 
 import pandas as pd
 
+from reportgen.analysis.rules import Context, Detected, Need, NotCheckable, rule, run_rules
 from reportgen.messages import listed, say
-from reportgen.model import kinds
 from reportgen.model.job import Job
-from reportgen.model.run import Check, Result
+from reportgen.model.run import Result
 from reportgen.model.tables import assembled, digested, results
 
 ARITHMETIC = ("matmul", "attention", "convolution")
@@ -15,26 +15,27 @@ def analyse(job: Job) -> Result:
     work = job[assembled.KERNEL_WORK]
     if work.empty:
         return Result()
-    checks: tuple[Check, ...] = ()
-    if work["is_miscounted"].any():
-        names = listed(work["operator"][work["is_miscounted"]].unique()[:3])
-        note = say(
-            "the FLOPs counted for some shapes of {names} exceed the device's peak, so they are left out",
-            names=names,
-        )
-        checks = (
-            Check(
-                kind=kinds.INEFFICIENT_KERNEL.name,
-                subject=say("some FLOP rates"),
-                outcome="not-checkable",
-                note=note,
-            ),
-        )
     tables = {
         results.KERNEL_WORK: work[list(results.KERNEL_WORK.columns)],
         results.DEVICE_LIMITS: _utilisation(job.judged()),
     }
-    return Result(tables=tables, checks=checks)
+    return run_rules([miscounted_flops], Context(job, tables=tables))
+
+
+def _miscounted(context: Context) -> list[str]:
+    work = context.job[assembled.KERNEL_WORK]
+    return list(work["operator"][work["is_miscounted"]].unique())
+
+
+@rule("inefficient-kernel", say("some FLOP rates"), needs=[Need(_miscounted)])
+def miscounted_flops(context: Context) -> Detected:
+    names = listed(_miscounted(context)[:3])
+    yield NotCheckable(
+        say(
+            "the FLOPs counted for some shapes of {names} exceed the device's peak, so they are left out",
+            names=names,
+        )
+    )
 
 
 def _utilisation(job: Job) -> pd.DataFrame:

@@ -1,24 +1,22 @@
 """How much device memory each rank holds, at its peak and over time."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 
 import pandas as pd
 
 from reportgen import units
+from reportgen.analysis.rules import Context, Detected, Detection, rule, run_rules
 from reportgen.arrays import largest, median_of_others
 from reportgen.messages import Message, say
-from reportgen.model import kinds
-from reportgen.model.capture import Platform
 from reportgen.model.job import Job
-from reportgen.model.kinds import Kind
-from reportgen.model.run import Finding, Result
+from reportgen.model.run import Result
 from reportgen.model.stages import stages_of
 from reportgen.model.tables import digested, results
 
-TELLING_EXCESS = 0.1
-NEARLY_FULL = 0.93
-UNUSED_SHARE = 0.3
-STEADY_GROWTH_BYTES = 1 << 20
+
+@dataclass
+class Memory(Context):
+    peaks: pd.DataFrame  # by rank: allocated_bytes, reserved_bytes and capacity
 
 
 def analyse(job: Job) -> Result:
@@ -34,13 +32,7 @@ def analyse(job: Job) -> Result:
     peaks["capacity"] = pd.Series(
         {rank: each.memory_bytes for rank, each in job.origins.items()}, dtype=float
     )
-    findings = (
-        *_imbalance(memory, job),
-        *_headroom(peaks),
-        *_fragmentation(peaks, job.platform),
-        *_growth(job),
-    )
-    return Result(tables=tables, findings=findings)
+    return run_rules([imbalance, headroom, fragmentation, growth], Memory(job, peaks, tables=tables))
 
 
 def _curves(slices: pd.DataFrame) -> pd.DataFrame:
@@ -50,19 +42,50 @@ def _curves(slices: pd.DataFrame) -> pd.DataFrame:
     return slices.groupby(["rank", "time_us"], as_index=False).max()[list(results.MEMORY.columns)]
 
 
-def _note(kind: Kind, rank: int, title: Message, detail: Message, remedy: Message) -> Finding:
-    link = f"#memory?rank={rank}&show=curve"
-    return Finding(
-        kind=kind.name, severity="note", ranks=(rank,), title=title, detail=detail, remedy=remedy, link=link
+def _on_rank(rank: int, title: Message, detail: Message, remedy: Message) -> Detection:
+    return Detection(
+        ranks=[rank], title=title, detail=detail, remedy=remedy, link=f"#memory?rank={rank}&show=curve"
     )
 
 
-def _headroom(peaks: pd.DataFrame) -> Iterator[Finding]:
+EXCESS_OVER_PEERS = 0.1
+"""Peers run the same layers, so their peaks differ by less unless their inputs or their state do."""
+
+
+@rule("memory-imbalance")
+def imbalance(memory: Memory) -> Detected:
+    """The rank that allocates most beyond the other ranks of its pipeline stage."""
+    peaks = memory.peaks["allocated_bytes"].dropna()
+    if len(peaks) < 2:
+        return
+    usual = pd.Series(median_of_others(peaks, stages_of(memory.job)[peaks.index]), peaks.index)
+    if len(excess := (peaks - usual)[peaks > (1 + EXCESS_OVER_PEERS) * usual]):
+        rank = largest(excess)
+        yield _on_rank(
+            rank,
+            say("Rank {rank} needs more memory than its peers.", rank=rank),
+            say(
+                "It peaks at {peak}, against {usual} on its peers.",
+                peak=units.size(peaks[rank]),
+                usual=units.size(usual[rank]),
+            ),
+            say(
+                "Look for longer inputs on it, or for state that only it keeps. It limits every rank's batch size."
+            ),
+        )
+
+
+NEARLY_FULL_SHARE = 0.93
+"""Of the device's memory. The runtime and the communication library need most of the rest."""
+
+
+@rule("memory-headroom")
+def headroom(memory: Memory) -> Detected:
+    peaks = memory.peaks
     shares = (peaks["reserved_bytes"].fillna(peaks["allocated_bytes"]) / peaks["capacity"]).dropna()
-    if shares.max() > NEARLY_FULL:
+    if shares.max() > NEARLY_FULL_SHARE:
         rank = largest(shares)
-        yield _note(
-            kinds.MEMORY_HEADROOM,
+        yield _on_rank(
             rank,
             say("Rank {rank}'s memory is nearly full.", rank=rank),
             say(
@@ -77,36 +100,43 @@ def _headroom(peaks: pd.DataFrame) -> Iterator[Finding]:
         )
 
 
-def _fragmentation(peaks: pd.DataFrame, platform: Platform) -> Iterator[Finding]:
+UNUSED_SHARE, UNUSED_BYTES = 0.3, 1 << 30
+"""Of the reserved memory. A caching allocator always keeps some that it does not use."""
+
+
+@rule("memory-fragmentation")
+def fragmentation(memory: Memory) -> Detected:
     """Unused reserve is harmless on a device that has room to spare."""
-    unused = peaks["reserved_bytes"] - peaks["allocated_bytes"]
-    variable = "PYTORCH_NPU_ALLOC_CONF" if platform == "ascend" else "PYTORCH_CUDA_ALLOC_CONF"
-    is_roomy = peaks["reserved_bytes"] < peaks["capacity"] / 2
-    if len(
-        unused := unused[(unused > UNUSED_SHARE * peaks["reserved_bytes"]) & (unused > 2**30) & ~is_roomy]
-    ):
+    reserved = memory.peaks["reserved_bytes"]
+    unused = reserved - memory.peaks["allocated_bytes"]
+    is_roomy = reserved < memory.peaks["capacity"] / 2
+    if len(unused := unused[(unused > UNUSED_SHARE * reserved) & (unused > UNUSED_BYTES) & ~is_roomy]):
         rank = largest(unused)
-        yield _note(
-            kinds.MEMORY_FRAGMENTATION,
+        variable = "PYTORCH_NPU_ALLOC_CONF" if memory.job.platform == "ascend" else "PYTORCH_CUDA_ALLOC_CONF"
+        yield _on_rank(
             rank,
             say("Rank {rank} reserves far more memory than it allocates.", rank=rank),
             say(
                 "{unused} of the {reserved} reserved is unused even at the peak. It is fragmented, or left from a "
                 "higher peak before the capture.",
                 unused=units.size(unused[rank]),
-                reserved=units.size(peaks["reserved_bytes"][rank]),
+                reserved=units.size(reserved[rank]),
             ),
             say("Set {variable}=expandable_segments:True.", variable=variable),
         )
 
 
-def _growth(job: Job) -> Iterator[Finding]:
-    floors = job[digested.MEMORY_FLOORS].sort_values("step")
-    growth = floors.groupby("rank")["bytes"].diff().groupby(floors["rank"]).agg(["min", "median", "count"])
-    if len(steady := growth["median"][(growth["min"] > STEADY_GROWTH_BYTES) & (growth["count"] >= 2)]):
+STEADY_GROWTH_BYTES = 1 << 20
+"""In every step. Less may be a few logged scalars, which never fill a device."""
+
+
+@rule("memory-growth")
+def growth(memory: Memory) -> Detected:
+    floors = memory.job[digested.MEMORY_FLOORS].sort_values("step")
+    rises = floors.groupby("rank")["bytes"].diff().groupby(floors["rank"]).agg(["min", "median", "count"])
+    if len(steady := rises["median"][(rises["min"] > STEADY_GROWTH_BYTES) & (rises["count"] >= 2)]):
         rank = largest(steady)
-        yield _note(
-            kinds.MEMORY_GROWTH,
+        yield _on_rank(
             rank,
             say("Rank {rank}'s memory grows with every step.", rank=rank),
             say("The memory that stays allocated rises by {size} per step.", size=units.size(steady[rank])),
@@ -114,32 +144,3 @@ def _growth(job: Job) -> Iterator[Finding]:
                 "Look for tensors that are kept from step to step, such as a loss that is logged without detach()."
             ),
         )
-
-
-def _imbalance(memory: pd.DataFrame, job: Job) -> tuple[Finding, ...]:
-    """The rank that allocates most beyond its pipeline stage's other ranks, if that is a telling share."""
-    peaks = memory.groupby("rank")["allocated_bytes"].max().dropna()
-    if len(peaks) < 2:
-        return ()
-    usual = pd.Series(median_of_others(peaks, stages_of(job)[peaks.index]), peaks.index)
-    excess = (peaks - usual)[peaks > (1 + TELLING_EXCESS) * usual]
-    if excess.empty:
-        return ()
-    rank = int(excess.nlargest(1).index[0])
-    detail = say(
-        "It peaks at {peak}, against {usual} on its peers.",
-        peak=units.size(peaks[rank]),
-        usual=units.size(usual[rank]),
-    )
-    remedy = say(
-        "Look for longer inputs on it, or for state that only it keeps. It limits every rank's batch size."
-    )
-    return (
-        _note(
-            kinds.MEMORY_IMBALANCE,
-            rank,
-            say("Rank {rank} needs more memory than its peers.", rank=rank),
-            detail,
-            remedy,
-        ),
-    )

@@ -6,6 +6,7 @@ from reportgen.analysis import advisors
 from reportgen.assemble import assemble
 from reportgen.digest.reduction import reduce
 from reportgen.model.settings import Settings, Thresholds
+from reportgen.store.languages import in_english
 from tests.readers.captures import KERNEL_HEADER, OUTPUT, STEPS, lane, process, read, record, span, write
 
 START_US = 1_000_000
@@ -40,8 +41,8 @@ def advise(tmp_path):
 
 
 def outcome(run, kind):
-    [check] = [check for check in run.checks if check.kind == kind]
-    finding = next((finding for finding in run.findings if finding.kind == kind), None)
+    [check] = [in_english(check) for check in run.checks if check.kind == kind]
+    finding = next((in_english(finding) for finding in run.findings if finding.kind == kind), None)
     assert (check.outcome == "finding") == (finding is not None)
     return check, finding
 

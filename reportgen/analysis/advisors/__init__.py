@@ -1,28 +1,15 @@
-"""Known causes of slow communication. Each advisor ends as a finding, as clean, or as not checkable."""
+"""Known causes of slow communication."""
 
-from collections.abc import Callable
-
-import pandas as pd
-
-from reportgen.analysis.advisors import alignment, contention, retransmission, small_packets
-from reportgen.analysis.advisors.advice import Advice
+from reportgen.analysis.advisors.alignment import byte_alignment
+from reportgen.analysis.advisors.contention import bandwidth_contention
+from reportgen.analysis.advisors.retransmission import retransmission
+from reportgen.analysis.advisors.small_packets import small_packets
+from reportgen.analysis.rules import Context, Rule, run_rules
 from reportgen.model.job import Job
 from reportgen.model.run import Result
-from reportgen.model.tables import results
 
-ADVISORS: tuple[Callable[[Job], Advice], ...] = (
-    small_packets.advise,
-    alignment.advise,
-    contention.advise,
-    retransmission.advise,
-)
+RULES: tuple[Rule[Context], ...] = (small_packets, byte_alignment, bandwidth_contention, retransmission)
 
 
 def analyse(job: Job) -> Result:
-    judged = job.judged()
-    advice = [advisor(judged) for advisor in ADVISORS]
-    return Result(
-        tables={results.FLAGGED_OPS: pd.concat([each.flagged for each in advice], ignore_index=True)},
-        findings=tuple(each.finding for each in advice if each.finding),
-        checks=tuple(each.check for each in advice),
-    )
+    return run_rules(RULES, Context(job.judged()))

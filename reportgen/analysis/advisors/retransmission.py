@@ -1,27 +1,27 @@
 """RDMA transfers that last as long as the network's timeout: a packet was lost and sent again."""
 
 from reportgen import units
-from reportgen.analysis.advisors.advice import Advice, Question
+from reportgen.analysis.advisors.flagging import TRANSPORTS, flag, rows_in
 from reportgen.analysis.communication.bandwidth import with_ops
-from reportgen.model import kinds
-from reportgen.model.job import Job
+from reportgen.analysis.rules import Context, Detected, Scope, rule
+from reportgen.messages import NOTHING, listed, say, say_plural
 from reportgen.model.tables import assembled, digested
 
-QUESTION = Question(
-    kind=kinds.RETRANSMISSION,
-    needs="transit times (profiler level 1 or above)",
-    remedy="Look for dropped packets on these ranks' network cards and switches, and check that HCCL_RDMA_TC "
-    "and HCCL_RDMA_SL match the switches' lossless queue.",
-)
+KIND = "retransmission"
+TRANSIT_TIMES = rows_in(digested.TRANSFERS, say("no transit times (profiler level 1 or above)"))
 
 
-def advise(job: Job) -> Advice:
+@rule(KIND, say("retransmission"), needs=(TRANSPORTS, TRANSIT_TIMES), gain_type="bound", keeps_small=True)
+def retransmission(context: Context) -> Detected:
+    job = context.job
     moved, ops = job[digested.TRANSFERS], job[assembled.OPS]
-    if moved.empty:
-        return QUESTION.not_checkable(job)
-    covered, rdma = moved["rank"].unique(), moved[moved["transport"] == "RDMA"]
+    rdma = moved[moved["transport"] == "RDMA"]
+    if rdma.empty:
+        unchecked = TRANSIT_TIMES.scope(context) if TRANSIT_TIMES.scope else NOTHING
+        yield Scope(listed(filter(None, (say("no RDMA traffic"), unchecked))))
+        return
     limit_ns = job.settings.thresholds.retransmission_ms * 1e6
-    # A member that was through sooner came late, and the others' time was spent waiting for it.
+    # A rank that finished sooner came late, and the others' time was spent waiting for it.
     brief = ops["collective"][ops["end_ns"] - ops["start_ns"] < limit_ns].dropna()
     stalled = with_ops(job, rdma[rdma["transit_ns"] > limit_ns], "name", "collective", "start_ns", "end_ns")
     duration_ns = stalled["end_ns"] - stalled["start_ns"]
@@ -29,13 +29,21 @@ def advise(job: Job) -> Advice:
     stalled["at_stake_ns"] = stalled["transit_ns"].clip(upper=duration_ns)
     stalled = stalled[(duration_ns >= limit_ns) & ~stalled["collective"].isin(brief)]
     if stalled.empty:
-        return QUESTION.clean(job, covered, "no RDMA traffic" if rdma.empty else "")
+        return
     count = stalled["collective"].nunique() + int(stalled["collective"].isna().sum())
-    return QUESTION.found(
-        job,
-        covered,
+    yield flag(
+        context,
+        KIND,
         stalled,
-        title="RDMA transfers stall as if packets were sent again",
-        detail=f"In {units.counted(count, 'collective')}, RDMA transit took over "
-        f"{units.duration(limit_ns / 1e3)} and no captured member was through sooner.",
+        title=say("RDMA transfers stall as if packets were retransmitted."),
+        detail=say_plural(
+            "In {count:,} collective, RDMA transit took over {time} and no profiled rank finished sooner.",
+            "In {count:,} collectives, RDMA transit took over {time} and no profiled rank finished sooner.",
+            count,
+            time=units.duration(limit_ns / 1e3),
+        ),
+        remedy=say(
+            "Look for dropped packets on these ranks' network cards and switches, and check that HCCL_RDMA_TC "
+            "and HCCL_RDMA_SL match the switches' lossless queue."
+        ),
     )

@@ -31,10 +31,9 @@ def tables_of(load: Load, plan: Plan) -> Tables:
         "recorded_ranks": np.isfinite(load.values).any(axis=(0, 2)).sum() if has_ranks else None,
         "interval": load.interval,
     }
+    notes = {"note": pd.Series([load.note]), "plan_note": pd.Series([plan.note])}
     tables = {
-        results.EXPERT_LOADS: results.EXPERT_LOADS.from_rows([summary]).assign(
-            note=load.note, plan_note=plan.note
-        ),
+        results.EXPERT_LOADS: results.EXPERT_LOADS.from_rows([summary]).assign(**notes),
         results.EXPERT_LAYERS: pd.concat(layers).dropna(subset="imbalance"),
     }
     if load.kind != "time":

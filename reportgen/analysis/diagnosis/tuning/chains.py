@@ -3,40 +3,40 @@
 import pandas as pd
 
 from reportgen import units
-from reportgen.analysis.diagnosis.case import Answer, Case, State
+from reportgen.analysis.diagnosis.case import DEVICE_KERNELS, Case
 from reportgen.analysis.diagnosis.tuning.gains import (
     MOST_FINDINGS,
-    doubt_of_clean,
     in_a_step,
+    name_shapes,
     on_ranks,
-    step_gain_us,
+    why_not_checkable,
+    with_gain,
 )
-from reportgen.kernels.patterns import fused_form, pattern_of
+from reportgen.analysis.rules import Detected, Detection, NotCheckable, rule
+from reportgen.kernels.patterns import fused_form, name_pattern, pattern_of
 from reportgen.kernels.work import ARITHMETIC
-from reportgen.model import kinds
+from reportgen.messages import Message, say, say_plural
 from reportgen.model.job import Job
-from reportgen.model.run import Finding
 from reportgen.model.tables import digested, results
 
 FEWEST_UNNAMED = 3
+"""Kernels in a chain that fits no pattern. Fusing two would save too little to be worth the work."""
 FORM = ["operators", "shape", "in_optimizer"]
 ARROW = " → "
 
 
-def ask(case: Case, state: State) -> Answer:
+@rule("unfused-chain", say("unfused chains"), needs=[DEVICE_KERNELS])
+def unfused_chain(case: Case) -> Detected:
     kernels = case.job[digested.OPERATORS]
-    doubt = doubt_of_clean(
-        kernels[~kernels["family"].isin(ARITHMETIC)], "input_shapes", "memory-bound kernels"
-    )
+    memory_bound = kernels[~kernels["family"].isin(ARITHMETIC)]
+    yield NotCheckable(why_not_checkable(memory_bound, "input_shapes", say("memory-bound kernels")))
     if (chains := _fusable(case.job)).empty:
-        return Answer(not_checkable=doubt)
-    findings = []
+        return
+    case.tables[results.CHAINS] = chains
     named = chains.assign(pattern=chains["pattern"].fillna(""))
     for pattern in named.groupby("pattern")["gain_us"].sum().nlargest(MOST_FINDINGS + 1).index:
         own = named[named["pattern"] == pattern]
-        if case.matters(worth_us := step_gain_us(case, state, own)):
-            findings.append(_finding(case, pattern, own, worth_us))
-    return Answer(tuple(findings), tables={results.CHAINS: chains}, not_checkable=doubt)
+        yield from with_gain(case, own, _detection(case, pattern, own))
 
 
 def _fusable(job: Job) -> pd.DataFrame:
@@ -60,27 +60,43 @@ def _fusable(job: Job) -> pd.DataFrame:
     return results.CHAINS.table(chains).assign(fused=chains["fused"].to_numpy())
 
 
-def _finding(case: Case, pattern: str, chains: pd.DataFrame, worth_us: float) -> Finding:
+def _detection(case: Case, pattern: str, chains: pd.DataFrame) -> Detection:
     ranks, where = on_ranks(case, chains)
     forms = chains.groupby(["operators", "shape"])
     lines = []
     for operators, shape in forms["gain_us"].sum().nlargest(MOST_FINDINGS).index:
         own = forms.get_group((operators, shape))
-        often, took = in_a_step(case, own, "count"), units.duration(in_a_step(case, own))
-        lines.append(f"{operators}, on {shape}: {took} a step, in {units.counted(round(often), 'run')}.")
-    took = units.duration(in_a_step(case, chains))
-    return case.finding(
-        worth_us,
-        kind=kinds.UNFUSED_CHAIN.name,
+        lines.append(
+            say_plural(
+                "{operators}, on {shape}: {time} per step, in {count:,} run.",
+                "{operators}, on {shape}: {time} per step, in {count:,} runs.",
+                round(in_a_step(case, own, "count")),
+                operators=operators,
+                shape=name_shapes([shape]),
+                time=units.duration(in_a_step(case, own)),
+            )
+        )
+    name = name_pattern(pattern)
+    return Detection(
         ranks=ranks,
         cause=pattern or None,
-        title=f"The {pattern} is not fused{where}."
-        if pattern
-        else f"Chains of small kernels are not fused{where}.",
-        detail=f"Each kernel reads and writes the whole tensor, which takes {took} a step. "
-        + case.outcome("Fused", worth_us),
-        evidence=tuple(lines),
-        remedy=f"Use {chains['fused'].iloc[0]}.",
-        fix=f"{pattern or 'other chains'} fused",
+        title=_title(name, where),
+        detail=say(
+            "Each kernel reads and writes the whole tensor, which takes {time} per step.",
+            time=units.duration(in_a_step(case, chains)),
+        ),
+        evidence=lines,
+        remedy=say("Use {fused}.", fused=chains["fused"].iloc[0]),
+        fix=say("{pattern} fused", pattern=name) if pattern else say("other chains fused"),
         link=f"#kernels?rank={chains['rank'].iloc[0]}&show=chains",
     )
+
+
+def _title(pattern: Message, ranks: Message) -> Message:
+    if pattern and ranks:
+        return say("The {pattern} is not fused on {ranks}.", pattern=pattern, ranks=ranks)
+    if pattern:
+        return say("The {pattern} is not fused.", pattern=pattern)
+    if ranks:
+        return say("Chains of small kernels are not fused on {ranks}.", ranks=ranks)
+    return say("Chains of small kernels are not fused.")

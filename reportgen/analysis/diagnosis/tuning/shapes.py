@@ -1,52 +1,63 @@
-"""Shapes that run far below the rate that the same device reaches on like work."""
+"""Shapes that run far below the rate that the same device reaches on comparable shapes."""
 
 import re
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from reportgen import units
-from reportgen.analysis.diagnosis.case import Answer, Case, State
+from reportgen.analysis.diagnosis.case import DEVICE_KERNELS, Case
 from reportgen.analysis.diagnosis.tuning.gains import (
     MOST_FINDINGS,
-    doubt_of_clean,
     in_a_step,
+    name_shapes,
     on_ranks,
-    step_gain_us,
-    without_slow_ranks,
+    why_not_checkable,
+    with_gain,
+    without_stragglers,
 )
-from reportgen.model import kinds
-from reportgen.model.run import Finding
+from reportgen.analysis.rules import Detected, Detection, NotCheckable, rule
+from reportgen.messages import Message, listed, say
 from reportgen.model.tables import assembled, results
 
 SHAPE = list(results.SHAPE)
 MOST_SHAPES = 200
 SHORTEST_US = 20
+"""The time of a shorter call is mostly its start-up."""
 FAR_BELOW = 0.55
-"""Of the usual rate among its likes."""
-LIKE_INTENSITY, LIKE_SIZE = 2, 4
-"""A like does at most this many times the operations for each byte, and for each call. More of either is easier."""
+"""Of the median rate of comparable shapes."""
+INTENSITY_FACTOR, SIZE_FACTOR = 2, 4
+"""Comparable shapes have at most this many times the FLOPs per byte, and per call. More of either is easier."""
 TILE_ELEMENTS = 128 * 128
 COMMUNICATES = r"(?i)all_?gather|all_?reduce|reduce_?scatter|all_?to_?all"
 """The time of a matmul that is fused with a collective includes the transfer, so its rate says nothing of its shape."""
-REMEDIES = {
-    "32-bit": "Run it in 16 bits, or allow TF32.",
-    "too few tiles": "Give it more work at once: a larger batch, or several such calls as one.",
-    "a dimension": "Pad that dimension to a multiple of 128.",
-}
-"""By how the reason begins."""
-OTHER_REMEDY = "Try the other memory layout of its operands, or split its longest dimension."
+
+Cause = Literal["precision", "tiles", "dimension", "memory", "library"]
 
 
-def ask(case: Case, state: State) -> Answer:
-    work = without_slow_ranks(case.job[assembled.KERNEL_WORK], state)
+class Reason(NamedTuple):
+    """What probably limits a shape."""
+
+    cause: Cause
+    extent: int = 0  # of the dimension that is not aligned
+
+
+class Words(NamedTuple):
+    label: Message  # for the table
+    evidence: Message
+    remedy: Message
+
+
+@rule("inefficient-kernel", say("inefficient shapes"), needs=[DEVICE_KERNELS])
+def inefficient_kernel(case: Case) -> Detected:
+    work = without_stragglers(case.job[assembled.KERNEL_WORK], case)
     work = work[work["family"].isin(("matmul", "convolution"))]
     work = work[~work["operator"].str.contains(COMMUNICATES)]
     work = work.assign(flops=work["flops"].where(work["bytes"].notna()))
-    doubt = doubt_of_clean(work, "flops", "matmuls and convolutions")
+    yield NotCheckable(why_not_checkable(work, "flops", say("GEMMs and convolutions")))
     if (work := work.dropna(subset="flops")).empty:
-        return Answer(not_checkable=doubt)
+        return
     measures = ["count", "total_us", "flops", "bytes", "math_us", "load_us"]
     shapes = work.groupby(SHAPE)[measures].sum().join(work.groupby(SHAPE)["output_elements"].max())
     shapes = (
@@ -54,25 +65,24 @@ def ask(case: Case, state: State) -> Answer:
         .nlargest(MOST_SHAPES, "total_us")
         .reset_index()
     )
-    if (slow := _with_likes(shapes)).empty:
-        return Answer(not_checkable=doubt)
+    if (slow := _far_below_comparable(shapes)).empty:
+        return
     cores = next(iter(case.job.origins.values())).cores or 0
-    slow["reason"] = [_reason(shape, cores) for _, shape in slow.iterrows()]
-    rows = work.merge(slow[[*SHAPE, "like", "like_rate", "reason"]])
-    rows["gain_us"] = (rows["total_us"] - rows["flops"] / rows["like_rate"]).clip(lower=0)
-    by_shape, findings = rows.groupby(SHAPE), []
+    slow["reason"] = pd.Series([_reason(shape, cores) for _, shape in slow.iterrows()], slow.index, object)
+    rows = work.merge(slow[[*SHAPE, "like", "comparable_rate", "reason"]])
+    rows["gain_us"] = (rows["total_us"] - rows["flops"] / rows["comparable_rate"]).clip(lower=0)
+    by_shape = rows.groupby(SHAPE)
     for shape in by_shape["gain_us"].sum().nlargest(MOST_FINDINGS).index:
         own = by_shape.get_group(shape)
-        if case.matters(worth_us := step_gain_us(case, state, own)):
-            findings.append(_finding(case, own, worth_us))
-    gains = rows.groupby(["rank", *SHAPE, "like", "reason"], as_index=False)[["gain_us"]].sum()
+        yield from with_gain(case, own, _detection(case, own))
+    gains = rows.groupby(["rank", *SHAPE, "like"], as_index=False).agg({"gain_us": "sum", "reason": "first"})
     gains["gain_us"] /= case.step_count
-    tables = {results.KERNEL_GAINS: results.KERNEL_GAINS.table(gains)}
-    return Answer(tuple(findings), tables=tables, not_checkable=doubt)
+    labels = gains.pop("reason").map(lambda reason: _words(reason).label)
+    case.tables[results.KERNEL_GAINS] = results.KERNEL_GAINS.table(gains).assign(reason=labels)
 
 
-def _with_likes(shapes: pd.DataFrame) -> pd.DataFrame:
-    """The shapes that are far below their likes, each with the quicker like that is nearest in size."""
+def _far_below_comparable(shapes: pd.DataFrame) -> pd.DataFrame:
+    """The shapes that are far below comparable ones, each with the quicker of those that is nearest in size."""
     rate, size, intensity = (
         (shapes["flops"] / shapes[other]).to_numpy() for other in ("total_us", "count", "bytes")
     )
@@ -83,57 +93,108 @@ def _with_likes(shapes: pd.DataFrame) -> pd.DataFrame:
         precision = np.where(precision == "fp32", "fp16", precision)
     found = {}
     for row in range(len(shapes)):
-        is_like = (kind == kind[row]) & (precision == precision[row]) & (np.arange(len(shapes)) != row)
-        is_like &= (intensity <= LIKE_INTENSITY * intensity[row]) & (size <= LIKE_SIZE * size[row])
-        is_like &= (intensity >= intensity[row] / LIKE_INTENSITY**2) & (size >= size[row] / LIKE_SIZE**4)
-        if is_like.any() and rate[row] < FAR_BELOW * np.median(rate[is_like]):
-            quicker = np.flatnonzero(is_like & (FAR_BELOW * rate > rate[row]))
+        is_comparable = (kind == kind[row]) & (precision == precision[row]) & (np.arange(len(shapes)) != row)
+        is_comparable &= (intensity <= INTENSITY_FACTOR * intensity[row]) & (size <= SIZE_FACTOR * size[row])
+        is_comparable &= (intensity >= intensity[row] / INTENSITY_FACTOR**2) & (
+            size >= size[row] / SIZE_FACTOR**4
+        )
+        if is_comparable.any() and rate[row] < FAR_BELOW * np.median(rate[is_comparable]):
+            quicker = np.flatnonzero(is_comparable & (FAR_BELOW * rate > rate[row]))
             found[row] = max(
                 quicker, key=lambda other: (-round(abs(np.log2(size[other] / size[row]))), -rate[other])
             )
-    likes = list(found.values())
+    nearest = list(found.values())
     return shapes.iloc[list(found)].assign(
-        like=shapes["input_shapes"].to_numpy()[likes], like_rate=rate[likes]
+        like=shapes["input_shapes"].to_numpy()[nearest], comparable_rate=rate[nearest]
     )
 
 
-def _reason(shape: "pd.Series[Any]", cores: int) -> str:
+def _reason(shape: "pd.Series[Any]", cores: int) -> Reason:
     extents = [int(each) for each in re.findall(r"\d+", shape["input_shapes"])]
     if shape["precision"] == "fp32" and shape["family"] == "matmul":
-        return "32-bit arithmetic"
+        return Reason("precision")
     if shape["output_elements"] < cores * TILE_ELEMENTS:
-        return "too few tiles for the cores"
+        return Reason("tiles")
     if shape["family"] == "matmul" and (odd := [each for each in extents if each % 16 and each > 64]):
-        return f"a dimension of {odd[0]:,}, which is no multiple of 16"
+        return Reason("dimension", odd[0])
     if shape["load_us"] > max(shape["math_us"], shape["total_us"] / 2):
-        return "loads from memory"
-    return "the library's choice of kernel"
+        return Reason("memory")
+    return Reason("library")
 
 
-def _finding(case: Case, rows: pd.DataFrame, worth_us: float) -> Finding:
+def _words(reason: Reason) -> Words:
+    other_layout = say("Try the other memory layout of its operands, or split its longest dimension.")
+    words: dict[Cause, Words] = {
+        "precision": Words(
+            say("32-bit arithmetic"),
+            say("It is probably limited by 32-bit arithmetic."),
+            say("Run it in 16 bits, or allow TF32."),
+        ),
+        "tiles": Words(
+            say("too few tiles for the cores"),
+            say("It probably has too few tiles to fill the cores."),
+            say("Give it more work at once: a larger batch, or several such calls as one."),
+        ),
+        "dimension": Words(
+            say("a dimension of {extent:,}, which is no multiple of 16", extent=reason.extent),
+            say(
+                "It is probably limited by a dimension of {extent:,}, which is no multiple of 16.",
+                extent=reason.extent,
+            ),
+            say("Pad that dimension to a multiple of 128."),
+        ),
+        "memory": Words(
+            say("loads from memory"), say("It is probably limited by loads from memory."), other_layout
+        ),
+        "library": Words(
+            say("the library's choice of kernel"),
+            say("It is probably limited by the library's choice of kernel."),
+            other_layout,
+        ),
+    }
+    return words[reason.cause]
+
+
+def _detection(case: Case, rows: pd.DataFrame) -> Detection:
     first, (ranks, where) = rows.iloc[0], on_ranks(case, rows)
-    rate, like = (
-        f"{each / 1e6:,.3g} TFLOPS"
-        for each in (rows["flops"].sum() / rows["total_us"].sum(), first["like_rate"])
+    words, shapes, is_gemm = (
+        _words(first["reason"]),
+        _operands(first["input_shapes"]),
+        first["family"] == "matmul",
     )
-    call = units.duration(rows["total_us"].sum() / rows["count"].sum())
-    return case.finding(
-        worth_us,
-        kind=kinds.INEFFICIENT_KERNEL.name,
+    kernel = say("GEMM") if is_gemm else say("convolution")
+    return Detection(
         ranks=ranks,
-        title=f"A {first['family']} on {_shown(first['input_shapes'])} is slower than similar ones{where}.",
-        detail=f"This {first['operator']} reaches {rate}, "
-        f"where {_shown(first['like'])} reaches {like}. " + case.outcome("At that rate", worth_us),
+        title=say(
+            "A {kernel} on {shapes} is slower than comparable shapes on {ranks}.",
+            kernel=kernel,
+            shapes=shapes,
+            ranks=where,
+        )
+        if where
+        else say("A {kernel} on {shapes} is slower than comparable shapes.", kernel=kernel, shapes=shapes),
+        detail=say(
+            "This {operator} reaches {rate:,.3g} TFLOPS, against {other_rate:,.3g} TFLOPS on {shapes}.",
+            operator=first["operator"],
+            rate=rows["flops"].sum() / rows["total_us"].sum() / 1e6,
+            other_rate=first["comparable_rate"] / 1e6,
+            shapes=_operands(first["like"]),
+        ),
         evidence=(
-            f"It takes {call} a call, and {units.duration(in_a_step(case, rows))} a step.",
-            f"It is probably held back by {first['reason']}.",
+            say(
+                "It takes {call} per call, and {time} per step.",
+                call=units.duration(rows["total_us"].sum() / rows["count"].sum()),
+                time=units.duration(in_a_step(case, rows)),
+            ),
+            words.evidence,
         ),
-        remedy=next(
-            (remedy for start, remedy in REMEDIES.items() if first["reason"].startswith(start)), OTHER_REMEDY
-        ),
+        remedy=words.remedy,
+        fix=say("GEMM tuned") if is_gemm else say("convolution tuned"),
         link=f"#kernels?rank={first['rank']}&show=shapes",
     )
 
 
-def _shown(shapes: str) -> str:
-    return " and ".join([shape for shape in shapes.split(";") if "," in shape][-2:]).replace(",", "×")
+def _operands(shapes: str) -> Message:
+    """The last two inputs that have several dimensions."""
+    names = [name_shapes([shape]) for shape in shapes.split(";") if "," in shape][-2:]
+    return say("{one} and {other}", one=names[0], other=names[1]) if names[1:] else listed(names)
