@@ -8,9 +8,9 @@ from reportgen.arrays import numbered
 from reportgen.model.job import Job
 from reportgen.model.run import Result
 from reportgen.model.tables import assembled, digested, results
+from reportgen.model.tree import COMMUNICATION, COMPUTING, FREE, OTHER, TOTAL, TRANSMIT, WAIT
 
-COMPUTING, COMMUNICATION = "Computing Time", "Communication(Not Overlapped) Time"
-TOP_ROWS = {COMPUTING: "computing_us", COMMUNICATION: "exposed_communication_us", "Free Time": "free_us"}
+TOP_ROWS = {COMPUTING: "computing_us", COMMUNICATION: "exposed_communication_us", FREE: "free_us"}
 SMALLEST_REMAINDER_US = 0.5
 KEYS = ["rank", "step", "path"]
 ROLL_UP = {"total_us": "sum", "count": "sum", "min_us": "min", "max_us": "max"}
@@ -34,14 +34,14 @@ def analyse(job: Job) -> Result:
 def tree(breakdown: pd.DataFrame, operators: pd.DataFrame, exposed: pd.DataFrame) -> pd.DataFrame:
     """Top rows from the breakdown; below them, sums of durations, which concurrency can push higher."""
     totals = breakdown.set_index(["rank", "step"])[list(TOP_ROWS.values())].set_axis(list(TOP_ROWS), axis=1)
-    totals["E2E Time"] = totals.sum(axis=1, skipna=False)
+    totals[TOTAL] = totals.sum(axis=1, skipna=False)
     top = totals.reset_index().melt(["rank", "step"], var_name="path", value_name="total_us")
 
     categories = _categories(operators)
     is_root = categories["path"] == COMPUTING
     top = top.merge(categories[is_root], on=KEYS, how="left", suffixes=("", "_listed"))
     remainder = top[["rank", "step"]].assign(
-        path=f"{COMPUTING}/Other", total_us=top["total_us"] - top["total_us_listed"]
+        path=f"{COMPUTING}/{OTHER}", total_us=top["total_us"] - top["total_us_listed"]
     )
     rows = [top, categories[~is_root], remainder[remainder["total_us"] > SMALLEST_REMAINDER_US]]
     whole = pd.concat([*rows, _groups(exposed)], ignore_index=True).dropna(subset="total_us")
@@ -68,8 +68,8 @@ def _groups(exposed: pd.DataFrame) -> pd.DataFrame:
     sums = labelled.groupby(KEYS, as_index=False)[["exposed_us", "wait_us"]].sum(min_count=1)
     parts = {
         "": sums["exposed_us"],
-        "/Wait": sums["wait_us"],
-        "/Transmit": sums["exposed_us"] - sums["wait_us"],
+        f"/{WAIT}": sums["wait_us"],
+        f"/{TRANSMIT}": sums["exposed_us"] - sums["wait_us"],
     }
     return pd.concat([sums.assign(path=sums["path"] + part, total_us=time) for part, time in parts.items()])
 

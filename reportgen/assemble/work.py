@@ -16,7 +16,9 @@ def with_checked_work(job: Job) -> Job:
     operators = job[digested.OPERATORS]
     grouped = operators.assign(count=operators["calls"]).groupby(KEYS, dropna=False)
     work = grouped[["count", "total_us", "flops", "bytes", "math_us", "load_us"]].sum(min_count=1)
-    work = work.assign(output_elements=grouped["output_elements"].max()).reset_index()
+    work = work.assign(
+        output_elements=grouped["output_elements"].max(), communicates=grouped["communicates"].any()
+    ).reset_index()
     devices = _limits_of(job)
     limits = devices.set_index("rank").reindex(work["rank"]).reset_index(drop=True)
     work["peak_tflops"] = results.peak_tflops(work["precision"], limits)

@@ -1,8 +1,5 @@
 """Puts every compute kernel in exactly one leaf of the tree."""
 
-import re
-from functools import lru_cache
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +9,7 @@ from reportgen.digest.chains import chains
 from reportgen.digest.host.events import Host
 from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Intervals, Times
+from reportgen.kernels import classes
 from reportgen.kernels.describe import describe
 from reportgen.model.capture import Capture, spans_of, steps_of
 from reportgen.model.settings import KernelNames
@@ -29,17 +27,8 @@ IDENTITY = (
     "arguments",
 )
 
-ATTENTION, MATMUL, CONV = FAMILIES = ("Flash Attention", "Matmul", "Conv")
-BRANCHES = {"attention": ATTENTION, "matmul": MATMUL, "convolution": CONV}
+OWNERS = (*classes.HOST_OPS, None)
 NO_FAMILY = -1
-HOST_OP_PATTERNS = (
-    "flash_attention|fusion_attention|flashattn|xformers_flash|efficient_attention|flash2attn",
-    "aten::(addmm|bmm|mm|matmul)",
-    "^aten::(cudnn_|miopen_)?conv",
-)
-TYPE_PATTERNS = ("flashattention|fusedinferattention", "matmul", "^conv(?!ert)")
-TYPE_PRECEDENCE = (ATTENTION, CONV, MATMUL)
-BACKWARD = "bwd|backward|backprop|grad"
 
 
 def kernel_tables(capture: SteppedCapture, names: KernelNames) -> Tables:
@@ -57,9 +46,14 @@ def kernel_tables(capture: SteppedCapture, names: KernelNames) -> Tables:
     durations, rows = (ends - starts)[order], order[firsts]
     texts = {column: _texts(each, rows) for column, each in zip(IDENTITY, labels, strict=True)}
     described = [describe(*each, names.families) for each in zip(*texts.values(), strict=True)]
-    kinds = zip(
-        texts["name"], texts["type"], texts["core"], owners[rows], backward[rows], described, strict=True
-    )
+    leaves = [
+        classes.leaf_of(
+            name, type_, core, OWNERS[owner], is_backward, each.family, by_type=capture.records.kernel_types
+        )
+        for name, type_, core, owner, is_backward, each in zip(
+            texts["name"], texts["type"], texts["core"], owners[rows], backward[rows], described, strict=True
+        )
+    ]
     leads = _leads_its_call(kernels)
 
     def summed(values: ArrayLike) -> Floats:
@@ -71,10 +65,10 @@ def kernel_tables(capture: SteppedCapture, names: KernelNames) -> Tables:
         | {
             "name": labels[0][rows],
             "step": steps[rows],
-            "path": [
-                "Computing Time/" + leaf(*kind, each.family, by_type=capture.records.kernel_types)
-                for *kind, each in kinds
-            ],
+            "path": [leaf.path for leaf in leaves],
+            "is_arithmetic": [leaf.is_arithmetic for leaf in leaves],
+            "converts": [each.converts for each in described],
+            "communicates": [each.communicates for each in described],
             "by_host_op": owners[rows] != NO_FAMILY,
             "count": np.diff(firsts, append=len(order)),
             "total_us": np.add.reduceat(durations, firsts) / 1e3,
@@ -132,42 +126,6 @@ def _counted_as_computing(capture: SteppedCapture) -> pd.DataFrame:
     return pd.concat([capture.kernels, waiting[is_counted]], ignore_index=True)
 
 
-@lru_cache(maxsize=4096)
-def leaf(
-    name: str | None,
-    type_: str | None,
-    core: str | None,
-    owner: int,
-    backward: bool,
-    family: str,
-    *,
-    by_type: bool,
-) -> str:
-    """A kernel's path below Computing Time. `owner` and `backward` describe the host op that owns it."""
-    name = (name or "").lower()
-    type_ = (type_ or name).lower() if by_type else ""
-    if "pagedattention" in type_:
-        return "Paged Attention"
-    if name.startswith("aclnninplacecopy") and "tensormove" in name:
-        return "SDMA/Tensor Move"
-    if owner != NO_FAMILY:
-        return _family_path(FAMILIES[owner], backward, core)
-    if not by_type and family in BRANCHES:
-        return _family_path(BRANCHES[family], bool(re.search(BACKWARD, name)), core)
-    for each in TYPE_PRECEDENCE:
-        if re.search(TYPE_PATTERNS[FAMILIES.index(each)], type_):
-            return _family_path(each, bool(re.search(BACKWARD, type_)), core)
-    if core == "cube":
-        return "Other Cube"
-    branch = "Other Vector" if core else "Other Kernels"
-    return f"{branch}/Trans" if re.search("cast|transdata|transpose", type_) else f"{branch}/No Trans"
-
-
-def _family_path(family: str, backward: bool, core: str | None) -> str:
-    direction = None if family == MATMUL else "Backward" if backward else "Forward"
-    return "/".join(part for part in (family, direction, core and core.title()) if part)
-
-
 def _texts(labels: pd.Categorical, rows: NDArray[np.intp]) -> NDArray[np.object_]:
     return np.array([*labels.categories.tolist(), None], dtype=object).take(labels.codes[rows])
 
@@ -191,9 +149,9 @@ def _owners(capture: Capture, kernels: pd.DataFrame) -> tuple[NDArray[np.int64],
         return families, backward
     names = pd.Categorical(ops["name"])
     lowered = names.categories.str.lower()
-    matches = [np.asarray(lowered.str.match(f".*({pattern})")) for pattern in HOST_OP_PATTERNS]
-    op_families = np.append(np.select(matches, range(len(FAMILIES)), NO_FAMILY), NO_FAMILY)[names.codes]
-    named_backward = np.append(np.asarray(lowered.str.match(f".*({BACKWARD})")), False)[names.codes]
+    matches = [np.asarray(lowered.str.match(f".*({pattern})")) for pattern in classes.HOST_OPS.values()]
+    op_families = np.append(np.select(matches, range(len(matches)), NO_FAMILY), NO_FAMILY)[names.codes]
+    named_backward = np.append(np.asarray(lowered.str.match(f".*({classes.BACKWARD})")), False)[names.codes]
     links = capture.autograd_links
     backward_threads = set(links["backward_thread"][links["backward_thread"] != links["forward_thread"]])
 

@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from reportgen.kernels.catalogue import family_of, operator_of, words_of
+from reportgen.kernels.classes import communicates, converts
 from reportgen.kernels.tensors import tensors_of
 from reportgen.kernels.work import Work, work_of
 
@@ -14,6 +15,8 @@ class Described(NamedTuple):
     shape: str  # of its largest input
     work: Work
     rearranges: bool  # it copies a tensor into another layout, and changes no value
+    converts: bool = False  # it changes a type or a layout
+    communicates: bool = False  # it is fused with a collective
 
 
 @lru_cache(maxsize=16384)
@@ -34,4 +37,7 @@ def describe(
     work = work_of(family, operator, inputs, tensors_of(output_shapes, output_dtypes), arguments)
     keeps_type = len({tensor.itemsize for tensor in inputs}) == 1
     rearranges = words_of(operator) == "transpose" or (words_of(operator) == "aten_copy" and keeps_type)
-    return Described(family, operator, ",".join(map(str, shape)), work, rearranges)
+    is_conversion = converts(operator) or converts(name or "")
+    return Described(
+        family, operator, ",".join(map(str, shape)), work, rearranges, is_conversion, communicates(operator)
+    )

@@ -12,6 +12,7 @@ from reportgen.layout import Resolution
 from reportgen.model.capture import Notice, Origin, Platform, Records
 from reportgen.model.settings import Settings
 from reportgen.model.source import JobData
+from reportgen.model.steps import counted, rows_within, standings
 from reportgen.model.tables import digested
 from reportgen.model.tables.table import Table, Tables
 
@@ -54,15 +55,15 @@ class Job:
 
     def within(self, steps: Collection[int]) -> Self:
         """The job with only these steps' rows."""
-        return replace(self, tables=self._rows_with("step", steps))
+        return replace(self, tables=rows_within(self.tables, steps))
 
     def judged(self) -> Self:
         """The job within the steps that the headline uses."""
         if not self.set_aside and len(self.phases) < 2:
             return self
-        phases = dict(list(self.phases.items())[:1])
-        steps = set(next(iter(phases.values()), self.steps)) - set(self.set_aside)
-        return replace(self.within(steps), set_aside=(), phases=phases)
+        phases = {step: phase for phase, steps in self.phases.items() for step in steps}
+        steps = counted(standings(self.steps, self.set_aside, phases, next(iter(self.phases), None)))
+        return replace(self.within(steps), set_aside=(), phases=dict(list(self.phases.items())[:1]))
 
     def in_phase(self, phase: str) -> Self:
         return replace(self, phases={phase: self.phases[phase], **self.phases})
@@ -83,13 +84,11 @@ class Job:
     def among(self, ranks: Collection[int]) -> Self:
         """The job as if only these ranks had been captured."""
         origins = {rank: self.origins[rank] for rank in sorted(ranks)}
-        return replace(self, origins=origins, tables=self._rows_with("rank", ranks))
-
-    def _rows_with(self, column: str, values: Collection[int]) -> Tables:
-        return {
-            table: rows[rows[column].isin(values)].reset_index(drop=True) if column in rows else rows
+        tables = {
+            table: rows[rows["rank"].isin(ranks)].reset_index(drop=True) if "rank" in rows else rows
             for table, rows in self.tables.items()
         }
+        return replace(self, origins=origins, tables=tables)
 
     @property
     def roles(self) -> dict[str, str | None]:

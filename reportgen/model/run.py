@@ -18,6 +18,7 @@ from reportgen.model.change import Change
 from reportgen.model.kinds import Kind
 from reportgen.model.settings import Thresholds
 from reportgen.model.source import JobOrigin
+from reportgen.model.steps import counted, rows_within, standings
 from reportgen.model.tables import results
 from reportgen.model.tables.table import Table, Tables
 
@@ -234,12 +235,9 @@ def within_headline(run: Run) -> Run:
 
 
 def within_steps(run: Run, steps: Collection[int]) -> Run:
-    if not (left_out := set(run[results.BREAKDOWN]["step"].unique().tolist()) - set(steps)):
+    if set(run[results.BREAKDOWN]["step"].unique().tolist()) <= set(steps):
         return run
-    kept = {
-        name: table[~table["step"].isin(left_out)].reset_index(drop=True) if "step" in table else table
-        for name, table in run.tables.items()
-    }
+    kept = rows_within(run.tables, steps)
     return msgspec.structs.replace(run, tables={name: table for name, table in kept.items() if len(table)})
 
 
@@ -251,11 +249,7 @@ def phases_of(run: Run) -> dict[int, str]:
 
 def in_phase(run: Run, phase: str) -> Run:
     """The run as if its headline covered this phase."""
-    steps = [
-        step
-        for step, each in phases_of(run).items()
-        if each == phase and step not in run.info.set_aside_steps
-    ]
+    steps = counted(standings((), run.info.set_aside_steps, phases_of(run), phase))
     times_us = within_steps(run, steps)[results.BREAKDOWN].groupby("step")["step_time_us"].max().dropna()
     changes = {
         "steps": tuple(sorted(steps)),

@@ -33,6 +33,7 @@ KERNEL_WORK = ALL.declare(
     "checked_work",
     results.KERNEL_WORK.row,
     **results.KERNEL_WORK.columns,
+    communicates=digested.OPERATORS.columns["communicates"],
     peak_tflops=number("Its device's."),
     is_miscounted=flag("Its count exceeded that peak, and is left out."),
 )

@@ -75,6 +75,9 @@ OPERATORS = ALL.declare(
     math_us=number("How long the arithmetic pipe was busy."),
     load_us=number("How long the pipe that loads from memory was."),
     on_cpu=flag("It ran on the AI CPU."),
+    is_arithmetic=flag("Its leaf is a matmul, attention or convolution, so it surely computes."),
+    converts=flag("It changes a tensor's type or layout."),
+    communicates=flag("Its operator is fused with a collective, so its time includes the transfer."),
 )
 MEMORY = ALL.declare(
     "memory",

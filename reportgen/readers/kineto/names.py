@@ -10,10 +10,6 @@ import msgspec
 from reportgen.files.json_salvage import INVALID
 from reportgen.files.values import UNKNOWN, keyword, text, whole
 
-MATRIX_KERNEL = re.compile(
-    r"gemm|matmul|attention|conv(?!ert)|cutlass|wgrad|dgrad|fprop|gemvx|nvjet|xmma|fmha|flash(?!infer|_kernel)|^cijk_|^bmm_",
-    re.IGNORECASE,
-)
 COMMUNICATION_OP = re.compile(r"_?c10d(_functional\w*)?::|record_param_comms")
 STEP_MARK = re.compile(r"ProfilerStep ?#(\d{1,18})$")
 PEER = re.compile(r"\d+ ?(?:->|<-) ?(\d{1,9})$")
@@ -58,10 +54,6 @@ def kind_of(name: str) -> str | None:
 def element_bytes(dtype: str) -> int | None:
     name = (keyword(dtype) or "").lower()
     return next((size for pattern, size in ELEMENT_BYTES.items() if re.search(pattern, name)), None)
-
-
-def core_of(kernel: str) -> str:
-    return "cube" if MATRIX_KERNEL.search(kernel.partition("<")[0]) or "gemm" in kernel.lower() else "vector"
 
 
 def tensors(dims: bytes, types: bytes) -> list[tuple[list[int], str]]:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from reportgen.files.columns import from_rows, to_frame
 from reportgen.files.values import UNKNOWN, text, whole
+from reportgen.kernels.classes import core_of
 from reportgen.model import capture as model
 from reportgen.model.capture import Group
 from reportgen.model.causes import GRAPH_LAUNCH
@@ -42,7 +43,7 @@ def kernels(trace: Trace, spans: Spans, work: Work) -> pd.DataFrame:
         graphs = graphs.take(where_name(graphs, trace.names, lambda name: activity_of(name) == GRAPH_LAUNCH))
         calls = np.where(np.isin(own.link, graphs.link), UNKNOWN, around_launches(ops, work))
         op_names, inputs = pick(ops.name, calls), pick(ops.inputs, calls)
-        cores = _texts(own.name, lambda code: names.core_of(trace.names[code]))
+        cores = _texts(own.name, lambda code: core_of(trace.names[code]))
     tensors = {
         code: names.tensors(*trace.inputs[code][:2]) for code in np.unique(inputs[inputs >= 0]).tolist()
     }

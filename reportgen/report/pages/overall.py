@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
+from reportgen.messages import say, say_plural
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import categories, charts
@@ -12,6 +13,7 @@ from reportgen.report.coverage import partial_ranks
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import ALL, CHART_RANKS, Steps, ranks_within, steps_within
 
+TITLE = say("Overall")
 TREE_RANKS = 1024
 TREE_BUDGET = 80_000
 KERNEL_KINDS = 1000
@@ -26,32 +28,33 @@ BRANCH_COLOURS = {
 
 def page(run: Run) -> Page | Absent:
     if results.OVERALL not in run:
-        return Absent("Overall", "kernels: profile with the device's activity switched on")
+        return Absent(TITLE, say("kernels: profile with the device's activity switched on"))
     ranks = ranks_within(run, TREE_RANKS)
     rows = categories.rows(run)
     operators = run.get(results.OPERATORS)
     kernels_per_step = 0 if operators is None else min(len(operators) // len(run.info.steps), KERNEL_KINDS)
-    steps = steps_within(run, len(ranks) * rows["category"].nunique() + 4 * kernels_per_step, TREE_BUDGET)
-    rows = _over_steps(run, rows, ["category"], steps)
+    steps = steps_within(run, len(ranks) * rows["path"].nunique() + 4 * kernels_per_step, TREE_BUDGET)
+    rows = _over_steps(run, rows, ["path"], steps)
     with_kernels = operators["rank"].unique().tolist() if operators is not None else []
     listed = with_kernels or list(run.info.ranks)
     # A rank that lost part of its capture would pass for a fast one.
     averaged = sorted(set(listed) - set(partial_ranks(run))) or listed
     left_out = sorted(set(listed) - set(averaged))
     mean = _over_ranks(rows[rows["rank"].isin(averaged)])
-    tree = categories.arrange(pd.concat([mean, rows[rows["rank"].isin(ranks)].astype({"rank": "str"})]))
+    singles = rows[rows["rank"].isin(ranks)].astype({"rank": "str"})
+    tree = categories.arrange(pd.concat([mean, singles]), run.info.platform)
     mapped = ranks_within(run, CHART_RANKS, sorted(set(run.info.ranks) - set(left_out)))
     tree["mapped"] = tree["rank"].isin(map(str, mapped)) & categories.is_summary(tree)
-    data, kinds = {"tree": tree}, 0
+    data, kinds = {"tree": tree.drop(columns=["path", "parent"])}, 0
     if operators is not None:
         data["kernels"], kinds = _kernels(run, operators, steps, averaged)
     return Page(
         "overall",
-        "Overall",
+        TITLE,
         context={
             "steps": steps,
             "ranks": ranks,
-            "averaged": averaged,
+            "mean_of": say_plural("Mean of {count:,} rank", "Mean of {count:,} ranks", len(averaged)),
             "left_out": left_out,
             "mapped": len(mapped),
             "with_kernels": with_kernels,
@@ -72,7 +75,7 @@ def _over_steps(run: Run, table: pd.DataFrame, keys: list[str], steps: Steps) ->
 
 
 def _over_ranks(rows: pd.DataFrame) -> pd.DataFrame:
-    mean = rows.groupby(["step", "category"], as_index=False).agg(categories.ROLL_UP)
+    mean = rows.groupby(["step", "path"], as_index=False).agg(categories.ROLL_UP)
     present = mean["step"].map(rows.groupby("step")["rank"].nunique())
     mean[["total_us", "count"]] = mean[["total_us", "count"]].div(present, axis=0)
     return mean.assign(rank=ALL)
@@ -82,7 +85,8 @@ def _kernels(
     run: Run, operators: pd.DataFrame, steps: Steps, averaged: list[int]
 ) -> tuple[pd.DataFrame, int]:
     """The costliest kinds of kernel with their spread across the averaged ranks, and how many kinds there are."""
-    named = operators.assign(category=categories.rename(operators["path"], run))
+    keys = {path: categories.key_of(path, run.info.platform) for path in operators["path"].unique()}
+    named = operators.assign(category=operators["path"].map(keys))
     named["kind"] = named.groupby(KERNEL_KEYS, dropna=False).ngroup()
     costliest = named.groupby("kind")["total_us"].sum().nlargest(KERNEL_KINDS).index
     kept = named[named["kind"].isin(costliest)].groupby(["rank", "step", "kind"], as_index=False)
@@ -119,11 +123,11 @@ def _icicle() -> alt.LayerChart:
         .encode(
             x=alt.X(
                 "start:Q",
-                axis=charts.axis("_share", "Share of the total", grid=False),
+                axis=charts.axis("_share", say("Share of the total"), grid=False),
                 scale=alt.Scale(nice=False),
             ),
             y=alt.Y("depth:O", axis=None),
-            tooltip=charts.tooltips(category="Category", total_us="Time", total_share="Share"),
+            tooltip=charts.tooltips(trail=say("Category"), total_us=say("Time"), total_share=say("Share")),
         )
     )
     blocks = base.mark_rect(
@@ -149,13 +153,12 @@ def _heat_map(cells: pd.DataFrame, step_us: float) -> Spec:
     """Colour is the excess over a row's least, as the time itself would only tell the rows apart."""
     times = cells.groupby(["step", "category"])["total_us"]
     largest_us = max([charts.SMALLEST_SCALE_SHARE * step_us, *(times.max() - times.min()).dropna()])
-    categories = cells.sort_values("place")["category"].unique().tolist()
-    return charts.with_domains(_excess_cells(), y=categories, color=[0, largest_us])
+    bands = cells.sort_values("place")["band"].unique().tolist()
+    return charts.with_domains(_excess_cells(), y=bands, color=[0, largest_us])
 
 
 @charts.spec
 def _excess_cells() -> alt.Chart:
-    leaf = "replace(replace(datum.label, 'Computing/', ''), 'Exposed communication/', 'Exposed: ')"
     return (
         charts.chart()
         .transform_filter("datum.mapped")
@@ -165,12 +168,12 @@ def _excess_cells() -> alt.Chart:
         .encode(
             x=alt.X("rank_number:O", axis=charts.rank_axis()),
             y=alt.Y(
-                "category:N",
-                axis=alt.Axis(title=None, labelExpr=leaf, labelLimit=130, ticks=False),
+                "band:N",
+                axis=alt.Axis(title=None, labelLimit=130, ticks=False),
             ),
-            color=charts.heat("excess_us", "Time over the row's least"),
+            color=charts.heat("excess_us", say("Time over the row's least")),
             tooltip=charts.tooltips(
-                rank="Rank", category="Category", total_us="Time", excess_us="Over the least"
+                rank=charts.RANK, trail=say("Category"), total_us=say("Time"), excess_us=say("Over the least")
             ),
         )
         .properties(height=alt.Step(24))

@@ -1,21 +1,30 @@
 import { selectRows } from "./data.js";
 import { el, wordsOf } from "./dom.js";
 import { FORMATTERS } from "./format.js";
+import { say } from "./language.js";
 import { setKeys } from "./state.js";
 
 const NARROWEST_PIXELS = 3;
 const LABEL_PIXELS = 36;
 const PHASE_ORDER = ["data", "forward", "backward", "optimizer", "other"];
 
+function phaseLabel(phase) {
+  const labels = [say("data"), say("forward"), say("backward"), say("optimizer"), say("other")];
+  return labels[PHASE_ORDER.indexOf(phase)] ?? phase;
+}
+
 /** The rows as a tree, each node with the times of all below it. */
 function treeOfPaths(rows) {
-  const newNode = (name, path) => ({ name, path, device: 0, idle: 0, children: new Map() });
-  const root = newNode("Whole step", "");
+  const newNode = (name, path, label) => ({ name, path, label, device: 0, idle: 0, children: new Map() });
+  const root = newNode("", "", say("Whole step"));
   for (const row of rows) {
     const chain = [root];
     for (const name of row.path.split("/")) {
       const { children, path } = chain.at(-1);
-      if (!children.has(name)) children.set(name, newNode(name, path ? `${path}/${name}` : name));
+      if (!children.has(name)) {
+        const child = path ? newNode(name, `${path}/${name}`, name) : newNode(name, name, phaseLabel(name));
+        children.set(name, child);
+      }
       chain.push(children.get(name));
     }
     for (const node of chain) {
@@ -30,7 +39,11 @@ const timeOfNode = (node) => node.device + node.idle;
 
 function icicleBlock(node, pixels) {
   const { duration } = FORMATTERS;
-  const about = `${node.name}: ${duration(node.device)} on the device, ${duration(node.idle)} idle`;
+  const about = say("{name}: {busy} on the device, {idle} idle", {
+    name: node.label,
+    busy: duration(node.device),
+    idle: duration(node.idle),
+  });
   const attributes = {
     type: "button",
     style: `--device: ${(100 * node.device) / timeOfNode(node)}%`,
@@ -40,7 +53,7 @@ function icicleBlock(node, pixels) {
     tabindex: pixels < LABEL_PIXELS ? -1 : null,
     onclick: () => setKeys({ within: node.path }),
   };
-  return el("button", attributes, pixels >= LABEL_PIXELS && `${node.name} ${duration(timeOfNode(node))}`);
+  return el("button", attributes, pixels >= LABEL_PIXELS && `${node.label} ${duration(timeOfNode(node))}`);
 }
 
 /** A node's block above those of its children, each as wide as its time. */

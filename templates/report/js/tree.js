@@ -21,14 +21,15 @@ export function drawTree(node, payload, view) {
       event.stopPropagation();
       openedCategories.set(row.category, !isOpen(row));
       drawTree(node, payload, view);
-      [...node.querySelectorAll(".toggle")].find((each) => each.ariaLabel === row.category)?.focus();
+      [...node.querySelectorAll(".toggle")].find((each) => each.value === row.category)?.focus();
     };
     return el("button", {
       type: "button",
       class: "toggle",
+      value: row.category,
       onclick,
       "aria-expanded": isOpen(row),
-      "aria-label": row.category,
+      "aria-label": row.trail,
     });
   };
   const lineOf = (row, hasChildren) => {
@@ -45,6 +46,9 @@ export function drawTree(node, payload, view) {
     const classes = `pickable depth-${row.depth}${row.category === view.category ? " current" : ""}`;
     return el("tr", { class: classes, onclick: () => pickRow(row, ["category"]) }, first, rest);
   };
+
+  const crumb = node.closest(".page").querySelector("[data-trail]");
+  if (crumb) crumb.textContent = table.trail[table.category.indexOf(view.category)] ?? view.category ?? "";
 
   const lines = [];
   let closed = null;
