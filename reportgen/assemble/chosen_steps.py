@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from reportgen import layout, units
+from reportgen import layout
 from reportgen.errors import ReportgenError
 from reportgen.model.job import Job
 
@@ -26,6 +26,6 @@ def _chosen_steps(captured: Sequence[int], wanted: str) -> list[int]:
     kept = [step for step in captured if any(first <= step <= last for first, last in ranges)]
     if not kept:
         held = layout.rank_text([step for step in captured if step >= 0]) or "not numbered"
-        count = units.counted(len(captured), "step")
+        count = "1 step" if len(captured) == 1 else f"{len(captured):,} steps"
         raise ReportgenError(f"steps: none of {wanted} was captured; the input has {count} ({held})")
     return kept

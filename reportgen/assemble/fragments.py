@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import gathered, numbered
+from reportgen.messages import Message, say
 from reportgen.model.capture import P2P_KINDS, UNMARKED_STEP, Notice
 from reportgen.model.job import Job
 from reportgen.model.names import name_steps
@@ -29,18 +30,14 @@ def without_fragments(job: Job) -> Job:
     steps = _steps(job)
     job, has_hole = _with_holed_steps_set_aside(job, steps)
     reasons = {
-        "recorded only part of {}": _is_fragment(steps) | has_hole,
-        "marks no steps, so {} cannot be set beside the others' steps": _is_unmarked(steps),
-        "recorded no event that takes time in {}": _is_timeless(steps),
+        _recorded_in_part: _is_fragment(steps) | has_hole,
+        _marks_no_steps: _is_unmarked(steps),
+        _takes_no_time: _is_timeless(steps),
     }
     lost, warnings = pd.Series(False, steps.index), list(job.warnings)
     for reason, applies in reasons.items():
         warnings += [
-            Notice(
-                job.origins[rank].path,
-                f"rank {rank} {reason.format(name_steps(numbers))}. That is left out of its figures",
-                loss="steps",
-            )
+            Notice(job.origins[rank].path, reason(rank, name_steps(numbers)), loss="steps")
             for rank, numbers in gathered(steps[applies & ~lost], "step", by="rank").items()
         ]
         lost |= applies
@@ -55,6 +52,29 @@ def without_fragments(job: Job) -> Job:
     return replace(job, tables=tables, warnings=tuple(warnings))
 
 
+def _recorded_in_part(rank: int, steps: Message) -> Message:
+    return say(
+        "rank {rank} recorded only part of {steps}. That is left out of its figures", rank=rank, steps=steps
+    )
+
+
+def _marks_no_steps(rank: int, steps: Message) -> Message:
+    return say(
+        "rank {rank} marks no steps, so {steps} cannot be set beside the others' steps. "
+        "That is left out of its figures",
+        rank=rank,
+        steps=steps,
+    )
+
+
+def _takes_no_time(rank: int, steps: Message) -> Message:
+    return say(
+        "rank {rank} recorded no event that takes time in {steps}. That is left out of its figures",
+        rank=rank,
+        steps=steps,
+    )
+
+
 def _with_cut_summaries(job: Job) -> Job:
     """A rank whose summary lacks a step that most ranks' have was cut, though each of its files may look whole."""
     steps = job[digested.EVENTS]
@@ -65,8 +85,11 @@ def _with_cut_summaries(job: Job) -> Job:
     warnings = [
         Notice(
             job.origins[rank].path,
-            f"the step summary of rank {rank} lacks {name_steps(numbers)}, which other ranks have, so its files "
-            "seem cut off",
+            say(
+                "the step summary of rank {rank} lacks {steps}, which other ranks have, so its files seem cut off",
+                rank=rank,
+                steps=name_steps(numbers),
+            ),
             loss="steps",
         )
         for rank, numbers in lacking.items()
@@ -111,7 +134,9 @@ def _with_holed_steps_set_aside(job: Job, steps: pd.DataFrame) -> tuple[Job, "pd
     holed, nothing = set(steps["step"][has_hole].tolist()), has_hole & False
     if not holed or holed >= set(steps["step"][steps["timed"]].tolist()):
         return job, has_hole if (steps["timed"] & ~has_hole).any() else nothing
-    message = f"the report leaves out {name_steps(sorted(holed))}, in which the profiler lost kernels"
+    message = say(
+        "the report leaves out {steps}, in which the profiler lost kernels", steps=name_steps(sorted(holed))
+    )
     return replace(
         job, set_aside=tuple(sorted(holed)), warnings=(*job.warnings, Notice(".", message))
     ), nothing

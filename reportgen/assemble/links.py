@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from reportgen import units
+from reportgen.messages import say_plural
 from reportgen.model.capture import Notice
 from reportgen.model.job import Job
 from reportgen.model.schema import Schema
@@ -60,9 +60,15 @@ def _conflicts(job: Job, listed: pd.DataFrame, observed: pd.DataFrame) -> tuple[
     if wrong.empty:
         return ()
     first = wrong.iloc[0]
-    message = (
-        f"its link matrix puts rank {first['rank']} at position {first['position']} of group "
-        f"{first['group']}, but the list of members, which was followed, has rank {first['rank_listed']} "
-        f"({units.counted(len(wrong), 'such conflict')})"
+    message = say_plural(
+        "its link matrix puts rank {rank} at position {position} of group {group}, but the list of members, "
+        "which was followed, has rank {listed} ({count:,} such conflict)",
+        "its link matrix puts rank {rank} at position {position} of group {group}, but the list of members, "
+        "which was followed, has rank {listed} ({count:,} such conflicts)",
+        len(wrong),
+        rank=int(first["rank"]),
+        position=int(first["position"]),
+        group=str(first["group"]),
+        listed=int(first["rank_listed"]),
     )
     return (Notice(job.origins[first["rank"]].path, message),)

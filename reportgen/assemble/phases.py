@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from reportgen import units
+from reportgen.messages import say_plural
 from reportgen.model.capture import IDLE_PHASE, Notice
 from reportgen.model.job import Job
 from reportgen.model.names import name_ranks
@@ -29,11 +29,12 @@ def without_idle_passes(job: Job) -> Job:
     beside_work = serving[is_idle & serving["step"].isin(serving["step"][~is_idle])]
     if beside_work.empty:
         return replace(job, tables=tables)
-    message = (
-        "requests are spread unevenly: in {steps}, other ranks served them while {ranks} had none. "
-        "A rank's figures leave out the steps in which it had none"
-    ).format(
-        steps=units.counted(beside_work["step"].nunique(), "step"),
+    message = say_plural(
+        "requests are spread unevenly: in {count:,} step, other ranks served them while {ranks} had none. "
+        "A rank's figures leave out the steps in which it had none",
+        "requests are spread unevenly: in {count:,} steps, other ranks served them while {ranks} had none. "
+        "A rank's figures leave out the steps in which it had none",
+        beside_work["step"].nunique(),
         ranks=name_ranks(beside_work["rank"].unique().tolist()),
     )
     return replace(job, tables=tables, warnings=(*job.warnings, Notice(".", message)))

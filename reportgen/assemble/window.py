@@ -7,6 +7,7 @@ import pandas as pd
 
 from reportgen import units
 from reportgen.intervals import Intervals
+from reportgen.messages import say, say_plural, sentences
 from reportgen.model.capture import P2P_KINDS, Notice, spans_of
 from reportgen.model.job import Job
 from reportgen.model.names import name_ranks, name_steps
@@ -36,9 +37,10 @@ def with_shared_step_numbers(job: Job) -> Job:
         else rows
         for table, rows in job.tables.items()
     }
-    message = (
-        f"the collectives show that the steps of {name_ranks(ahead.index.tolist())} are numbered differently "
-        "from the others'. They were given the others' numbers"
+    message = say(
+        "the collectives show that the steps of {ranks} are numbered differently from the others'. "
+        "They were given the others' numbers",
+        ranks=name_ranks(ahead.index.tolist()),
     )
     return replace(job, tables=tables, warnings=(*job.warnings, Notice(".", message)))
 
@@ -172,12 +174,18 @@ def _within(spans: pd.DataFrame, steps: pd.DataFrame) -> pd.DataFrame:
 
 def _warning(unshared: pd.DataFrame, lost_us: float, partial: list[int]) -> Notice:
     counts = unshared["rank"].value_counts()
-    consequence = "Totals by kernel still cover the whole capture"
-    if partial:
-        consequence = f"The report leaves out what remains of {name_steps(partial)}"
-    return Notice(
-        ".",
-        f"the profilers did not start and stop together: up to {units.counted(counts.max(), 'collective')} on "
-        f"{name_ranks(counts.index.tolist())} went unrecorded on others. All ranks were trimmed to the window "
-        f"that they share, by up to {units.duration(lost_us)}. {consequence}",
+    trimmed = say_plural(
+        "the profilers did not start and stop together: up to {count:,} collective on {ranks} went unrecorded "
+        "on others. All ranks were trimmed to the window that they share, by up to {time}.",
+        "the profilers did not start and stop together: up to {count:,} collectives on {ranks} went unrecorded "
+        "on others. All ranks were trimmed to the window that they share, by up to {time}.",
+        counts.max(),
+        ranks=name_ranks(counts.index.tolist()),
+        time=units.duration(lost_us),
     )
+    consequence = (
+        say("The report leaves out what remains of {steps}", steps=name_steps(partial))
+        if partial
+        else say("Totals by kernel still cover the whole capture")
+    )
+    return Notice(".", sentences(trimmed, consequence))

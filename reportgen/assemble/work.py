@@ -32,11 +32,11 @@ def _limits_of(job: Job) -> pd.DataFrame:
     """The columns of the table of limits that describe the devices."""
     by_kind = {(each.device_name, each.cores, each.top_clock_mhz): each for each in job.origins.values()}
     devices = {kind: device_of(origin, job.settings.kernels) for kind, origin in by_kind.items()}
-    rows = []
+    rows, sources = [], []
     for rank, origin in job.origins.items():
-        device = devices[origin.device_name, origin.cores, origin.top_clock_mhz]
+        device, source = devices[origin.device_name, origin.cores, origin.top_clock_mhz]
         peaks = {f"{name}_tflops": peak for name, peak in device.tflops.items()}
-        rows.append(
-            {"rank": rank, **peaks, "tb_per_s": device.tb_per_s, "source": device.source if peaks else None}
-        )
-    return results.DEVICE_LIMITS.from_rows(rows)
+        rows.append({"rank": rank, **peaks, "tb_per_s": device.tb_per_s})
+        sources.append(source if peaks else None)
+    limits = results.DEVICE_LIMITS.from_rows(rows)
+    return limits.assign(source=pd.Series(sources, dtype=object)) if any(sources) else limits

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import pandas as pd
 
 from reportgen.compare.pair import Pair, Side
+from reportgen.model import tree
 from reportgen.model.step_parts import with_own_time
 from reportgen.model.tables import results
 from reportgen.model.waterfall import (
@@ -73,7 +74,7 @@ def _categories(side: Side) -> "pd.Series[float]":
     if side.rows(results.OPERATORS).empty:
         return pd.Series(dtype=float)
     totals = side.rows(results.OVERALL).groupby("path")["total_us"].sum()
-    totals = totals[totals.index.str.fullmatch("Computing Time/[^/]+")]
+    totals = totals[totals.index.str.fullmatch(f"{tree.COMPUTING}/[^/]+")]
     return totals.rename(lambda path: str(path).partition("/")[2]) / len(side.breakdown)
 
 

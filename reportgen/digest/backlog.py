@@ -8,6 +8,7 @@ import pandas as pd
 from reportgen import units
 from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Intervals, Times
+from reportgen.messages import say
 from reportgen.model.capture import spans_of
 
 SHORTEST_WAIT_NS = 200_000
@@ -50,8 +51,11 @@ def without_backlog(capture: SteppedCapture) -> SteppedCapture:
         backlog_end_ns=until_ns,
     )
     capture.warn(
-        f"its first {units.duration((until_ns - began_ns) / 1e3)} wait for work that was launched before the "
-        "capture. That time belongs to no captured step, and is left out"
+        say(
+            "its first {time} wait for work that was launched before the capture. "
+            "That time belongs to no captured step, and is left out",
+            time=units.duration((until_ns - began_ns) / 1e3),
+        )
     )
     return capture
 

@@ -10,6 +10,7 @@ from reportgen.arrays import rows_by
 from reportgen.digest.step_bounds import Bounds, step_bounds
 from reportgen.digest.steps import Busy, SteppedCapture, unions_by_step
 from reportgen.intervals import Intervals
+from reportgen.messages import say
 from reportgen.model.capture import UNMARKED_STEP, Capture, spans_of, steps_of
 from reportgen.model.tables import digested
 
@@ -116,8 +117,12 @@ def _warn_of_disagreement(capture: SteppedCapture, listed_us: float, summarised_
     if capture.kernels.empty or not abs(listed_us - summarised_us) > TOLERATED_MISMATCH * summarised_us + 1:
         return
     capture.warn(
-        f"the kernels listed for its steps compute for {units.duration(listed_us)}, but the step summary says "
-        f"{units.duration(summarised_us)}, so its kernel table or trace may be cut off or edited. "
-        "The summary is used; the time by category is unreliable",
+        say(
+            "the kernels listed for its steps compute for {listed}, but the step summary says {summarised}, "
+            "so its kernel table or trace may be cut off or edited. "
+            "The summary is used; the time by category is unreliable",
+            listed=units.duration(listed_us),
+            summarised=units.duration(summarised_us),
+        ),
         "events",
     )

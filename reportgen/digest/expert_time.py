@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.digest.steps import SteppedCapture
+from reportgen.messages import say
 from reportgen.model.capture import Capture
 from reportgen.model.experts import Ids
 from reportgen.model.tables import digested
@@ -24,7 +25,11 @@ def expert_time(capture: SteppedCapture) -> pd.DataFrame:
     if len(launches_ns) < len(kernels):
         launches_ns = _calls(capture, LAUNCHES)["start_ns"]
     if len(launches_ns) != len(kernels):
-        message = f"has {len(kernels)} GroupedMatmul kernels for {len(launches_ns)} launches: layers unknown"
+        message = say(
+            "has {kernels} GroupedMatmul kernels for {launches} launches: layers unknown",
+            kernels=len(kernels),
+            launches=len(launches_ns),
+        )
         capture.warn(message)
         return digested.EXPERT_TIME.empty()
     stages = marks["name"].astype("str").str.extract(f"({'|'.join(STAGES)})")[0].map(STAGES)

@@ -8,6 +8,7 @@ from reportgen.arrays import rows_by
 from reportgen.digest.schedule import BACKWARD_START, FORWARD_START, number_passes, split_passes
 from reportgen.digest.steps import SteppedCapture, first_work, steps_at
 from reportgen.intervals import Intervals, Times
+from reportgen.messages import say
 from reportgen.model.capture import P2P_KINDS, Capture, spans_of
 from reportgen.model.tables import digested
 
@@ -50,12 +51,19 @@ def _linked_passes(capture: SteppedCapture) -> pd.DataFrame:
     for rows in rows_by(steps).values():
         if len(rows) > MOST_PASSES_PER_STEP:
             kept[rows] = False
-            problems.add(f"the timeline omits the passes of a step that has over {MOST_PASSES_PER_STEP:,}")
+            problems.add(
+                say(
+                    "the timeline omits the passes of a step that has over {most:,}",
+                    most=MOST_PASSES_PER_STEP,
+                )
+            )
         elif numbered := number_passes(passes[rows, BACKWARD_START]):
             numbers[:, rows] = numbered
         else:
             numbers[0, rows] = np.arange(len(rows))
-            problems.add("its passes fit no known pipeline schedule, so the timeline numbers them in order")
+            problems.add(
+                say("its passes fit no known pipeline schedule, so the timeline numbers them in order")
+            )
     microbatches, chunks = np.repeat(numbers[:, kept], 2, axis=1)
     for problem in sorted(problems):
         capture.warn(problem)

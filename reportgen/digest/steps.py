@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from reportgen.arrays import rows_by
 from reportgen.intervals import EARLIEST, Intervals, Times
+from reportgen.messages import Message
 from reportgen.model.capture import KERNELS, UNMARKED_STEP, Capture, Loss, Notice, spans_of, steps_of
 
 NO_LAUNCH = np.iinfo(np.int64).max
@@ -37,7 +38,7 @@ class SteppedCapture(Capture):
         """The warnings of the reductions."""
         return []
 
-    def warn(self, message: str, loss: Loss | None = None) -> None:
+    def warn(self, message: Message, loss: Loss | None = None) -> None:
         self.remarks.append(Notice(self.origin.path, message, loss=loss))
 
     @property

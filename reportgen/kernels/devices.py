@@ -7,6 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from reportgen.kernels.catalogue import data_file
+from reportgen.messages import NOTHING, Message, say, verbatim
 from reportgen.model.capture import Origin
 from reportgen.model.settings import Device, KernelSettings
 
@@ -20,47 +21,56 @@ class Card(Device, frozen=True, kw_only=True):
     multiprocessors: int
 
 
-def device_of(origin: Origin, settings: KernelSettings) -> Device:
-    """Its limits, as far as they are known. The settings replace only those that they give."""
-    known = _from_counters(origin) or _from_data_sheet(origin)
-    own = _best_fitting(settings.devices, origin)
-    if not (known and own):
-        return own or known or Device()
+def device_of(origin: Origin, settings: KernelSettings) -> tuple[Device, Message]:
+    """Its limits, as far as they are known, and where they come from. The settings replace only those that they give."""
+    known, known_source = _from_counters(origin) or _from_data_sheet(origin) or (None, NOTHING)
+    if not (own := _best_fitting(settings.devices, origin)):
+        return known or Device(), known_source
+    own_source = verbatim(own.source) if own.source else say("the settings")
+    if not known:
+        return own, own_source
     is_all_given = known.tflops.keys() <= own.tflops.keys() and (own.tb_per_s or not known.tb_per_s)
-    return Device(
+    device = Device(
         tflops=known.tflops | own.tflops,
         plain_fp32_tflops=own.plain_fp32_tflops or known.plain_fp32_tflops,
         tb_per_s=own.tb_per_s or known.tb_per_s,
         pinned_gb_per_s=own.pinned_gb_per_s or known.pinned_gb_per_s,
-        source=own.source if is_all_given else f"{own.source}; {known.source}",
+    )
+    return device, own_source if is_all_given else say(
+        "{source}; {other}", source=own_source, other=known_source
     )
 
 
-def _from_counters(origin: Origin) -> Device | None:
+def _from_counters(origin: Origin) -> tuple[Device, Message] | None:
     """An Ascend capture shows its own cores and clock."""
     if not (origin.cores and origin.top_clock_mhz):
         return None
     tflops = origin.cores * origin.top_clock_mhz * CUBE_OPERATIONS / 1e6
-    source = f"{origin.cores} cube cores at {origin.top_clock_mhz:,.0f} MHz"
-    return Device(tflops={"fp16": tflops, "fp8": 2 * tflops}, source=source)
+    source = say("{cores} cube cores at {clock:,.0f} MHz", cores=origin.cores, clock=origin.top_clock_mhz)
+    return Device(tflops={"fp16": tflops, "fp8": 2 * tflops}), source
 
 
-def _from_data_sheet(origin: Origin) -> Device | None:
+def _from_data_sheet(origin: Origin) -> tuple[Device, Message] | None:
     card = _best_fitting(msgspec.convert(data_file("devices"), dict[str, Card]), origin)
     if card and "mig" in _words(origin.device_name or ""):
         return _slice_of(card, origin.cores) if origin.cores else None
     # With other multiprocessors it is another card of a similar name, such as the one for laptops.
-    return card if card and origin.cores in (None, 0, card.multiprocessors) else None
+    return (card, verbatim(card.source)) if card and origin.cores in (None, 0, card.multiprocessors) else None
 
 
-def _slice_of(card: Card, multiprocessors: int) -> Device:
+def _slice_of(card: Card, multiprocessors: int) -> tuple[Device, Message]:
     share = multiprocessors / card.multiprocessors
-    return Device(
+    device = Device(
         tflops={precision: peak * share for precision, peak in card.tflops.items()},
         plain_fp32_tflops=card.plain_fp32_tflops and card.plain_fp32_tflops * share,
         tb_per_s=card.tb_per_s and card.tb_per_s * share,
         pinned_gb_per_s=card.pinned_gb_per_s,
-        source=f"{card.source}, for {multiprocessors} of its {card.multiprocessors} multiprocessors",
+    )
+    return device, say(
+        "{source}, for {part} of its {whole} multiprocessors",
+        source=card.source,
+        part=multiprocessors,
+        whole=card.multiprocessors,
     )
 
 

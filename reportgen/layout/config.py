@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any, Self
 
 from reportgen.errors import ReportgenError
+from reportgen.messages import Message, say, verbatim
 
 MEGATRON = "megatron-lm(tp-cp-ep-dp-pp)"
 MEGATRON_PP_DP = "megatron-lm(tp-cp-pp-ep-dp)"
@@ -37,10 +38,15 @@ MAX_WORLD = 1_000_000
 class LayoutError(ReportgenError):
     """A layout breaks the rule named by `rule`."""
 
-    def __init__(self, rule: str, reason: str) -> None:
+    def __init__(self, rule: str, reason: Message | str) -> None:
+        """The reason is a Message if a capture's own sizes can break the rule, since a warning then quotes it."""
         super().__init__(rule, reason)
         self.rule = rule
-        self.reason = reason
+        self.reason = verbatim(reason).english
+
+    @property
+    def message(self) -> Message:
+        return verbatim(self.args[1])
 
     def __str__(self) -> str:
         return f"layout rule '{self.rule}': {self.reason}"
@@ -155,22 +161,39 @@ def _check_choice(rule: str, value: object, choices: tuple[str, ...]) -> None:
 
 def _check_size(name: str, value: object) -> None:
     if type(value) is not int or not 1 <= value <= MAX_SIZE:
-        raise LayoutError("size", f"{name} must be an integer from 1 to {MAX_SIZE}, not {value!r}")
+        raise LayoutError(
+            "size",
+            say(
+                "{name} must be an integer from 1 to {most}, not {value}",
+                name=name,
+                most=MAX_SIZE,
+                value=repr(value),
+            ),
+        )
 
 
 def _check_divides(rule: str, part_name: str, part: int, whole_name: str, whole: int) -> None:
     if whole % part:
-        raise LayoutError(rule, f"{part_name} = {part} must divide {whole_name} = {whole}")
+        raise LayoutError(
+            rule,
+            say("{part} must divide {whole}", part=f"{part_name} = {part}", whole=f"{whole_name} = {whole}"),
+        )
 
 
 def _check_equal(rule: str, left_name: str, left: int, right_name: str, right: int) -> None:
     if left != right:
-        raise LayoutError(rule, f"{left_name} = {left} must equal {right_name} = {right}")
+        raise LayoutError(
+            rule,
+            say("{left} must equal {right}", left=f"{left_name} = {left}", right=f"{right_name} = {right}"),
+        )
 
 
 def _check_world(layout: Layout) -> None:
     if layout.world > MAX_WORLD:
-        raise LayoutError("world", f"tp×cp×dp×pp = {layout.world:,} is above {MAX_WORLD:,} ranks")
+        raise LayoutError(
+            "world",
+            say("tp×cp×dp×pp = {world:,} is above {most:,} ranks", world=layout.world, most=MAX_WORLD),
+        )
     if layout.algorithm in (MINDIE, VLLM) and layout.cp > 1:
         raise LayoutError("no-cp", f"{layout.algorithm} has no context parallelism, but cp = {layout.cp}")
 
@@ -201,7 +224,12 @@ def _check_experts(layout: Layout) -> None:
         if not _stages_line_up(vars(layout)):
             raise LayoutError(
                 "folded-order",
-                f"with pp = {layout.pp}, moe_tp×ep = {moe_tp * ep} must equal tp×cp = {tp * cp}",
+                say(
+                    "with pp = {pp}, moe_tp×ep = {experts} must equal tp×cp = {dense}",
+                    pp=layout.pp,
+                    experts=moe_tp * ep,
+                    dense=tp * cp,
+                ),
             )
     elif layout.algorithm == MINDIE:
         _check_equal("mindie-ep", "moe_tp×ep", moe_tp * ep, "tp×dp", tp * dp)

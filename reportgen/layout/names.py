@@ -4,30 +4,34 @@ import re
 from collections.abc import Mapping
 from types import MappingProxyType
 
-GROUP_MEANINGS: Mapping[str, str] = MappingProxyType(
+from reportgen.messages import Message, say
+
+GROUP_MEANINGS: Mapping[str, Message] = MappingProxyType(
     {
-        "tp": "Tensor parallel: ranks that each hold a slice of the same layer.",
-        "dp": "Data parallel: ranks that hold the same weights and work on different samples.",
-        "pp": "Pipeline parallel: one rank of each stage, passing activations along.",
-        "cp": "Context parallel: ranks that each hold a piece of the same sequence.",
-        "dp_cp": "Data and context parallel together: the ranks that reduce dense gradients.",
-        "tp_cp": "Tensor and context parallel together: one stage of one model replica.",
-        "tp_dp": "Tensor and data parallel together: a stage's ranks with the same piece of the sequence.",
-        "tp_dp_cp": "All the ranks of one pipeline stage.",
-        "mp": "Model parallel: ranks that hold one whole copy of the dense weights between them.",
-        "exp": "Expert parallel: ranks that hold different experts and exchange tokens.",
-        "moe_tp": "Expert tensor parallel: ranks that each hold a slice of the same experts.",
-        "tp_exp": "Expert and expert tensor parallel together: one copy of a stage's experts.",
-        "mp_exp": "Expert model parallel: ranks that hold one whole copy of the experts between them.",
-        "dp_modulo_exp": "Expert data parallel: replicas of the same experts.",
-        "dp_modulo_exp_cp": "Expert data and context parallel: the ranks that reduce expert gradients.",
-        "cp_ulysses": "The part of a context parallel group that swaps attention heads by all-to-all.",
-        "cp_ring": "The part of a context parallel group that passes keys and values round a ring.",
-        "cp_ring_intra": "One inner window of a double attention ring.",
-        "nd1_dim1": "2-D tensor parallel: the first dimension of the first split.",
-        "nd1_dim2": "2-D tensor parallel: the second dimension of the first split.",
-        "nd2_dim1": "2-D tensor parallel: the first dimension of the second split.",
-        "nd2_dim2": "2-D tensor parallel: the second dimension of the second split.",
+        "tp": say("Tensor parallel: ranks that each hold a slice of the same layer."),
+        "dp": say("Data parallel: ranks that hold the same weights and work on different samples."),
+        "pp": say("Pipeline parallel: one rank of each stage, passing activations along."),
+        "cp": say("Context parallel: ranks that each hold a piece of the same sequence."),
+        "dp_cp": say("Data and context parallel together: the ranks that reduce dense gradients."),
+        "tp_cp": say("Tensor and context parallel together: one stage of one model replica."),
+        "tp_dp": say(
+            "Tensor and data parallel together: a stage's ranks with the same piece of the sequence."
+        ),
+        "tp_dp_cp": say("All the ranks of one pipeline stage."),
+        "mp": say("Model parallel: ranks that hold one whole copy of the dense weights between them."),
+        "exp": say("Expert parallel: ranks that hold different experts and exchange tokens."),
+        "moe_tp": say("Expert tensor parallel: ranks that each hold a slice of the same experts."),
+        "tp_exp": say("Expert and expert tensor parallel together: one copy of a stage's experts."),
+        "mp_exp": say("Expert model parallel: ranks that hold one whole copy of the experts between them."),
+        "dp_modulo_exp": say("Expert data parallel: replicas of the same experts."),
+        "dp_modulo_exp_cp": say("Expert data and context parallel: the ranks that reduce expert gradients."),
+        "cp_ulysses": say("The part of a context parallel group that swaps attention heads by all-to-all."),
+        "cp_ring": say("The part of a context parallel group that passes keys and values round a ring."),
+        "cp_ring_intra": say("One inner window of a double attention ring."),
+        "nd1_dim1": say("2-D tensor parallel: the first dimension of the first split."),
+        "nd1_dim2": say("2-D tensor parallel: the second dimension of the first split."),
+        "nd2_dim1": say("2-D tensor parallel: the first dimension of the second split."),
+        "nd2_dim2": say("2-D tensor parallel: the second dimension of the second split."),
     }
 )
 

@@ -11,6 +11,7 @@ from reportgen.layout.fit import Recorded
 from reportgen.layout.names import group_type, is_part_of_a_group
 from reportgen.layout.predict import attempts, predict, variants
 from reportgen.layout.views import rank_text
+from reportgen.messages import Message, say, say_as
 
 Level = Literal["configured", "confirmed", "collected", "predicted", "undefined"]
 
@@ -37,7 +38,7 @@ class Resolution:
     layout: Layout | None
     level: Level
     alternatives: tuple[Layout, ...] = ()
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Message, ...] = ()
 
 
 def resolve(settings: Mapping[str, Any], evidence: Evidence) -> Resolution:
@@ -94,10 +95,15 @@ def _configured(
         if _product(given) != world:
             settings = {"tp": stated.tp, "cp": stated.cp, "pp": stated.pp} | settings
     layout = _best_variant(_with_dp(settings, world, _least_world(evidence, recorded)), evidence, recorded)
-    warnings = _doubts("configured", layout, evidence, recorded)
+    warnings = _doubts(
+        say("The configured layout {layout}", layout=layout.describe()), layout, evidence, recorded
+    )
     if "dp" not in given and not world and layout.world != recorded.reach:
         warnings += (
-            f"The world size is not recorded: dp = {layout.dp} is the least that holds the ranks seen.",
+            say(
+                "The world size is not recorded: dp = {dp} is the least that holds the ranks seen.",
+                dp=layout.dp,
+            ),
         )
     return Resolution(layout, "configured", warnings=warnings)
 
@@ -105,7 +111,9 @@ def _configured(
 def _collected(layout: Layout, evidence: Evidence, recorded: Recorded) -> Resolution:
     misfit = recorded.misfit(layout)
     confirmed = recorded.named and not (misfit and misfit.kind) and evidence.world in (None, layout.world)
-    warnings = _doubts("stated", layout, evidence, recorded)
+    warnings = _doubts(
+        say("The stated layout {layout}", layout=layout.describe()), layout, evidence, recorded
+    )
     return Resolution(layout, "confirmed" if confirmed else "collected", warnings=warnings)
 
 
@@ -118,22 +126,26 @@ def _predicted(given: Mapping[str, Any], evidence: Evidence, recorded: Recorded)
         closest = predict(world, recorded, {}) if recorded.reach else []
         if closest or given.keys() != {"algorithm"}:
             return _configured(given, closest[0] if closest else None, evidence, recorded)
-        warning = (
+        warning = say(
             "An algorithm was given, but the profile does not tell its sizes: give tp, pp and dp as well."
         )
     elif recorded.reach:
-        warning = (
-            f"No layout of {world} ranks fits the recorded groups: give tp, pp and dp to see the rank grid."
+        warning = say(
+            "No layout of {world} ranks fits the recorded groups: give tp, pp and dp to see the rank grid.",
+            world=world,
         )
     else:
         return Resolution(None, "undefined")
     return Resolution(None, "undefined", warnings=(warning,))
 
 
-def _stated(evidence: Evidence, recorded: Recorded) -> tuple[Layout | None, tuple[str, ...]]:
+def _stated(evidence: Evidence, recorded: Recorded) -> tuple[Layout | None, tuple[Message, ...]]:
     """The first usable layout that the profile states, and why those before it were not."""
-    warnings: tuple[str, ...] = ()
-    for source, settings in (("sizes", evidence.sizes), ("rank indices", _from_indices(evidence.indices))):
+    warnings: tuple[Message, ...] = ()
+    for source, settings in (
+        (say_as("of a layout", "sizes"), evidence.sizes),
+        (say("rank indices"), _from_indices(evidence.indices)),
+    ):
         if not settings:
             continue
         try:
@@ -141,7 +153,14 @@ def _stated(evidence: Evidence, recorded: Recorded) -> tuple[Layout | None, tupl
             complete = _with_dp(settings, evidence.world, _least_world(evidence, recorded))
             return _best_variant(complete, evidence, recorded), warnings
         except LayoutError as error:
-            warnings += (f"The {source} stated in the profile are ignored, as they break {error}.",)
+            warnings += (
+                say(
+                    "The {source} stated in the profile are ignored, as they break layout rule '{rule}': {reason}.",
+                    source=source,
+                    rule=error.rule,
+                    reason=error.message,
+                ),
+            )
     return None, warnings
 
 
@@ -163,7 +182,9 @@ def _with_dp(settings: Mapping[str, Any], world: int | None, least_world: int) -
     replica = _product(settings)
     if world and world % replica:
         sizes = "×".join(str(settings.get(axis, 1)) for axis in ("tp", "cp", "pp"))
-        raise LayoutError("world", f"tp×cp×pp = {sizes} must divide the job's {world} ranks")
+        raise LayoutError(
+            "world", say("tp×cp×pp = {sizes} must divide the job's {world} ranks", sizes=sizes, world=world)
+        )
     return {**settings, "dp": -(-(world or least_world) // replica)}
 
 
@@ -178,23 +199,45 @@ def _best_variant(settings: Mapping[str, Any], evidence: Evidence, recorded: Rec
     layout = min(candidates, key=disagreement) if candidates else Layout.of(**settings)
     if (highest := max(evidence.ranks, default=0)) >= layout.world:
         raise LayoutError(
-            "ranks", f"rank {highest} was profiled, but {layout.describe()} ends at rank {layout.world - 1}"
+            "ranks",
+            say(
+                "rank {rank} was profiled, but {layout} ends at rank {last}",
+                rank=highest,
+                layout=layout.describe(),
+                last=layout.world - 1,
+            ),
         )
     return layout
 
 
-def _doubts(origin: str, layout: Layout, evidence: Evidence, recorded: Recorded) -> tuple[str, ...]:
+def _doubts(subject: Message, layout: Layout, evidence: Evidence, recorded: Recorded) -> tuple[Message, ...]:
     """Warnings about what in the profile contradicts a layout."""
-    subject = f"The {origin} layout {layout.describe()}"
     doubts = []
     if evidence.world and evidence.world != layout.world:
         doubts.append(
-            f"{subject} has a world size of {layout.world}, but the profile states {evidence.world}."
+            say(
+                "{layout} has a world size of {world}, but the profile states {stated}.",
+                layout=subject,
+                world=layout.world,
+                stated=evidence.world,
+            )
         )
     if misfit := recorded.misfit(layout):
         ranks = rank_text(misfit.ranks[:_RANKS_QUOTED]) + (",…" if len(misfit.ranks) > _RANKS_QUOTED else "")
-        group = f"{misfit.kind} group" if misfit.kind else "group"
-        doubts.append(f"{subject} is contradicted by the recorded {group} of ranks {ranks}.")
+        doubts.append(
+            say(
+                "{layout} is contradicted by the recorded {kind} group of ranks {ranks}.",
+                layout=subject,
+                kind=misfit.kind,
+                ranks=ranks,
+            )
+            if misfit.kind
+            else say(
+                "{layout} is contradicted by the recorded group of ranks {ranks}.",
+                layout=subject,
+                ranks=ranks,
+            )
+        )
     return tuple(doubts)
 
 

@@ -55,7 +55,7 @@ class Device(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         Literal["fp32", "fp16", "fp8"], Positive
     ] = {}  # dense; fp16 stands for BF16 too, and fp8 for INT8
     tb_per_s: Positive | None = None
-    source: str = "the settings"
+    source: str = ""  # such as the title of a data sheet
     plain_fp32_tflops: Positive | None = None  # without TF32
     pinned_gb_per_s: Positive | None = None  # from pinned host memory to the device
 

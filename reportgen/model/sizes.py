@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from reportgen.messages import say
+
 if TYPE_CHECKING:
     from sympy import Expr
 
@@ -67,9 +69,9 @@ def substitute(size: Size, values: Mapping[str, int]) -> Size:
     try:
         known = size.subs({each: values[each.name] for each in size.free_symbols if each.name in values})
     except (ZeroDivisionError, ValueError) as error:
-        raise SizeError(f"{size} is undefined for the given values") from error
+        raise SizeError(say("{size} is undefined for the given values", size=str(size))) from error
     if not known.free_symbols and not known.is_Integer:
-        raise SizeError(f"{size} is no whole number for the given values")
+        raise SizeError(say("{size} is no whole number for the given values", size=str(size)))
     return int(known) if known.is_Integer else known
 
 
@@ -77,17 +79,17 @@ def size_of(tree: ast.expr, names: Mapping[str, Size]) -> Size:
     """The size that a syntax tree spells. Nothing is run, and no text is handed to SymPy's parser."""
     parts = list(ast.walk(tree))
     if len(parts) > MOST_PARTS or sum(isinstance(part, ast.Call) for part in parts) > MOST_CALLS:
-        raise SizeError("a size is too long or too deeply nested")
+        raise SizeError(say("a size is too long or too deeply nested"))
     try:
         value = _build(tree, names).value
     except ZeroDivisionError as error:
-        raise SizeError("a size divides by zero") from error
+        raise SizeError(say("a size divides by zero")) from error
     except TypeError as error:
-        raise SizeError("a function in a size has the wrong arguments") from error
+        raise SizeError(say("a function in a size has the wrong arguments")) from error
     if not isinstance(value, Fraction):
         return canonical(value)
     if value.denominator != 1:
-        raise SizeError(f"the size {value} is no whole number")
+        raise SizeError(say("the size {value} is no whole number", value=str(value)))
     return int(value)
 
 
@@ -97,7 +99,7 @@ def _build(tree: ast.expr, names: Mapping[str, Size]) -> _Built:
             return _bounded(1, 0, lambda: Fraction(number))
         case ast.Name(name):
             if name not in names:
-                raise SizeError(f"the size {name} is not defined")
+                raise SizeError(say("the size {name} is not defined", name=name))
             return _bounded(1, 1, lambda: names[name])
         case ast.UnaryOp(ast.USub(), operand):
             built = _build(operand, names)
@@ -118,7 +120,7 @@ def _build(tree: ast.expr, names: Mapping[str, Size]) -> _Built:
             return _call(name, [_build(argument, names) for argument in arguments])
         case ast.Call():
             return _opaque(tree)
-    raise SizeError("a size holds something other than whole numbers, symbols, + - * / and calls")
+    raise SizeError(say("a size holds something other than whole numbers, symbols, + - * / and calls"))
 
 
 def _opaque(tree: ast.expr) -> _Built:
@@ -130,7 +132,7 @@ def _power(tree: ast.expr, base: _Built, exponent: Any) -> _Built:
         return _opaque(tree)
     times = abs(int(exponent))
     if times > HIGHEST_POWER:
-        raise SizeError("a power in a size is too large")
+        raise SizeError(say("a power in a size is too large"))
     return _bounded(base.terms**times, base.degree * times, lambda: base.value ** int(exponent))
 
 
@@ -147,12 +149,12 @@ def _call(name: str, arguments: list[_Built]) -> _Built:
 
 def _bounded(terms: int, degree: int, compute: Callable[[], Any]) -> _Built:
     if degree and (terms > MOST_TERMS or degree > HIGHEST_DEGREE):
-        raise SizeError("a size is too large when multiplied out")
+        raise SizeError(say("a size is too large when multiplied out"))
     value = compute()
     if isinstance(value, int) or getattr(value, "is_Rational", False):
         value = Fraction(value.numerator, value.denominator)
     if not isinstance(value, Fraction):
         return _Built(value, terms, degree)
     if max(abs(value.numerator), value.denominator) >= LARGEST:
-        raise SizeError("a number in a size is too large")
+        raise SizeError(say("a number in a size is too large"))
     return _Built(value)

@@ -86,7 +86,7 @@ def _kernel_scope(case: Case) -> Message:
 PIPELINE = Need(_is_pipelined)
 DEVICE_KERNELS = Need(_has_kernels, scope=_kernel_scope)
 NPU_KERNELS = Need[Case](
-    lambda case: _has_kernels(case) and case.job.records.kernel_types, scope=_kernel_scope
+    lambda case: _has_kernels(case) and case.job.platform == "ascend", scope=_kernel_scope
 )
 REPLAY = Need[Case](lambda case: case.trusted, say("needs a replay of the whole job"))
 PEERS = Need[Case](

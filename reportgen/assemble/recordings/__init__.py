@@ -13,6 +13,7 @@ from reportgen.assemble.recordings.processes import Process, processes_of, witho
 from reportgen.assemble.recordings.ranks import by_rank, joined, step_shifts
 from reportgen.assemble.recordings.window import HOUR_NS, Window
 from reportgen.errors import ReportgenError
+from reportgen.messages import NOTHING, Message, say, say_plural, sentences, verbatim
 from reportgen.model.capture import EARLIEST_DATE_NS, Notice
 from reportgen.model.digest import Digest
 from reportgen.model.names import name_ranks, name_steps
@@ -64,7 +65,7 @@ def choose(digests: Sequence[Digest], numbers: Sequence[int]) -> Chosen:
     used = {window for process in processes for window in process}
     for number, recording in enumerate(recordings, 1):
         warnings += recording.doubts if len(numbers) < 2 and recording.first in used else []
-        reason = f"belongs to recording {number}"
+        reason = say("belongs to recording {number}", number=number)
         skipped += [Notice(window.origin.path, reason) for window in recording.windows if window not in used]
     ranks, numbering = by_rank(processes)
     return Chosen(joined(ranks), [*warnings, *remarks, *numbering], skipped)
@@ -111,7 +112,10 @@ def _newest(recordings: list[Recording]) -> tuple[list[Process], list[Notice]]:
     strays = [each for each in recordings if any(_is_stray(each, job) for job in recordings)]
     runs = [each for each in recordings if each not in strays]
     remarks = [
-        Notice(window.origin.path, "skipped: it records no rank, and is no further rank of the job beside it")
+        Notice(
+            window.origin.path,
+            say("skipped: it records no rank, and is no further rank of the job beside it"),
+        )
         for stray in strays
         for window in stray.windows
     ]
@@ -127,15 +131,20 @@ def _newest(recordings: list[Recording]) -> tuple[list[Process], list[Notice]]:
         claimed |= run.claimed
     numbers = [recordings.index(run) + 1 for run in runs]
     if len(processes) > len(newest.processes):
-        message = (
-            f"is of a later run than {processes[-1][0].origin.path}, so waits between them mean nothing. "
-            f"Pick one run with --recording {numbers[0]} or --recording {numbers[1]}"
+        message = say(
+            "is of a later run than {path}, so waits between them mean nothing. "
+            "Pick one run with --recording {newer} or --recording {older}",
+            path=processes[-1][0].origin.path,
+            newer=numbers[0],
+            older=numbers[1],
         )
         remarks.append(Notice(newest.first.origin.path, message))
     elif older:
-        message = (
-            f"is of an earlier run: the input holds {len(runs):,} recordings of this job, and the newest was built. "
-            f"--recording {numbers[1]} builds the one before, and `reportgen list` shows them all"
+        message = say(
+            "is of an earlier run: the input holds {count:,} recordings of this job, and the newest was built. "
+            "--recording {older} builds the one before, and `reportgen list` shows them all",
+            count=len(runs),
+            older=numbers[1],
         )
         remarks.append(Notice(older[0].first.origin.path, message))
     return processes, remarks

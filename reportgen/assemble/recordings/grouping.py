@@ -11,6 +11,7 @@ import numpy as np
 from reportgen.assemble.recordings.processes import Process
 from reportgen.assemble.recordings.window import HOUR_NS, Window
 from reportgen.intervals import Intervals
+from reportgen.messages import listed, say
 from reportgen.model.capture import Notice
 from reportgen.model.collectives import SLACK_NS
 
@@ -107,7 +108,9 @@ def _joined(parts: list[Recording], fits: Callable[[Recording, Recording], bool]
         taken = {recording for recording, _ in winners}
         for part in arrivals:
             if others := [each for each, own in pairs if own is part and each not in taken]:
-                message = f"may belong with {others[0].first.origin.path}: the captures do not tell"
+                message = say(
+                    "may belong with {path}: the captures do not tell", path=others[0].first.origin.path
+                )
                 part.doubts.append(Notice(part.first.origin.path, message))
         recordings += arrivals
     return recordings
@@ -149,15 +152,17 @@ def _doubt_of_clocks(recording: Recording, part: Recording) -> list[Notice]:
     if (gap_ns := recording.gap_ns(part)) <= SAME_TIME_WITHIN_NS:
         return []
     signs = {
-        ", on the same host": recording.hosts & part.hosts,
-        ", at another pace": _is_other_pace(recording, part),
-        f", {gap_ns / HOUR_NS:,.1f} hours apart": gap_ns > HOUR_NS,
+        say("on the same host"): recording.hosts & part.hosts,
+        say("at another pace"): _is_other_pace(recording, part),
+        say("{hours:,.1f} hours apart", hours=gap_ns / HOUR_NS): gap_ns > HOUR_NS,
     }
-    if not (evidence := "".join(sign for sign, is_shown in signs.items() if is_shown)):
+    if not (evidence := listed(sign for sign, is_shown in signs.items() if is_shown)):
         return []
-    message = (
-        f"ran at another time than {recording.first.origin.path}{evidence}. Either clocks differ, or it is left "
-        "from another run and should be removed"
+    message = say(
+        "ran at another time than {path} ({signs}). Either clocks differ, or it is left from another run and "
+        "should be removed",
+        path=recording.first.origin.path,
+        signs=evidence,
     )
     return [Notice(part.first.origin.path, message)]
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from reportgen.assemble.recordings.window import HOUR_NS, Window
 from reportgen.errors import ReportgenError
+from reportgen.messages import say
 from reportgen.model.capture import Notice
 from reportgen.model.tables import digested
 
@@ -29,14 +30,14 @@ def without_bystanders(windows: Sequence[Window]) -> tuple[list[Window], list[No
             idle.append(window)
         elif has_devices:
             skipped = Notice(
-                digest.origin.path, "skipped: it recorded no device work, unlike the other ranks"
+                digest.origin.path, say("skipped: it recorded no device work, unlike the other ranks")
             )
             warnings += [*digest.warnings, skipped]
         else:
             ranks.append(window)
     if not (ranks := ranks or [window for window in idle if window.steps]):
         raise ReportgenError(f"{idle[0].origin.path}: holds no kernels, operators or communication")
-    reason = "has no rank, steps or device work, like the front end of a server"
+    reason = say("has no rank, steps or device work, like the front end of a server")
     return ranks, warnings, [Notice(window.origin.path, reason) for window in idle if window not in ranks]
 
 
@@ -57,7 +58,7 @@ def without_copies(windows: Sequence[Window]) -> tuple[list[Window], list[Notice
     for rivals in by_rank.values():
         originals |= _copies_among(rivals) if len(rivals) > 1 else {}
     notices = [
-        Notice(copy.origin.path, f"skipped: it repeats what {original.origin.path} holds")
+        Notice(copy.origin.path, say("skipped: it repeats what {path} holds", path=original.origin.path))
         for copy, original in originals.items()
     ]
     return [window for window in windows if window not in originals], notices

@@ -13,6 +13,7 @@ from reportgen.assemble.recordings.grouping import SAME_TIME_WITHIN_NS
 from reportgen.assemble.recordings.processes import Process
 from reportgen.assemble.recordings.window import Window
 from reportgen.errors import ReportgenError
+from reportgen.messages import say
 from reportgen.model.capture import Notice
 from reportgen.model.digest import Digest, pack, unpack
 from reportgen.model.names import name_ranks, name_steps
@@ -58,11 +59,12 @@ def _numbering(numbered: Mapping[int, list[Window]], rank_count: int) -> list[No
         return []
     first = next(iter(numbered.values()))[0]
     if rank_count == 1:
-        message = "communicates, but records no rank or world size. It is shown as rank 0"
+        message = say("communicates, but records no rank or world size. It is shown as rank 0")
         return [Notice(first.origin.path, message)] if digested.OPS in first.digest else []
-    message = (
-        f"records no rank. Such captures became {name_ranks(list(numbered))}, by host or folder and then by "
-        "device. They cannot show that they are of one job: if they are not, name the files of one"
+    message = say(
+        "records no rank. Such captures became {ranks}, by host or folder and then by device. "
+        "They cannot show that they are of one job: if they are not, name the files of one",
+        ranks=name_ranks(list(numbered)),
     )
     return [Notice(first.origin.path, message)]
 

@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from reportgen import units
 from reportgen.intervals import Times
 from reportgen.model.capture import UNMARKED_STEP, Origin
 from reportgen.model.digest import Digest
@@ -56,10 +55,10 @@ class Window:
 
     @property
     def facts(self) -> dict[str, str]:
-        """What it states of its job, by subject, in words that follow its path."""
+        """What it states of its job, by subject, in words that follow its path in a usage error."""
         facts = {"platform": f"ran on {PLATFORMS[self.origin.platform]}"}
         if world := self.origin.world_size:
-            facts["world"] = f"is of a job of {units.counted(world, 'rank')}"
+            facts["world"] = "is of a job of 1 rank" if world == 1 else f"is of a job of {world:,} ranks"
         return facts | {axis: f"has {axis.upper()}{size}" for axis, size in self.digest.hints.sizes.items()}
 
     @cached_property

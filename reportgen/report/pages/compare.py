@@ -8,7 +8,7 @@ import pandas as pd
 from reportgen import layout as layouts
 from reportgen import units
 from reportgen.messages import Message, say, say_as, verbatim
-from reportgen.model import kinds, waterfall
+from reportgen.model import kinds, tree, waterfall
 from reportgen.model.causes import CAUSES
 from reportgen.model.run import Run, kind_of
 from reportgen.model.tables import results
@@ -16,7 +16,6 @@ from reportgen.report import charts
 from reportgen.report.charts import alt
 from reportgen.report.grid import Grid, flat_grid, grid_of
 from reportgen.report.page import Absent, Page
-from reportgen.report.words import HARDWARE
 
 MOST_CELLS = 2048
 MOST_OPERATORS = 500
@@ -88,16 +87,13 @@ def _label(run: Run, part: str, item: str) -> Message:
     whole = PARTS.get(part, verbatim(part))
     if not item:
         return whole
-    name = ITEMS.get((part, item)) or (_category(run, item) if part == waterfall.COMPUTING else item)
+    name = ITEMS.get((part, item)) or (
+        tree.label_of(item, run.info.platform) if part == waterfall.COMPUTING else item
+    )
     # The full name would leave a bar's label no room for the role.
     return say(
         "{part}: {item}", part=say("Communication") if part == waterfall.COMMUNICATION else whole, item=name
     )
-
-
-def _category(run: Run, item: str) -> Message:
-    hardware = HARDWARE[run.info.platform]
-    return verbatim(item.replace("Cube", str(hardware.cube)).replace("Vector", str(hardware.vector)))
 
 
 def changed_operators(run: Run) -> pd.DataFrame | None:

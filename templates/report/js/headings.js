@@ -11,11 +11,16 @@ const HEADINGS = {
   overall({ tree }, view, device) {
     const rows = selectRows(tree, ["step", "rank"], view);
     const share = rows.find((row) => row.category === "Computing")?.total_share;
-    if (share == null) return `the ${device}'s computing time is not known`;
+    if (share == null) return say("The {device}'s compute time is not known", { device });
     const parts = rows.filter((row) => row.depth === 1 && row.category.startsWith("Computing/"));
     const [largest] = withMost(parts, "total_us");
-    const part = largest ? `; the largest part is ${largest.label}` : "";
-    return `the ${device} computes for ${FORMATTERS.percent(share)} of the time from its first work in a step to its last${part}`;
+    const values = { device, share: FORMATTERS.percent(share), part: largest?.label };
+    return largest
+      ? say(
+          "The {device} computes for {share} of the time from its first work in a step to its last; the largest part is {part}",
+          values,
+        )
+      : say("The {device} computes for {share} of the time from its first work in a step to its last", values);
   },
   host({ causes }, view, device) {
     const rows = withMost(selectRows(causes, ["step", "rank"], view), "idle_us");
