@@ -22,7 +22,7 @@ class Card(Device, frozen=True, kw_only=True):
 
 
 def device_of(origin: Origin, settings: KernelSettings) -> tuple[Device, Message]:
-    """Its limits, as far as they are known, and where they come from. The settings replace only those that they give."""
+    """Its known limits, and where they come from. The settings replace only those that they give."""
     known, known_source = _from_counters(origin) or _from_data_sheet(origin) or (None, NOTHING)
     if not (own := _best_fitting(settings.devices, origin)):
         return known or Device(), known_source

@@ -174,18 +174,14 @@ def _check_size(name: str, value: object) -> None:
 
 def _check_divides(rule: str, part_name: str, part: int, whole_name: str, whole: int) -> None:
     if whole % part:
-        raise LayoutError(
-            rule,
-            say("{part} must divide {whole}", part=f"{part_name} = {part}", whole=f"{whole_name} = {whole}"),
-        )
+        sizes = {"part_name": part_name, "part": part, "whole_name": whole_name, "whole": whole}
+        raise LayoutError(rule, say("{part_name} = {part} must divide {whole_name} = {whole}", **sizes))
 
 
 def _check_equal(rule: str, left_name: str, left: int, right_name: str, right: int) -> None:
     if left != right:
-        raise LayoutError(
-            rule,
-            say("{left} must equal {right}", left=f"{left_name} = {left}", right=f"{right_name} = {right}"),
-        )
+        sizes = {"left_name": left_name, "left": left, "right_name": right_name, "right": right}
+        raise LayoutError(rule, say("{left_name} = {left} must equal {right_name} = {right}", **sizes))
 
 
 def _check_world(layout: Layout) -> None:

@@ -12,7 +12,7 @@ from reportgen.model.settings import Device, KernelSettings
 
 def device(name, cores=None, own=None):
     origin = Origin(path="", format="", platform="gpu", device_name=name, cores=cores)
-    return device_of(origin, KernelSettings(devices=own or {}))
+    return device_of(origin, KernelSettings(devices=own or {}))[0]
 
 
 @pytest.mark.parametrize(

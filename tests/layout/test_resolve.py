@@ -73,13 +73,13 @@ def test_ranks_alone_define_no_layout():
 def test_groups_that_fit_nothing_are_a_warning():
     found = resolve({}, Evidence(world=8, named=[("tp", [0, 3])]))
     assert found.level == "undefined"
-    assert "8 ranks" in found.warnings[0]
+    assert "8 ranks" in str(found.warnings[0])
 
 
 def test_contradicted_sizes_stay_collected_and_name_the_group():
     found = resolve({}, Evidence(sizes=STATED, named=[("tp", [0, 1, 2, 3])]))
     assert (found.layout, found.level) == (Layout.of(**STATED), "collected")
-    assert "tp group of ranks 0-3" in found.warnings[0]
+    assert "tp group of ranks 0-3" in str(found.warnings[0])
 
 
 @pytest.mark.parametrize("sizes", [{"tp": 0}, {"tp": 2, "dp": 1}])
@@ -120,14 +120,14 @@ def test_partial_settings_are_completed_from_the_profile(settings, evidence, wan
 def test_a_dp_taken_from_the_profiled_ranks_is_a_warning():
     found = resolve({"tp": 2}, Evidence(ranks=[0, 4]))
     assert found.layout == Layout.of(tp=2, dp=3)
-    assert "dp = 3" in found.warnings[0]
+    assert "dp = 3" in str(found.warnings[0])
 
 
 def test_an_algorithm_alone_takes_predicted_sizes():
     settings = {"algorithm": ALGORITHMS["vllm"]}
     layout = Layout.of(**settings, **STATED, ep=4)
     assert resolve(settings, Evidence(named=named(layout))).layout == layout
-    assert "give tp, pp and dp" in resolve(settings, Evidence(ranks=range(8))).warnings[0]
+    assert "give tp, pp and dp" in str(resolve(settings, Evidence(ranks=range(8))).warnings[0])
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from reportgen.assemble.recordings.processes import Process, processes_of, witho
 from reportgen.assemble.recordings.ranks import by_rank, joined, step_shifts
 from reportgen.assemble.recordings.window import HOUR_NS, Window
 from reportgen.errors import ReportgenError
-from reportgen.messages import NOTHING, Message, say, say_plural, sentences, verbatim
+from reportgen.messages import say
 from reportgen.model.capture import EARLIEST_DATE_NS, Notice
 from reportgen.model.digest import Digest
 from reportgen.model.names import name_ranks, name_steps
