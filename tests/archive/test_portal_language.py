@@ -26,18 +26,14 @@ def test_a_portal_remembers_its_language_and_can_change_it(cli, tmp_path):
     assert "Rank 1 is a straggler." in english
 
     assert "门户" in cli("publish", "--portal", "portal", "--lang", "zh").out
-    assert "Added: " in cli("publish", save_run(tmp_path / "b", day=2), "--portal", "portal").out
+    added = cli("publish", save_run(tmp_path / "b", day=2), "--portal", "portal").out
+    assert added.startswith("Added: ")
     chinese = text_of("portal/site/index.html")
     assert all(text in chinese for text in ('<html lang="zh"', "卡 1 是慢卡。", "迭代耗时"))
     assert not any(text in chinese for text in ("straggler", "Step time", "Filter runs", "Switch to dark"))
     assert "迭代耗时" in text_of(next(Path("portal").glob("docs/jobs/*/index.md"))).partition("data-spec")[2]
 
-    later = [
-        each.parent.name
-        for each in Path("portal").glob("docs/runs/*/entry.json")
-        if "zh" not in json.loads(text_of(each))["verdict"]
-    ]
-    publish([], Path("portal"), later, lang="en")
+    publish([], Path("portal"), [added.split()[1]], lang="en")
     assert text_of("portal/site/index.html") == english
 
 
