@@ -19,7 +19,8 @@ def path(tmp_path):
 def read(path):
     warnings = []
     with open_database(path, warnings.append) as database:
-        return [database.rows(table, "n") for table in ("FIRST", "SECOND")], list(map(str, warnings))
+        tables = [database.rows(table, "n") for table in ("FIRST", "SECOND")]
+    return tables, list(map(str, warnings))
 
 
 def test_a_cut_costs_the_tables_beyond_it(path):
