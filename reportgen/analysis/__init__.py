@@ -1,4 +1,4 @@
-"""One module for each question that is asked of a Job."""
+"""One module for each question that is asked of a Job. Findings come from rules: see rules.py."""
 
 from collections.abc import Callable
 
@@ -51,22 +51,22 @@ OF_ANY_INPUT: tuple[Analysis, ...] = (iterations.analyse, experts.analyse, fusio
 
 
 def analyse(job: Job, name: str) -> Run:
-    answers = [analysis(job) for analysis in (OF_RANKS if job.origins else ()) + OF_ANY_INPUT]
+    results = [analysis(job) for analysis in (OF_RANKS if job.origins else ()) + OF_ANY_INPUT]
     compared = job.comparable()
     findings = verdict.in_order(
-        [each for answer in answers for each in answer.findings], compared.step_time_us
+        [each for result in results for each in result.findings], compared.step_time_us
     )
-    checks = tuple(check for answer in answers for check in answer.checks)
+    checks = tuple(check for result in results for check in result.checks)
     run = Run(
         info=describe(job, name),
         layout=LayoutInfo.of(job.resolution),
         verdict=verdict.conclude(findings, checks, compared),
         findings=findings,
         checks=checks,
-        warnings=each_once([*job.warnings, *(warning for answer in answers for warning in answer.warnings)]),
+        warnings=each_once([*job.warnings, *(warning for result in results for warning in result.warnings)]),
         skipped=job.skipped,
         inputs=tuple(job.origins.values()),
         job_inputs=tuple(each.origin for each in job.job_data),
-        tables=by_name(*(answer.tables for answer in answers)),
+        tables=by_name(*(result.tables for result in results)),
     )
     return with_barrier_waits(run)

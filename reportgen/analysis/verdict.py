@@ -4,17 +4,20 @@ from collections.abc import Iterable, Sequence
 
 from reportgen import units
 from reportgen.analysis.breakdown import as_measured
+from reportgen.messages import NOTHING, Message, listed, say, sentences
 from reportgen.model import kinds
 from reportgen.model.job import Job
 from reportgen.model.run import Check, Finding, Verdict, kind_of
 from reportgen.model.tables import digested
 
 DOMINATING_SHARE = 1 / 3
+"""Of the step. A cost of this size is the story of the job, even if it is only a bound or a doubt."""
 SMALL_SHARE = 0.05
+"""Of the step. A fix that saves less does not lead while a dominating cost follows."""
 
 
 def in_order(findings: Iterable[Finding], step_us: float | None) -> tuple[Finding, ...]:
-    """What can be mended comes first, by its worth. Then come what every job pays, and doubts."""
+    """What can be fixed comes first, by its worth. Then come what every job pays, and doubts."""
 
     def dominates(finding: Finding) -> bool:
         return bool(step_us) and finding.worth_us > DOMINATING_SHARE * (step_us or 0)
@@ -44,131 +47,122 @@ def _likely_gain_us(finding: Finding) -> float:
 
 def conclude(findings: Sequence[Finding], checks: Sequence[Check], job: Job) -> Verdict:
     verdict = _answer(findings, checks, job)
-    caveats = [finding.title for finding in findings if kind_of(finding) is kinds.BACKLOG]
+    caveats = [finding.title for finding in findings if finding.kind == kinds.BACKLOG]
     if all(finding.severity == "note" for finding in findings):
         caveats += [
-            f"How well the kernels use the device was not checked: {check.note}."
+            say("How well the kernels use the device was not checked: {reason}.", reason=check.note)
             for check in checks
-            if kind_of(check) is kinds.INEFFICIENT_KERNEL and check.outcome == "not-checkable"
+            if check.kind == kinds.INEFFICIENT_KERNEL and check.outcome == "not-checkable"
         ]
-    return Verdict(verdict.title, _joined(verdict.detail, *caveats), verdict.link)
+    return Verdict(verdict.title, sentences(verdict.detail, *caveats), verdict.link)
 
 
 def _answer(findings: Sequence[Finding], checks: Sequence[Check], job: Job) -> Verdict:
     serious = [finding for finding in findings if finding.severity != "note"]
     specific = [finding for finding in serious if _is_specific(finding)]
-    doubt = next((finding for finding in findings if kind_of(finding).nature == "doubt"), None)
+    doubt = next((finding for finding in findings if finding.nature == "doubt"), None)
     if specific:
         return _led_by(serious[0], specific[0], doubt)
     if not job.origins:
         return _without_ranks(findings, checks, job)
     if not (step_us := job.step_time_us):
-        return Verdict(
-            "The input does not show how long a step takes.", "The Inputs page says what is missing."
-        )
+        return Verdict(say("The input does not show how long a step takes."), say("The Inputs page says what is missing."))
     if not job[digested.BREAKDOWN]["computing_us"].count():
-        return Verdict(
-            "The input does not show how long the ranks compute.", "Add their step summaries or kernel lists."
-        )
+        return Verdict(say("The input does not show how long the ranks compute."), say("Add their step summaries or kernel lists."))
     return _without_culprit(serious, doubt, job, step_us)
 
 
 def _led_by(lead: Finding, specific: Finding, doubt: Finding | None) -> Verdict:
-    """`specific` is the first finding that can be mended, which is the lead unless it is small."""
-    title, sentences = lead.title, [lead.detail]
+    """`specific` is the first finding that can be fixed, which is the lead unless it is small."""
+    title, parts = lead.title, [lead.detail]
     if specific is not lead:
-        sentences.append(f"A smaller cost: {_within_sentence(specific.title)[:-1]} ({specific.worth()}).")
-    if doubt and kind_of(doubt) is kinds.MISSING_RANKS:
-        title = f"Among the captured ranks, {_within_sentence(title)}" if kind_of(lead).is_located else title
-        sentences.append(_caveat(doubt, lead))
-    return Verdict(title, " ".join(sentences), lead.link)
+        parts.append(say("A smaller cost ({worth}): {title}", worth=specific.worth(), title=specific.title))
+    if doubt and doubt.kind == kinds.MISSING_RANKS:
+        title = say("Among the profiled ranks: {title}", title=title) if lead.is_located else title
+        parts.append(_caveat(doubt, lead))
+    return Verdict(title, sentences(*parts), lead.link)
 
 
-def _caveat(doubt: Finding, lead: Finding | None) -> str:
+def _caveat(doubt: Finding, lead: Finding | None) -> Message:
     if doubt is lead:
         return doubt.remedy
-    if kind_of(doubt) is kinds.MISSING_RANKS:
-        return f"Ranks that were not captured may hold the job back too. {doubt.remedy}"
-    return f"{doubt.title} {doubt.detail}"
-
-
-def _within_sentence(title: str) -> str:
-    """The title with a small first letter, unless it begins with a name such as DeepEP."""
-    first = title.partition(" ")[0]
-    return title if any(map(str.isupper, first[1:])) else title[0].lower() + title[1:]
+    if doubt.kind == kinds.MISSING_RANKS:
+        return sentences(say("Ranks that were not profiled may hold the job back too."), doubt.remedy)
+    return sentences(doubt.title, doubt.detail)
 
 
 def _without_ranks(findings: Sequence[Finding], checks: Sequence[Check], job: Job) -> Verdict:
     if findings:
         return Verdict(findings[0].title, findings[0].detail, findings[0].link)
-    formats = ", ".join(dict.fromkeys(each.origin.format for each in job.job_data))
-    clean = ", ".join(check.subject for check in checks if check.outcome == "clean")
-    looked_at = (
-        f"Checked and clean: {clean}." if clean else "It is shown as it is, and nothing in it was judged."
+    clean = listed(check.subject for check in checks if check.outcome == "clean")
+    detail = sentences(
+        say("Read: {formats}.", formats=listed(dict.fromkeys(each.origin.format for each in job.job_data))),
+        say("Checked and clean: {subjects}.", subjects=clean) if clean else say("It is shown as it is, and nothing in it was judged."),
+        say("Stragglers, stages, links and communication were not looked at: add the ranks' captures for those."),
     )
-    return Verdict(
-        "The step was not diagnosed: the input holds no rank's capture.",
-        f"Read: {formats}. {looked_at} Slow ranks, stages, links and communication were not looked at: "
-        "add the ranks' captures for those.",
-    )
+    return Verdict(say("The step was not diagnosed: the input holds no rank's capture."), detail)
 
 
 def _without_culprit(serious: Sequence[Finding], doubt: Finding | None, job: Job, step_us: float) -> Verdict:
     """Only costs that every job pays are left, and doubts. Own times agree, and the waiting is accounted for."""
     lead = next((finding for finding in serious if finding.severity == "high"), None)
-    if lead and kind_of(lead) is kinds.MISSING_RANKS and lead.worth_us <= DOMINATING_SHARE * step_us:
+    if lead and lead.kind == kinds.MISSING_RANKS and lead.worth_us <= DOMINATING_SHARE * step_us:
         lead = None
-    can_compare = len(job.origins) > 1 and (doubt is None or kind_of(doubt) is kinds.MISSING_RANKS)
+    can_compare = len(job.origins) > 1 and (doubt is None or doubt.kind == kinds.MISSING_RANKS)
     who, scope = _scope(job)
     caveat = _caveat(doubt, lead) if doubt else scope
-    agreement = (
-        f"No rank, stage or link costs {units.percent(job.settings.thresholds.medium_share)} of the step."
-    )
-    if lead is None and doubt and kind_of(doubt) is kinds.LOST_EVENTS:
-        return Verdict(doubt.title, _joined(doubt.detail, doubt.remedy), doubt.link)
-    if lead is None and not as_measured(job)["computing_us"].mean() > step_us / 2:
-        title = "Computing takes under half of the step, and no one cost stands out."
-        return Verdict(title, _joined(_makeup(job, step_us), agreement * can_compare, caveat), "#breakdown")
+    share = units.percent(job.settings.thresholds.medium_share)
+    agreement = say("No rank, stage or link costs {share} of the step.", share=share) if can_compare else NOTHING
     if lead is None:
-        title = "Computing takes most of the step."
-        if can_compare and doubt is None:
-            title = f"{who} healthy: balanced, and compute-bound."
-        elif doubt is None and not job.missing_ranks:
-            title = "The job is healthy, and compute-bound."
-        elif can_compare:
-            title = f"{who} balanced, and computing takes most of the step."
-        return Verdict(title, _joined(_makeup(job, step_us), agreement * can_compare, caveat), "#breakdown")
-    if can_compare and doubt is None and lead.worth_us <= DOMINATING_SHARE * step_us:
-        cost = f"The largest cost that remains: {_within_sentence(lead.title)} {lead.detail}"
-        return Verdict(f"{who} balanced.", _joined(agreement, cost, caveat), lead.link)
-    if can_compare and doubt is None:
-        title = f"{who} balanced, but {_within_sentence(lead.title)}"
-        return Verdict(title, _joined(lead.detail, agreement, caveat), lead.link)
-    return Verdict(lead.title, _joined(lead.detail, caveat), lead.link)
+        if doubt and doubt.kind == kinds.LOST_EVENTS:
+            return Verdict(doubt.title, sentences(doubt.detail, doubt.remedy), doubt.link)
+        title = _all_clear(job, step_us, who, can_compare=can_compare, has_doubt=doubt is not None)
+        return Verdict(title, sentences(_makeup(job, step_us), agreement, caveat), "#breakdown")
+    if doubt or not can_compare:
+        return Verdict(lead.title, sentences(lead.detail, caveat), lead.link)
+    balanced = say("{ranks} are balanced.", ranks=who) if who else say("The job is balanced.")
+    if lead.worth_us > DOMINATING_SHARE * step_us:
+        return Verdict(sentences(lead.title, balanced), sentences(lead.detail, agreement, caveat), lead.link)
+    cost = say("The largest cost that remains: {title}", title=lead.title)
+    return Verdict(balanced, sentences(agreement, cost, lead.detail, caveat), lead.link)
 
 
-def _scope(job: Job) -> tuple[str, str]:
-    """Whom an all-clear can speak for, and a sentence on whom it cannot."""
+def _all_clear(job: Job, step_us: float, who: Message | None, *, can_compare: bool, has_doubt: bool) -> Message:
+    if not as_measured(job)["computing_us"].mean() > step_us / 2:
+        return say("Compute takes under half of the step, and no one cost stands out.")
+    if can_compare and has_doubt:
+        if who:
+            return say("{ranks} are balanced, and compute takes most of the step.", ranks=who)
+        return say("The job is balanced, and compute takes most of the step.")
+    if can_compare:
+        if who:
+            return say("{ranks} are healthy: balanced, and compute-bound.", ranks=who)
+        return say("The job is healthy: balanced, and compute-bound.")
+    if has_doubt or job.missing_ranks:
+        return say("Compute takes most of the step.")
+    return say("The job is healthy, and compute-bound.")
+
+
+def _scope(job: Job) -> tuple[Message | None, Message]:
+    """The ranks that an all-clear can speak for, unless that is the whole job, and a sentence on the rest."""
     if len(job.origins) == 1:
-        lone = "One rank cannot show whether the job is balanced: capture the others too."
-        return "The job is", lone if job.missing_ranks else ""
+        lone = say("One rank cannot show whether the job is balanced: profile the others too.")
+        return None, lone if job.missing_ranks else NOTHING
     if job.missing_ranks:
-        return "The captured ranks are", ""
+        return say("The profiled ranks"), NOTHING
     if job.resolution.layout or any(origin.world_size for origin in job.origins.values()):
-        return "The job is", ""
-    unknown = "The job's size is not recorded: if it had more ranks, a transfer may be a wait for them."
-    return f"The {len(job.origins)} captured ranks are", unknown
+        return None, NOTHING
+    unknown = say("The job's size is not recorded: if it had more ranks, a transfer may be a wait for them.")
+    return say("The {count:,} profiled ranks", count=len(job.origins)), unknown
 
 
-def _makeup(job: Job, step_us: float) -> str:
+def _makeup(job: Job, step_us: float) -> Message:
     means = as_measured(job)[["computing_us", "overlapped_us", "communication_us"]].mean()
-    who = "Operators compute" if job.records.work_on_host else "The device computes"
-    sentence = f"{who} for {units.percent(means['computing_us'] / step_us)} of the step"
-    if means["communication_us"] > 0:
-        hidden = units.percent(means["overlapped_us"] / means["communication_us"])
-        sentence += f", and {hidden} of communication is hidden"
-    return f"{sentence}."
-
-
-def _joined(*sentences: str) -> str:
-    return " ".join(map(str, filter(None, sentences)))
+    share = units.percent(means["computing_us"] / step_us)
+    compute = say("The device computes for {share} of the step.", share=share)
+    if job.records.work_on_host:
+        compute = say("Operators compute for {share} of the step.", share=share)
+    if not means["communication_us"] > 0:
+        return compute
+    overlapped = units.percent(means["overlapped_us"] / means["communication_us"])
+    return sentences(compute, say("{share} of communication is overlapped.", share=overlapped))

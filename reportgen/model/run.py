@@ -79,25 +79,12 @@ class Check(Struct, frozen=True, kw_only=True):
     note: Message = NOTHING  # the input that is missing, or the ranks that the check could not cover
 
 
-def checked(kind: Kind, outcome: Outcome, note: Message = NOTHING) -> Check:
-    return Check(kind=kind.name, subject=kind.subject, outcome=outcome, note=note)
-
-
-def kind_of(finding: Finding | Check) -> Kind:
-    return kinds.named(finding.kind, finding.cause if isinstance(finding, Finding) else None)
-
-
 def grade(time_us: float | None, step_time_us: float | None, thresholds: Thresholds) -> Severity:
-    """How much it matters to win or lose this time in every step."""
+    """How much it matters to save or lose this time in every step."""
     share = time_us / step_time_us if time_us and step_time_us else 0
     return (
         "high" if share >= thresholds.high_share else "medium" if share >= thresholds.medium_share else "note"
     )
-
-
-def grade_bound(time_us: float, step_time_us: float, thresholds: Thresholds) -> Severity:
-    """A fix wins only part of a cost that every job pays, so such a cost is graded at half its size."""
-    return grade(time_us / 2, step_time_us, thresholds)
 
 
 @dataclass(frozen=True, kw_only=True)

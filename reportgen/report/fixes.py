@@ -1,13 +1,16 @@
-"""What each fix would win, as the verdict draws it and the pages of evidence list it."""
+"""What each fix would save, as the verdict draws it and the pages of evidence list it."""
 
 import pandas as pd
 
+from reportgen.messages import capitalized, say, verbatim
 from reportgen.model import kinds
 from reportgen.model.names import name_ranks
 from reportgen.model.run import Run, kind_of
 from reportgen.model.tables import results
 
 MOST_FIXES = 8
+ALTERNATIVES = {kinds.STAGES_REBALANCED: say("Rebalance the stages")}
+BASES = {"estimate": say("estimate"), "bound": say("upper bound"), "cost": say("whole cost")}
 
 
 def fixes_of(run: Run, page: str = "") -> pd.DataFrame:
@@ -15,18 +18,16 @@ def fixes_of(run: Run, page: str = "") -> pd.DataFrame:
     rows: list[tuple[object, ...]] = []
     linked = [each for each in run.findings if each.saving_us and each.link.startswith(f"#{page}")]
     for finding in linked[:MOST_FIXES]:
-        kind = kind_of(finding)
-        name = str(finding.fix or kind.fix or finding.title).replace(
-            "{ranks}", str(name_ranks(finding.ranks, 12))
-        )
-        rows.append((name[:1].upper() + name[1:], finding.saving_us, kind.nature == "bound", finding.link))
-        if kind is kinds.STAGE_IMBALANCE:
-            others = run[results.ALTERNATIVES][["fix", "saving_us"]]
-            rows += [(*other, False, finding.link) for other in others.itertuples(index=False)]
-    table = pd.DataFrame(rows, columns=["fix", "saving_us", "is_bound", "link"])
-    now_us = run.info.step_time_us or 0
+        name = capitalized(verbatim(finding.fix or finding.title))
+        rows.append((name, finding.saving_us, finding.gain_type or "estimate", finding.link))
+        if finding.kind == kinds.STAGE_IMBALANCE:
+            others = run[results.ALTERNATIVES][["fix", "saving_us"]].itertuples(index=False)
+            rows += [(ALTERNATIVES.get(fix, verbatim(fix)), us, "estimate", finding.link) for fix, us in others]
+    table = pd.DataFrame(rows, columns=["fix", "saving_us", "gain_type", "link"])
+    gain_types, now_us = table.pop("gain_type"), run.info.step_time_us or 0
     return table.assign(
+        is_bound=gain_types == "bound",
         now_us=now_us,
         after_us=(now_us - table["saving_us"]).clip(lower=0),
-        basis=table["is_bound"].map({True: "at most", False: "an estimate"}),
+        basis=gain_types.map(BASES),
     )

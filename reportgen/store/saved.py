@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from reportgen.errors import ReportgenError
 from reportgen.model.run import Run
 from reportgen.store.languages import as_saved, from_saved, table_as_saved, table_from_saved
+from reportgen.store.old_findings import with_gain_types
 from reportgen.store.old_warnings import with_losses
 
 FORMAT = 1
@@ -93,7 +94,7 @@ def _read_summary(folder: Path) -> tuple[Run, Contents]:
             )
         warnings = with_losses(msgspec.convert(summary.get("warnings", []), list[dict[str, Any]]))
         run = from_saved(summary | {"tables": {}, "warnings": warnings}, Run)
-        return run, msgspec.convert(summary, Contents)
+        return with_gain_types(run), msgspec.convert(summary, Contents)
     except OSError as error:
         raise ReportgenError(f"{folder}: is not a saved run: {SUMMARY}: {error.strerror}") from error
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:

@@ -1,15 +1,16 @@
-"""Why the step is slow: compare own times, then replay the step with one thing changed and report the time won."""
+"""Why the step is slow: compare own times, then replay the step with one thing changed and report the saving."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import msgspec
 import pandas as pd
 
 from reportgen.analysis.diagnosis import (
+    accumulation,
     balance,
     bounds,
+    doubts,
     idle,
     slow_links,
     slow_ranks,
@@ -19,8 +20,8 @@ from reportgen.analysis.diagnosis import (
     waiting_kernels,
 )
 from reportgen.analysis.diagnosis.barriers import hidden_barriers
-from reportgen.analysis.diagnosis.case import PIPELINE, Case, unconverted
-from reportgen.analysis.diagnosis.doubts import doubt, poor_matches, unmatched_time
+from reportgen.analysis.diagnosis.case import Case
+from reportgen.analysis.diagnosis.doubts import poor_matches, unmatched_time
 from reportgen.analysis.diagnosis.holes import without_holes
 from reportgen.analysis.diagnosis.own_time import own_times
 from reportgen.analysis.diagnosis.program import program_of
@@ -28,31 +29,35 @@ from reportgen.analysis.diagnosis.replay import Replay
 from reportgen.analysis.rules import run_rules
 from reportgen.arrays import largest
 from reportgen.messages import NOTHING, say
-from reportgen.model import kinds
 from reportgen.model.job import Job
-from reportgen.model.kinds import Kind
-from reportgen.model.run import Check, Finding, Result, checked, grade, kind_of
+from reportgen.model.run import Finding, Result, grade
 from reportgen.model.stages import stages_of
 from reportgen.model.tables import digested, results
 from reportgen.model.tables.table import Table
 
 RULES = (
-    unconverted(kinds.SLOW_RANK, slow_ranks.ask),
-    unconverted(kinds.WAITING_KERNEL, waiting_kernels.ask),
-    unconverted(kinds.SLOW_STEP, slow_steps.ask),
+    doubts.missing_ranks,
+    doubts.no_replay,
+    slow_ranks.stragglers,
+    waiting_kernels.waiting_kernel,
+    accumulation.gradient_accumulation,
+    slow_steps.slow_steps,
     *tuning.RULES,
-    unconverted(kinds.STAGE_IMBALANCE, balance.ask_stages, PIPELINE),
-    unconverted(kinds.UNEVEN_WORK, balance.ask_uneven),
-    unconverted(kinds.SLOW_LINK, slow_links.ask),
-    unconverted(kinds.HOST_BOUND, idle.ask),
-    unconverted(kinds.EXPOSED_COMMUNICATION, bounds.ask_communication),
-    unconverted(kinds.PIPELINE_BUBBLE, bounds.ask_bubble, PIPELINE),
-    unconverted(kinds.UNEXPLAINED_WAIT, waiting.ask),
+    balance.stage_imbalance,
+    balance.uneven_work,
+    slow_links.slow_links,
+    idle.host_bound,
+    idle.device_stall,
+    bounds.exposed_communication,
+    bounds.pipeline_bubble,
+    waiting.staggered_start,
+    waiting.unexplained_wait,
 )
+"""In order: each sees what the earlier ones found."""
 
 
 def analyse(job: Job) -> Result:
-    """A serving engine's other phases are diagnosed by themselves, and add what can be mended in them."""
+    """A serving engine's other phases are diagnosed by themselves, and add what can be fixed in them."""
     result = _diagnosed(job)
     others = [each for phase in list(job.phases)[1:] for each in _of_other_phase(job, phase)]
     return replace(result, findings=(*result.findings, *others))
@@ -64,13 +69,14 @@ def _of_other_phase(job: Job, phase: str) -> Iterator[Finding]:
     job = job.in_phase(phase)
     slowest = largest(job.judged()[digested.BREAKDOWN].groupby("step")["step_time_us"].max().fillna(0))
     for finding in _diagnosed(job).findings:
-        if kind_of(finding).nature == "specific":
+        if finding.nature == "specific":
             worth_us = finding.worth_us * weight
             yield msgspec.structs.replace(
                 finding,
-                title=f"{finding.title.removesuffix('.')}, in {phase} steps.",
+                title=say("In {phase} steps: {title}", phase=phase, title=finding.title),
                 saving_us=None,
                 at_stake_us=worth_us,
+                gain_type="cost" if finding.gain_type == "estimate" else finding.gain_type,
                 severity=grade(worth_us, judged.step_time_us, job.settings.thresholds),
                 link=f"#timeline?step={slowest}" + "".join(f"&rank={rank}" for rank in finding.ranks[:1]),
             )
@@ -84,12 +90,10 @@ def _diagnosed(job: Job) -> Result:
     program = program_of(job, stages)
     replay = Replay(program, hidden_barriers(program, job, step_us), len(job.steps))
     own_time = own_times(replay, unmatched_time(replay))
-    reason = doubt(job, replay, own_time, step_us)
     scope = say("among the profiled ranks") if job.missing_ranks else NOTHING
-    case = Case(job, replay, own_time, stages, reason is None, replay.recorded, scope=scope)
-    case.tables |= _tables(case)
-    case.findings += [reason] if reason else []
-    return replace(run_rules(RULES, case), warnings=poor_matches(job))
+    case = Case(job, replay, own_time, stages, replay.recorded, scope=scope)
+    result = run_rules(RULES, case)
+    return replace(result, tables={**_tables(case), **result.tables}, warnings=poor_matches(job))
 
 
 def _tables(case: Case) -> dict[Table, pd.DataFrame]:

@@ -2,9 +2,12 @@
 
 from collections.abc import Collection, Sequence
 
+from reportgen.analysis.rules import Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
+from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
+from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
+from reportgen.model import kinds
 from reportgen import units
 from reportgen.arrays import gathered, numbered
-from reportgen.model import kinds
 from reportgen.model.job import Job
 from reportgen.model.run import Finding
 from reportgen.model.tables import assembled, digested
@@ -12,6 +15,7 @@ from reportgen.model.tables import assembled, digested
 SMALLEST_GRADIENTS = 2**20
 """In bytes. A smaller reduction may be of a loss or a metric."""
 FEWEST_STEPS = 3
+"""Two steps that differ show no pattern."""
 
 
 def update_steps(job: Job) -> list[int]:
@@ -43,22 +47,28 @@ def is_every_nth(some: Collection[int], steps: Sequence[int]) -> bool:
     return interval > 1 and set(some) == {step for step in steps if (step - first) % interval == 0}
 
 
-def note(job: Job, updates: list[int]) -> Finding:
+@rule("gradient-accumulation")
+def gradient_accumulation(case: Case) -> Detected:
+    job = case.job
+    case.update_steps = updates = update_steps(job)
+    if not updates:
+        return
     times_us = job[digested.BREAKDOWN].groupby("step")["step_time_us"].max()
     update_us, other_us = times_us.reindex(updates).mean(), times_us.drop(updates, errors="ignore").mean()
-    if len(updates) > 1:
-        count = updates[1] - updates[0]
-        title = "{count} marked steps make one update, which takes {time}."
-    else:
-        count = max(updates[0] - job.steps[0], job.steps[-1] - updates[0]) + 1
-        title = "At least {count} marked steps make one update, which takes {time} or more."
-    return Finding(
-        kind=kinds.GRADIENT_ACCUMULATION.name,
-        severity="note",
-        title=title.format(count=count, time=units.duration(update_us + (count - 1) * other_us)),
-        detail=f"The job accumulates gradients. A step that updates the weights takes {units.duration(update_us)} "
-        f"and the others {units.duration(other_us)}, by design. The report's times are those of a marked step.",
-        remedy="Nothing needs mending. To see whole updates, call the profiler's step() once after each.",
+    recurs = len(updates) > 1
+    count = updates[1] - updates[0] if recurs else max(updates[0] - job.steps[0], job.steps[-1] - updates[0]) + 1
+    time = units.duration(update_us + (count - 1) * other_us)
+    yield Detection(
+        title=say("{count} marked steps make one update, which takes {time}.", count=count, time=time)
+        if recurs
+        else say("At least {count} marked steps make one update, which takes {time} or more.", count=count, time=time),
+        detail=say(
+            "The job accumulates gradients. A step that updates the weights takes {update} and the others {other}, "
+            "by design. The report's times are those of a marked step.",
+            update=units.duration(update_us),
+            other=units.duration(other_us),
+        ),
+        remedy=say("Nothing needs fixing. To see whole updates, call the profiler's step() once after each."),
         link=f"#breakdown?step={updates[0]}&show=steps",
     )
 

@@ -5,15 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from reportgen.analysis.rules import NO_ESTIMATE, Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
+from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
+from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
+from reportgen.model import kinds
 from reportgen import units
 from reportgen.analysis.diagnosis import evidence
-from reportgen.analysis.diagnosis.case import NO_ESTIMATE, NO_PEERS, NO_REPLAY, ONE_STAGE, Answer, Case, State
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.analysis.diagnosis.slow_ranks import host_limits
 from reportgen.analysis.diagnosis.waiting import staggered_entry_us, steady_leader
 from reportgen.arrays import Floats, largest
 from reportgen.layout import rank_text
-from reportgen.model import kinds
 from reportgen.model.capture import P2P_KINDS
 from reportgen.model.names import name_ranks
 from reportgen.model.run import kind_of
@@ -21,7 +23,7 @@ from reportgen.model.tables import results
 
 
 def stage_work(case: Case, base: Scenario) -> "pd.Series[float]":
-    """By stage, how long its average rank computes in a step, less what earlier answers have mended."""
+    """By stage, how long its average rank computes in a step, once the stragglers are fixed."""
     computing_us = case.own_time["computing_us"] - case.totals(case.replay.recorded.work - base.work)
     return computing_us.groupby(case.own_time["stage"]).mean().dropna()
 
@@ -83,116 +85,124 @@ def _work_of_passes(case: Case, base: Scenario) -> "pd.Series[float]":
     return pd.Series(base.work[ends], ends.index).reindex(totals_us.index).fillna(totals_us)
 
 
-def ask_stages(case: Case, state: State) -> Answer:
-    base = state.scenario
+STAGES = Need[Case](lambda case: len(stage_work(case, case.scenario)) > 1, say("only one pipeline stage was profiled"))
+
+
+@rule(kinds.STAGE_IMBALANCE, say("stage balance"), needs=[PIPELINE, STAGES], gain_type="cost", is_located=True)
+def stage_imbalance(case: Case) -> Detected:
+    """Its figure is a cost, since moving layers saves only a part of it."""
+    base = case.scenario
     work = stage_work(case, base)
-    if len(work) < 2:
-        return Answer(not_checkable=ONE_STAGE)
-    tables = {results.STAGE_WORK: work.rename_axis("stage").reset_index(name="computing_us")}
+    case.tables[results.STAGE_WORK] = work.rename_axis("stage").reset_index(name="computing_us")
     heavy = [largest(work)]
     at_stake = [work.max() - work.drop(heavy).median(), work.max() - work.mean()]
-    worth_us, rebalanced_us = case.worth(
-        base, [_lightened(case, base, heavy), rebalanced(case, base)], at_stake
-    )
+    worth_us, rebalanced_us = case.worth(base, [_lightened(case, base, heavy), rebalanced(case, base)], at_stake)
     if rebalanced_us > worth_us and case.matters(rebalanced_us):
-        # Heavy stages hide one another, as the first and the last do with an embedding and an output layer.
+        # Heavy stages mask one another, as the first and the last do with an embedding and an output layer.
         heavy = work.index[work > (work.max() + work.min()) / 2].tolist()
-        (worth_us,) = case.worth(
-            base, [_lightened(case, base, heavy)], [work.max() - work.drop(heavy).median()]
-        )
+        (worth_us,) = case.worth(base, [_lightened(case, base, heavy)], [work.max() - work.drop(heavy).median()])
     if not case.matters(worth_us):
-        return Answer(tables=tables)
+        return
 
-    is_heavy = case.stages.isin(heavy)
-    ranks, others = case.stages.index[is_heavy].tolist(), case.stages.index[~is_heavy].tolist()
-    lines = evidence.slower_kernels(case.job, ranks, others, "the other stages")
-    hosts = {case.job.origins[rank].host for rank in ranks}
-    if len(hosts) == 1 and hosts.isdisjoint([None, *(case.job.origins[rank].host for rank in others)]):
-        lines.append(f"The stage has host {hosts.pop()} to itself, so a slow host would look the same.")
-    own, usual = units.duration_range(work[heavy]), units.duration_range(work.drop(heavy))
-    detail = (
-        f"{'It computes' if len(heavy) == 1 else 'They compute'} {own} a step, against {usual} on the others"
+    ranks = case.stages.index[case.stages.isin(heavy)].tolist()
+    detail = say_plural(
+        "Its compute time is {time} per step, against {usual} on the other stages.",
+        "Their compute time is {time} per step, against {usual} on the other stages.",
+        len(heavy),
+        time=units.duration_range(work[heavy]),
+        usual=units.duration_range(work.drop(heavy)),
     )
-    remedy = (
+    remedy = say(
         "Move layers to the lighter stages. Count the embedding, and the output layer with its loss, as "
         "layers of their own."
     )
     if case.trusted:
-        tables[results.ALTERNATIVES] = pd.DataFrame(
-            {"fix": ["Stages rebalanced"], "saving_us": [rebalanced_us]}
-        )
-        moving = f"would win about {units.duration(rebalanced_us)} of that"
-        if not case.matters(rebalanced_us):
-            moving = "would win next to nothing, so the work itself has to shrink"
-        detail += f", which costs {units.duration(worth_us)} of {units.duration(case.step_us)}. Moving layers {moving}."
-        remedy += " The rest of the cost goes only with the excess itself: make its kernels cheaper."
-    else:
-        detail += f". {NO_ESTIMATE}"
-    tunings = [each for each in state.findings if each.fix and each.ranks and set(each.ranks) <= set(ranks)]
-    if best := max(tunings, key=lambda each: each.worth_us, default=None):
-        detail += f" {best.title.removesuffix('.')}: fixing that {best.worth()}."
-        remedy = f"{best.remedy} {remedy}"
-    finding = case.finding(
-        worth_us,
-        kind=kinds.STAGE_IMBALANCE.name,
-        ranks=tuple(ranks),
+        case.tables[results.ALTERNATIVES] = pd.DataFrame({"fix": [kinds.STAGES_REBALANCED], "saving_us": [rebalanced_us]})
+        remedy = sentences(remedy, say("To save the rest, make the heavy stage's kernels cheaper."))
+    detail = sentences(detail, _cost(case, worth_us, rebalanced_us) if case.trusted else NO_ESTIMATE)
+    chains = [each for each in case.findings if each.kind == kinds.UNFUSED_CHAIN and each.ranks and set(each.ranks) <= set(ranks)]
+    if best := max(chains, key=lambda each: each.worth_us, default=None):
+        gain = say("Fixing that is worth {time} per step.", time=units.duration(best.worth_us))
+        detail, remedy = sentences(detail, best.title, gain), sentences(best.remedy, remedy)
+    yield Detection(
+        worth_us=worth_us,
+        is_saving=case.trusted,
+        ranks=ranks,
         title=_heavy_title(case, heavy, ranks),
         detail=detail,
-        evidence=tuple(lines),
+        evidence=_heavy_evidence(case, ranks),
         remedy=remedy,
+        fix=say("Remove the heavy stage's extra work"),
         link=f"#timeline?rank={ranks[0]}&lanes=pp",
     )
-    return Answer((finding,), tables=tables)
 
 
-def _heavy_title(case: Case, heavy: list[int], ranks: list[int]) -> str:
-    if len(heavy) > 1:
-        return (
-            f"Pipeline stages {rank_text(heavy).replace(',', ', ')} ({name_ranks(ranks)}) hold the job back."
-        )
-    layout = case.job.resolution.layout
-    last = max(case.stages.max(), layout.pp - 1 if layout else 0)
-    names = {0: "The first pipeline stage", last: "The last pipeline stage"}
-    return f"{names.get(heavy[0], f'Pipeline stage {heavy[0]}')} ({name_ranks(ranks)}) holds the job back."
-
-
-def ask_uneven(case: Case, state: State) -> Answer:
-    if case.stages.is_unique:
-        return Answer(not_checkable=NO_PEERS)
-    if not case.trusted:
-        return Answer(not_checkable=NO_REPLAY)
-    if staggered_entry_us(case):
-        return Answer(not_checkable="the ranks enter the captured step at different times")
-    base = state.scenario
-    even = evened(case, base)
-    mended_us = sum(finding.worth_us for finding in state.findings if kind_of(finding) is kinds.SLOW_RANK)
-    worth_us = min(float(case.replay.savings(base, [even])[0]), host_limits(case).max() - mended_us)
-    if not case.matters(worth_us):
-        return Answer()
-
-    work_us, idle_us = (
-        case.totals(each).abs().sum() for each in (even.work - base.work, even.idle - base.idle)
+def _cost(case: Case, worth_us: float, rebalanced_us: float) -> Message:
+    return sentences(
+        say("That costs {cost} of the {step} step.", cost=units.duration(worth_us), step=units.duration(case.step_us)),
+        say("Moving layers would save about {saving} of that.", saving=units.duration(rebalanced_us))
+        if case.matters(rebalanced_us)
+        else say("Moving layers would save next to nothing, so the work itself has to shrink."),
     )
-    in_work = work_us >= idle_us
-    title = "Work is uneven between ranks, and no one rank is to blame."
-    when = "every step" if case.step_count > 1 else "the one captured step"
-    if (leader := steady_leader(case, base)) is not None:
-        title = f"Work is uneven between ranks, and rank {leader} has the most in {when}."
-    elif (idlest := steady_leader(case, base, direction=-1)) is not None:
-        title = f"Work is uneven between ranks, and rank {idlest} has the least in {when}."
-    finding = case.finding(
-        worth_us,
-        kind=kinds.UNEVEN_WORK.name,
-        cause="compute" if in_work else "host",
-        title=title,
-        detail="At each collective the ranks wait for whichever has most to do. "
-        + case.outcome("With the same work spread evenly", worth_us),
-        evidence=(
-            f"The differences lie mostly in {'computing' if in_work else 'idle time, so on the hosts'}.",
-        ),
-        remedy="Balance sequence lengths between data-parallel ranks and micro-batches, by packing or sorting."
-        if in_work
-        else "Look for host work that comes and goes: garbage collection, data loading, or too few CPU cores.",
+
+
+def _heavy_evidence(case: Case, ranks: list[int]) -> list[Message]:
+    others = case.stages.index.difference(ranks).tolist()
+    lines = evidence.slower_kernels(case.job, ranks, others, say("the other stages"))
+    hosts = {case.job.origins[rank].host for rank in ranks}
+    if len(hosts) == 1 and hosts.isdisjoint([None, *(case.job.origins[rank].host for rank in others)]):
+        lines.append(say("The stage has host {host} to itself, so a slow host would look the same.", host=hosts.pop()))
+    return lines
+
+
+def _heavy_title(case: Case, heavy: list[int], ranks: list[int]) -> Message:
+    layout, named = case.job.resolution.layout, name_ranks(ranks)
+    if heavy == [max(case.stages.max(), layout.pp - 1 if layout else 0)]:
+        return say("The last pipeline stage ({ranks}) holds the job back.", ranks=named)
+    if heavy == [0]:
+        return say("The first pipeline stage ({ranks}) holds the job back.", ranks=named)
+    return say_plural(
+        "Pipeline stage {stages} ({ranks}) holds the job back.",
+        "Pipeline stages {stages} ({ranks}) hold the job back.",
+        len(heavy),
+        stages=rank_text(heavy).replace(",", ", "),
+        ranks=named,
+    )
+
+
+COMMON_START = Need[Case](lambda case: not staggered_entry_us(case), say("the ranks enter the profiled step at different times"))
+
+
+@rule(kinds.UNEVEN_WORK, say("uneven work"), needs=[PEERS, REPLAY, COMMON_START], is_located=True)
+def uneven_work(case: Case) -> Detected:
+    base = case.scenario
+    even = evened(case, base)
+    stragglers_us = sum(finding.worth_us for finding in case.findings if finding.kind == kinds.SLOW_RANK)
+    work_us, idle_us = (case.totals(each).abs().sum() for each in (even.work - base.work, even.idle - base.idle))
+    if work_us >= idle_us:
+        cause, where = "compute", say("The differences lie mostly in compute.")
+        remedy = say("Balance sequence lengths between data-parallel ranks and micro-batches, by packing or sorting.")
+    else:
+        cause, where = "host", say("The differences lie mostly in idle time, so on the hosts.")
+        remedy = say("Look for host work that comes and goes: garbage collection, data loading, or too few CPU cores.")
+    yield Detection(
+        change=even,
+        most_us=host_limits(case).max() - stragglers_us,
+        cause=cause,
+        title=_uneven_title(case),
+        detail=say("At each collective the ranks wait for whichever has most to do."),
+        evidence=[where],
+        remedy=remedy,
+        fix=say("Spread the work evenly"),
         link="#timeline",
     )
-    return Answer((finding,))
+
+
+def _uneven_title(case: Case) -> Message:
+    # The capture may hold more steps than could be compared.
+    steps = say("every step") if case.step_count > 1 else say("the one step that was compared")
+    if (rank := steady_leader(case, case.scenario)) is not None:
+        return say("Work is uneven between ranks, and rank {rank} has the most in {steps}.", rank=rank, steps=steps)
+    if (rank := steady_leader(case, case.scenario, direction=-1)) is not None:
+        return say("Work is uneven between ranks, and rank {rank} has the least in {steps}.", rank=rank, steps=steps)
+    return say("Work is uneven between ranks, and no one rank is to blame.")

@@ -9,8 +9,10 @@ from reportgen.model.collectives import SLACK_NS
 from reportgen.model.job import Job
 
 NO_BARRIER = -1
-TELLING_SHARE = 0.005
-TOGETHER = 1 / 5
+LEAST_WAIT_STEP_SHARE = 0.005
+"""Idle times differ by less than this through scheduling alone."""
+TOGETHER_WITHIN = 1 / 5
+"""Ranks went on together if their starts differ by less than this share of what their idle times do."""
 
 
 def hidden_barriers(program: Program, job: Job, step_time_us: float) -> pd.DataFrame:
@@ -26,7 +28,7 @@ def hidden_barriers(program: Program, job: Job, step_time_us: float) -> pd.DataF
         since_ns=np.roll(points["time_ns"], 1),
     )
     issues = points[(points["place"] == ISSUE) & steps["has_kernels"].to_numpy()[points["of_step"]]]
-    threshold_us = TELLING_SHARE * step_time_us
+    threshold_us = LEAST_WAIT_STEP_SHARE * step_time_us
     issues = issues[issues.groupby("label")["idle_us"].transform("max") > threshold_us]
     barriers = np.full(len(points), NO_BARRIER)
     for party in _parties(issues, job) if len(issues) else ():
@@ -35,7 +37,7 @@ def hidden_barriers(program: Program, job: Job, step_time_us: float) -> pd.DataF
         members = free.groupby("meeting")[["idle_us", "time_ns", "since_ns"]]
         most, least = members.transform("max"), members.transform("min")
         spread = most - least
-        is_together = spread["time_ns"] / 1e3 < TOGETHER * spread["idle_us"]
+        is_together = spread["time_ns"] / 1e3 < TOGETHER_WITHIN * spread["idle_us"]
         # A rank that was still in an op when the first went on was waiting for that rank, and not the reverse.
         all_came_first = most["since_ns"] <= least["time_ns"] + SLACK_NS
         found = free[(spread["idle_us"] > threshold_us) & is_together & all_came_first]

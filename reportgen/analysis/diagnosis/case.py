@@ -23,10 +23,11 @@ class Case(Context):
     replay: Replay
     own_time: pd.DataFrame  # its rows are those of the program's steps
     stages: "pd.Series[int]"
-    trusted: bool
-    """Whether replayed savings may be shown. If not, a finding states only the time at stake."""
     scenario: Scenario
     """The step that changes start from. Stragglers are fixed in it once found, so their delay is not found twice."""
+    trusted: bool = True
+    """Whether replayed savings may be shown. If not, a finding states only the time at stake."""
+    update_steps: list[int] = field(default_factory=list)  # under gradient accumulation
     explained_steps: set[int] = field(default_factory=set)  # those in which alone some rank is slow
     slow_steps: set[int] = field(default_factory=set)
 
@@ -89,13 +90,11 @@ NPU_KERNELS = Need[Case](
     lambda case: _has_kernels(case) and case.job.platform == "ascend", scope=_kernel_scope
 )
 REPLAY = Need[Case](lambda case: case.trusted, say("needs a replay of the whole job"))
-PEERS = Need[Case](
-    lambda case: not case.stages.is_unique, say("no two profiled ranks run the same pipeline stage")
-)
+NO_PEERS = say("no two profiled ranks run the same pipeline stage")
+PEERS = Need[Case](lambda case: not case.stages.is_unique, NO_PEERS)
 
 
 # TRANSITION
-NO_REPLAY, NO_PEERS, ONE_STAGE, SMALLEST_SHARE = "no replay", "no peers", "one stage", 0.015
 
 
 @dataclass(frozen=True)

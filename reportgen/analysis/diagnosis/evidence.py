@@ -5,31 +5,37 @@ from typing import Any
 
 import pandas as pd
 
+from reportgen.analysis.rules import Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
+from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
+from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
+from reportgen.model import kinds
 from reportgen import units
 from reportgen.model.job import Job
 from reportgen.model.tables import digested
 
 MOST_LINES = 4
-SMALLEST_SHARE = 0.05
+LEAST_SHARE_OF_LARGEST = 0.05
+"""Beside the largest difference, one below this share of it explains nothing."""
 LONGEST_NAME = 70
 PARTICULARS = r"(CompiledFxGraph )\w+|\b0x[0-9a-fA-F]{6,}\b|\b[0-9a-f]{16,}\b|\b[a-z][a-z2-7]{50,51}\b"
 """Inductor's graph hashes, addresses, and other hashes in hexadecimal or base 32."""
 
 
-def slower_kernels(job: Job, ranks: Collection[int], others: Collection[int], whom: str) -> list[str]:
+def slower_kernels(job: Job, ranks: Collection[int], others: Collection[int], whom: Message) -> list[Message]:
     operators = job[digested.OPERATORS]
     operators = operators[operators["rank"].isin([*ranks, *others])]
     named = comparable(operators["type"]).fillna(comparable(operators["name"]))
-    shapes = (" on " + comparable(operators["input_shapes"].str.rstrip(";"))).fillna("")
+    shapes = comparable(operators["input_shapes"].str.rstrip(";")).str.replace(",", "×")
+    shapes = (" (" + shapes.str.strip(";").str.replace(";+", ", ", regex=True) + ")").replace(" ()", "").fillna("")
     # Against a rank that recorded no shapes, every kernel with shapes would seem to run on one side only.
     all_have_shapes = operators.groupby("rank")["input_shapes"].count().all()
     times = _differences(
         operators.assign(name=named + shapes if all_have_shapes else named), job, ranks, others
     )
-    return [_sentence(str(name), each, whom) for name, each in times.head(MOST_LINES).iterrows()]
+    return [_sentence(verbatim(name), each, whom) for name, each in times.head(MOST_LINES).iterrows()]
 
 
-def slower_host_ops(job: Job, ranks: Collection[int], others: Collection[int], whom: str) -> list[str]:
+def slower_host_ops(job: Job, ranks: Collection[int], others: Collection[int], whom: Message) -> list[Message]:
     """One line for each nest of host ops, under the name of the outermost that differs."""
     table = job[digested.HOST_TIMES]
     table = table[table["rank"].isin([*ranks, *others])]
@@ -45,8 +51,9 @@ def slower_host_ops(job: Job, ranks: Collection[int], others: Collection[int], w
         *_, inner = (
             name for name in nests[outermost] if times["excess"][name] > times["excess"][outermost] / 2
         )
-        where = f" Most of the difference is in {inner}." if inner != outermost else ""
-        lines.append(_sentence(f"On the host, {outermost}", times.loc[outermost], whom) + where)
+        line = _sentence(say("{name} (on the host)", name=outermost), times.loc[outermost], whom)
+        where = say("Most of the difference is in {name}.", name=inner) if inner != outermost else None
+        lines.append(sentences(line, where))
     return lines
 
 
@@ -74,10 +81,12 @@ def _differences(
         {"here": totals[totals.index.isin(ranks)].mean(), "there": totals[totals.index.isin(others)].median()}
     )
     times["excess"] = times["here"] - times["there"]
-    is_telling = times["excess"] > max(SMALLEST_SHARE * times["excess"].max(), 0)
+    is_telling = times["excess"] > max(LEAST_SHARE_OF_LARGEST * times["excess"].max(), 0)
     return times[is_telling].sort_values("excess", ascending=False, kind="stable")
 
 
-def _sentence(name: str, times: "pd.Series[float]", whom: str) -> str:
-    there = f"against {units.duration(times['there'])} on" if times["there"] else "and does not run on"
-    return f"{name} takes {units.duration(times['here'])} a step, {there} {whom}."
+def _sentence(name: Message, times: "pd.Series[float]", whom: Message) -> Message:
+    here, there = units.duration(times["here"]), units.duration(times["there"])
+    if times["there"]:
+        return say("{name} takes {time} per step, against {usual} on {others}.", name=name, time=here, usual=there, others=whom)
+    return say("{name} takes {time} per step, and does not run on {others}.", name=name, time=here, others=whom)

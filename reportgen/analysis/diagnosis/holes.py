@@ -4,7 +4,10 @@ from dataclasses import replace
 
 import pandas as pd
 
-from reportgen.analysis.diagnosis.case import SMALLEST_SHARE
+from reportgen.analysis.rules import Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
+from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
+from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
+from reportgen.model import kinds
 from reportgen.model.job import Job
 from reportgen.model.stages import stages_of
 from reportgen.model.step_parts import with_own_time
@@ -48,7 +51,7 @@ def _without_holed_steps(job: Job) -> Job:
     usual = usual.fillna(own.groupby(peers).transform("median"))
     has_fewer = (own < usual)[["kernels", "ops"]].any(axis=1)
     may_be_off = has_fewer | has_fewer.groupby(steps["rank"]).shift(fill_value=False)
-    is_off = (own - usual)[["computing_us", "idle_us"]].abs().max(axis=1) > SMALLEST_SHARE * usual[
+    is_off = (own - usual)[["computing_us", "idle_us"]].abs().max(axis=1) > NEGLIGIBLE_STEP_SHARE * usual[
         "step_time_us"
     ]
     is_holed = is_damaged & may_be_off & is_off & steps["summarised"].ne(True)

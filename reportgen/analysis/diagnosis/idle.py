@@ -1,15 +1,19 @@
 """The idle time that all peers share, with a finding for each of its causes that matters."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from reportgen import units
-from reportgen.analysis.diagnosis.case import Answer, Case, State
-from reportgen.analysis.diagnosis.idle_words import WORDS, places
+from reportgen.analysis.rules import Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
+from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
+from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
 from reportgen.model import kinds
+from reportgen import units
+from reportgen.analysis.diagnosis.idle_words import WORDS, places
+from reportgen.analysis.diagnosis.replay import Scenario
+from reportgen.model.job import Job
 from reportgen.model.causes import CAUSES
 from reportgen.model.run import Finding, grade, grade_bound
 from reportgen.model.tables import assembled, digested
@@ -17,35 +21,47 @@ from reportgen.model.tables import assembled, digested
 LAUNCHING = ("dispatch", "python")
 KEYS = ["rank", "step"]
 MOSTLY = 0.5
-ON_CPU = {
-    "launch": "Python code and framework overhead take time between operators.",
-    "optimizer": "The optimizer's Python code takes time between operators.",
+MORE_THAN_ONE_RANKS = 1.1
+"""A saving beyond this multiple of a rank's idle time looks wrong, so the finding explains it."""
+HOST_FIXES = {
+    "profiler": say("Remove profiler overhead"),
+    "gc": say("Remove garbage collection"),
+    "compile": say("Remove compilation"),
+    "data-loading": say("Load data in time"),
+    "allocation": say("Remove memory allocation"),
+    "sync": say("Remove synchronisation"),
+    "copy": say("Overlap copies"),
+    "optimizer": say("Remove the optimizer's launch overhead"),
+    "unknown": say("Remove shared idle time"),
+    "launch": say("Remove launch overhead"),
 }
+DEVICE_FIXES = {"stall": say("Remove the stalls"), "gaps": say("Remove gaps between kernels")}
+REMOVABLE = ("gc", "compile", "data-loading", "allocation", "sync", "stall")
+"""A fix can remove these causes altogether. Every job keeps some of the others, so their saving is a bound."""
+IDLE_TIME = Need[Case](lambda case: case.own_time["idle_us"].notna().any(), say("no rank's idle time is known"))
 
 
-def ask(case: Case, state: State) -> Answer:
-    base = state.scenario
-    if case.own_time["idle_us"].isna().all():
-        return Answer(not_checkable="no rank's idle time is known")
+@rule(kinds.HOST_BOUND, say("shared idle time"), needs=[IDLE_TIME])
+def host_bound(case: Case) -> Detected:
+    return _by_cause(case, HOST_FIXES)
+
+
+@rule("device-stall", needs=[IDLE_TIME])
+def device_stall(case: Case) -> Detected:
+    return _by_cause(case, DEVICE_FIXES)
+
+
+def _by_cause(case: Case, fixes: Mapping[str, Message]) -> Detected:
+    base = case.scenario
     idle_us = case.totals(base.idle).clip(lower=0)
-    shared = _shared(case, idle_us, state.slow_steps)
-    costly = [str(cause) for cause, time_us in shared.mean().items() if case.matters(time_us * 2)]
-    if case.job[digested.EVENTS]["lost_us"].any() or case.job.holders_of(digested.DAMAGE):
-        # Time in which events were lost may not be idle at all.
-        costly = [cause for cause in costly if cause != "unknown"]
-    if not costly:
-        return Answer()
-    kept = [case.at_points((1 - shared[cause] / idle_us.clip(lower=1e-3)).clip(0, 1)) for cause in costly]
-    worth = case.worth(
-        base, (replace(base, idle=base.idle * each) for each in kept), shared[costly].mean().tolist()
-    )
-    findings = (
-        _finding(case, cause, shared[cause].mean(), worth_us)
-        for cause, worth_us in zip(costly, worth, strict=True)
-        if case.matters(worth_us)
-    )
-    # Every kernel takes a moment to start, so that is worth saying only where it adds up to much.
-    return Answer(tuple(each for each in findings if each.cause != "gaps" or each.severity == "high"))
+    shared = _shared(case, idle_us, case.slow_steps)
+    # Time in which events were lost may not be idle at all.
+    has_losses = case.job[digested.EVENTS]["lost_us"].any() or case.job.holders_of(digested.DAMAGE)
+    for cause, fix in fixes.items():
+        # Ranks wait out one another's idle time, so a saving can exceed it.
+        if case.matters(2 * shared[cause].mean()) and not (has_losses and cause == "unknown"):
+            kept = case.at_points((1 - shared[cause] / idle_us.clip(lower=1e-3)).clip(0, 1))
+            yield _detection(case, cause, shared[cause].mean(), replace(base, idle=base.idle * kept), fix)
 
 
 def _shared(case: Case, idle_us: "pd.Series[float]", slow_steps: Collection[int]) -> pd.DataFrame:
@@ -72,100 +88,116 @@ def _shared(case: Case, idle_us: "pd.Series[float]", slow_steps: Collection[int]
     return shared
 
 
-def _finding(case: Case, cause: str, time_us: float, worth_us: float) -> Finding:
-    devices, s = ("The devices", "") if len(case.stages) > 1 else ("The device", "s")
-    if case.job.records.work_on_host:
-        devices = "The ranks" if len(case.stages) > 1 else "The process"
-    kind = kinds.named((kinds.DEVICE_STALL if cause in ("stall", "gaps") else kinds.HOST_BOUND).name, cause)
-    words = WORDS.get("queued" if cause == "stall" else cause)
-    title = f"{devices} wait{s} for {words.waits_for}." if words else ""
-    remedy = words.remedy if words else ""
-    if case.job.records.work_on_host and cause in ("launch", "optimizer"):
-        title = ON_CPU[cause]
-    elif cause == "stall":
-        title = f"{devices} stall{s} on work that was already launched."
-    elif cause == "gaps":
-        title = f"{devices} lose{s} time between kernels that are already queued."
-        remedy = "Each kernel takes microseconds to start. Fuse small kernels, or use larger batches."
-    elif cause == "unknown":
-        title = f"{devices} {'is' if s else 'are'} idle, and the capture does not show why."
-        remedy = "Add the profiler's trace or database to the input. It must be recorded with ProfilerActivity.CPU."
-    facts, remedy = _particulars(case, cause, time_us, remedy)
-    who, how_long = "it" if s else "even the least idle rank", f"{units.duration(time_us)} a step"
-    if case.stages.nunique() > 1:
-        who, how_long = "the least idle rank of a stage", f"{how_long} on average"
-    detail = f"That leaves {who} idle for {how_long}. "
-    if cause == "unknown":
-        detail = f"{who.capitalize()} is idle for {how_long}, with no launch on record. "
-    thresholds = case.job.settings.thresholds
-    if kind.nature == "bound":
-        detail += f"Removing all of it would win at most {units.duration(worth_us)} of {units.duration(case.step_us)}."
-    else:
-        detail += case.outcome("Without that", worth_us)
-    if worth_us > 1.1 * time_us:
-        facts.append("The gain exceeds one rank's idle time, as ranks also wait out one another's.")
+def _detection(case: Case, cause: str, time_us: float, change: Scenario, fix: Message) -> Detection:
+    facts, remedy = _particulars(case, cause, time_us)
     causes = LAUNCHING if cause == "launch" else [cause]
-    return case.finding(
-        worth_us,
-        kind=kind.name,
+    in_turn = say("That exceeds one rank's idle time, as ranks also wait out one another's.")
+    return Detection(
+        worth_us=time_us,
+        change=change,
+        nature="specific" if cause in REMOVABLE else "general",
+        # Every kernel takes a moment to start, so that is worth saying only where it adds up to much.
+        least_severity="high" if cause == "gaps" else "note",
         cause=None if cause == "stall" else cause,
-        severity=(grade_bound if kind.nature == "bound" else grade)(worth_us, case.step_us, thresholds),
-        title=title,
-        detail=detail,
-        evidence=(*places(case.job, causes, list(case.job.origins), case.job.steps), *facts),
+        title=_title(case, cause),
+        detail=sentences(_how_long(case, time_us), say("No launch is on record for that time.") if cause == "unknown" else None),
+        caveat=lambda worth_us: in_turn if worth_us > MORE_THAN_ONE_RANKS * time_us else NOTHING,
+        evidence=[*places(case.job, causes, list(case.job.origins), case.job.steps), *facts],
         remedy=remedy,
+        fix=fix,
         link="#host?show=causes",
     )
 
 
-def _particulars(case: Case, cause: str, time_us: float, remedy: str) -> tuple[list[str], str]:
+def _title(case: Case, cause: str) -> Message:
+    count, on_cpu = len(case.stages), case.job.records.work_on_host
+    match cause:
+        case "launch" if on_cpu:
+            return say("Python code and framework overhead take time between operators.")
+        case "optimizer" if on_cpu:
+            return say("The optimizer's Python code takes time between operators.")
+        case "launch":
+            return say_plural("Launch overhead leaves the device idle.", "Launch overhead leaves the devices idle.", count)
+        case "stall":
+            return say_plural("The device stalls on work that was already launched.", "The devices stall on work that was already launched.", count)
+        case "gaps":
+            return say_plural("The device loses time between kernels that are already queued.", "The devices lose time between kernels that are already queued.", count)
+        case "unknown" if on_cpu:
+            return say_plural("The process is idle, and the capture does not show why.", "The ranks are idle, and the capture does not show why.", count)
+        case "unknown":
+            return say_plural("The device is idle, and the capture does not show why.", "The devices are idle, and the capture does not show why.", count)
+    what = WORDS[cause].waits_for
+    if on_cpu:
+        return say_plural("The process waits for {what}.", "The ranks wait for {what}.", count, what=what)
+    return say_plural("The device waits for {what}.", "The devices wait for {what}.", count, what=what)
+
+
+def _how_long(case: Case, time_us: float) -> Message:
+    time = units.duration(time_us)
+    if case.stages.nunique() > 1:
+        return say("On average, the least idle rank of a stage loses {time} per step to this.", time=time)
+    if len(case.stages) > 1:
+        return say("Even the least idle rank loses {time} per step to this.", time=time)
+    return say("The idle time comes to {time} per step.", time=time)
+
+
+def _particulars(case: Case, cause: str, time_us: float) -> tuple[list[Message], Message]:
     """Further evidence, and the remedy as it fits this job."""
     job = case.job
+    if cause == "gaps":
+        return [], say("Each kernel takes microseconds to start. Fuse small kernels, or use larger batches.")
+    if cause == "unknown":
+        return [], say("Add the profiler's trace or database to the input. It must be recorded with ProfilerActivity.CPU.")
     counts = job[digested.LAUNCHES].mean().fillna(0)
-    kernels = counts["kernels"]
-    if (
-        cause == "data-loading"
-        and job[digested.IDLE_PLACES]["annotation"].str.contains("SingleProcess").any()
-    ):
-        return ["The loader runs in the training process itself, with no workers."], remedy
-    if cause == "stall" and len(gaps := job[digested.IDLE_GAPS].query("cause == 'queued'")):
-        return [
-            f"The longest such gap lasts {units.duration((gaps['end_ns'] - gaps['start_ns']).max() / 1e3)}."
-        ], remedy
-    if cause == "optimizer" and counts["by_optimizer"]:
-        fact = f"In all, the optimizer launches {counts['by_optimizer']:,.0f} of a step's {kernels:,.0f} kernels."
+    if cause == "launch":
+        return _launch_particulars(job, counts, time_us)
+    facts, remedy = [], WORDS["queued" if cause == "stall" else cause].remedy
+    if cause == "data-loading" and job[digested.IDLE_PLACES]["annotation"].str.contains("SingleProcess").any():
+        facts = [say("The loader runs in the training process itself, with no workers.")]
+    elif cause == "stall" and len(gaps := job[digested.IDLE_GAPS].query("cause == 'queued'")):
+        longest = units.duration((gaps["end_ns"] - gaps["start_ns"]).max() / 1e3)
+        facts = [say("The longest such gap lasts {time}.", time=longest)]
+    elif cause == "optimizer" and counts["by_optimizer"]:
+        some, total = float(counts["by_optimizer"]), float(counts["kernels"])
+        facts = [say("In all, the optimizer launches {some:,.0f} of a step's {total:,.0f} kernels.", some=some, total=total)]
         own = job[digested.IDLE_PLACES].query("cause == 'optimizer'")
         if own["idle_us"][own["annotation"].str.contains("zero_grad")].sum() > MOSTLY * own["idle_us"].sum():
-            remedy = "Call zero_grad(set_to_none=True), which launches no kernel."
-        return [fact], remedy
-    if cause == "sync":
-        if counts["syncs"] > MOSTLY * kernels > 1:
-            remedy = (
-                "Most launches are followed by one: unset CUDA_LAUNCH_BLOCKING or ASCEND_LAUNCH_BLOCKING."
+            remedy = say("Call zero_grad(set_to_none=True), which launches no kernel.")
+    elif cause == "sync":
+        facts = [
+            say_plural(
+                "The host waits for the device {count:,} time per step, which empties the queue.",
+                "The host waits for the device {count:,} times per step, and each wait empties the queue.",
+                round(counts["syncs"]),
             )
-        return [
-            f"The host waits for the device {counts['syncs']:,.0f} times a step, and each wait empties the queue."
-        ], remedy
-    if cause != "launch":
-        return [], remedy
+        ]
+        if counts["syncs"] > MOSTLY * counts["kernels"] > 1:
+            remedy = say("Most launches are followed by a synchronisation: unset CUDA_LAUNCH_BLOCKING or ASCEND_LAUNCH_BLOCKING.")
+    return facts, remedy
+
+
+def _launch_particulars(job: Job, counts: "pd.Series[float]", time_us: float) -> tuple[list[Message], Message]:
     if job.records.work_on_host:
-        return (
-            [],
-            "Compile the model (torch.compile), use larger batches, or take the code above out of the step.",
-        )
+        return [], say("Compile the model (torch.compile), use larger batches, or take the code above out of the step.")
     facts = []
-    if launched := kernels - counts["by_graph"]:
+    if launched := float(counts["kernels"] - counts["by_graph"]):
         mean_us = job[digested.OPERATORS]["total_us"].sum() / job[digested.OPERATORS]["count"].sum()
         facts.append(
-            f"The host launches {launched:,.0f} kernels a step. The device waits {units.duration(time_us / launched)} "
-            f"for each, and the mean kernel runs for {units.duration(mean_us)}."
+            say(
+                "The host launches {kernels:,.0f} kernels per step. The device waits {wait} for each, and the mean "
+                "kernel runs for {time}.",
+                kernels=launched,
+                wait=units.duration(time_us / launched),
+                time=units.duration(mean_us),
+            )
         )
     if (between_us := job[digested.SERVING_STEPS]["gap_us"].mean()) > MOSTLY * time_us:
-        facts.append(
-            f"{units.duration(between_us)} pass between the engine's steps, where it may wait for requests."
-        )
-    stacks = ", and this capture's call stacks most of all" if job.holders_of("stacks") else ""
-    facts.append(f"Profiling slows the host{stacks}, so the job loses less without it.")
-    if counts["by_graph"] > MOSTLY * kernels:
-        remedy = "A graph launches most kernels already. Shorten the code above, or overlap it with the device's work."
-    return facts, remedy
+        facts.append(say("{time} pass between the engine's steps, where it may wait for requests.", time=units.duration(between_us)))
+    facts.append(
+        say("Profiling slows the host, and this capture's call stacks most of all, so the job loses less without it.")
+        if job.holders_of("stacks")
+        else say("Profiling slows the host, so the job loses less without it.")
+    )
+    if counts["by_graph"] > MOSTLY * counts["kernels"]:
+        return facts, say("A graph launches most kernels already. Shorten the code above, or overlap it with the device's work.")
+    return facts, WORDS["launch"].remedy

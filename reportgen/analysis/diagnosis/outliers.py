@@ -12,16 +12,16 @@ STEADY_STEPS = 0.9
 FEWEST_RECURRENCES = 4
 
 # Shares of the step.
-SMALLEST_SHARE = 0.005
-PASSING_SHARE = 0.1
-UNMISTAKABLE_SHARE = 0.2
-MAJORITY_SHARE = 1 / 3
+LEAST_LEAD_SHARE = 0.005  # healthy devices differ by this much
+OCCASIONAL_SHARE = 0.1  # a delay in single steps must be larger, since noise does not average out
+UNMISTAKABLE_SHARE = 0.2  # no noise explains this, so it needs no further proof
+MAJORITY_SHARE = 1 / 3  # to call most rows slow, and not one row quick
 
 # Multiples of the noise, which is a median absolute deviation.
 PEER_DEVIATIONS = 3
 STEP_DEVIATIONS = 4
 RECURRING_DEVIATIONS = 5
-PASSING_DEVIATIONS = 15
+OCCASIONAL_DEVIATIONS = 15
 
 
 def standing_out(times: pd.DataFrame, step_us: float) -> dict[int, tuple[int, ...]]:
@@ -34,14 +34,14 @@ def standing_out(times: pd.DataFrame, step_us: float) -> dict[int, tuple[int, ..
     is_slow[_slow_throughout(values, step_us)] = True
     rest = ~is_slow.any(axis=1)
     if values.shape[1] > 1:
-        passing = (
+        occasional = (
             _slow_in_some_steps(values[rest], step_us)
             if rest.sum() > 1
             else _slow_in_some_steps(values, step_us)[rest]
         )
         # In a step that another row's pause dominates, a steadily slow row holds nobody up.
-        is_slow &= values >= np.where(passing, values[rest], 0).max(axis=0)
-        is_slow[rest] = passing
+        is_slow &= values >= np.where(occasional, values[rest], 0).max(axis=0)
+        is_slow[rest] = occasional
     return {
         label: tuple(map(int, times.columns[steps]))
         for label, steps in zip(times.index.tolist(), is_slow, strict=True)
@@ -55,7 +55,7 @@ def _slow_throughout(values: Floats, step_us: float) -> list[int]:
     slow = []
     for row in np.argsort(-levels)[:MOST_CANDIDATES]:
         # Where most rows are slow, the median is too, and only a very large lead over the quickest counts.
-        for usual, least_share in ((middle, SMALLEST_SHARE), (levels.min(), MAJORITY_SHARE)):
+        for usual, least_share in ((middle, LEAST_LEAD_SHARE), (levels.min(), MAJORITY_SHARE)):
             is_large = levels[row] - usual > least_share * step_us
             if is_large and _leads(values[row], values[levels < (levels[row] + usual) / 2], step_us):
                 slow.append(int(row))
@@ -68,7 +68,7 @@ def _leads(own: Floats, innocent: Floats, step_us: float) -> bool:
     excess = own - usual
     typical_us = float(np.median(excess))
     is_ahead = (own > np.quantile(innocent, 0.9, axis=0, method="higher")) & (
-        excess > typical_us / PASSING_DEVIATIONS
+        excess > typical_us / OCCASIONAL_DEVIATIONS
     )
     if is_ahead.mean() < STEADY_STEPS:
         return False
@@ -84,7 +84,7 @@ def _slow_in_some_steps(values: Floats, step_us: float) -> NDArray[np.bool_]:
     """Where a row is far out, or less far but again and again while no other row is."""
     step_of = np.broadcast_to(np.arange(values.shape[1]), values.shape)
     excess = values - median_of_others(values.ravel(), step_of.ravel()).reshape(values.shape)
-    is_slow = excess > PASSING_SHARE * step_us
+    is_slow = excess > OCCASIONAL_SHARE * step_us
     for row in np.flatnonzero(is_slow.any(axis=1)):
         others = np.delete(values, row, axis=0)
         if len(others) > 2:
@@ -93,9 +93,9 @@ def _slow_in_some_steps(values: Floats, step_us: float) -> NDArray[np.bool_]:
             # With one or two peers, only the row's own quieter steps show the noise.
             noise_us = float(np.quantile(np.abs(excess[row]), 0.5, method="lower"))
         noise_us = min(noise_us, _wobble(others))
-        counts = (excess > max(RECURRING_DEVIATIONS * noise_us, PASSING_SHARE * step_us)).sum(axis=1)
+        counts = (excess > max(RECURRING_DEVIATIONS * noise_us, OCCASIONAL_SHARE * step_us)).sum(axis=1)
         recurs = counts[row] >= FEWEST_RECURRENCES * max(np.delete(counts, row).max(), 1)
-        is_slow[row] &= excess[row] > (RECURRING_DEVIATIONS if recurs else PASSING_DEVIATIONS) * noise_us
+        is_slow[row] &= excess[row] > (RECURRING_DEVIATIONS if recurs else OCCASIONAL_DEVIATIONS) * noise_us
     return is_slow
 
 

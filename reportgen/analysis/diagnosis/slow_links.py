@@ -1,4 +1,4 @@
-"""Groups whose transfers take longer than like ones elsewhere, and the link that makes them so."""
+"""Groups whose transfers take longer than comparable ones elsewhere, and the link that makes them so."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -6,11 +6,13 @@ from urllib.parse import urlencode
 
 import pandas as pd
 
+from reportgen.analysis.rules import Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
+from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
+from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
+from reportgen.model import kinds
 from reportgen import units
-from reportgen.analysis.diagnosis.case import Answer, Case, State
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.arrays import median_of_others, numbered
-from reportgen.model import kinds
 from reportgen.model.capture import P2P_KINDS
 from reportgen.model.collectives import UNEVEN_EXITS
 from reportgen.model.job import Job
@@ -21,7 +23,7 @@ from reportgen.model.tables import assembled, digested
 
 SLOW_BELOW = 0.8
 """A transfer or link is slow below this share of the usual speed."""
-NOTHING_ALIKE = "no two groups move the same data, and there is no link matrix"
+NOTHING_COMPARABLE = say("no two process groups move the same data, and there is no link matrix")
 MOST_CULPRITS = 8
 PARTY = ["group", "low", "high"]
 """Those who communicate: a group, or within a pipeline group the two ends of a send."""
@@ -30,36 +32,33 @@ Link = tuple[object, ...]
 """A source and a destination rank; or -1, -1 and a party, where the matrix shows no slow link."""
 
 
-def ask(case: Case, state: State) -> Answer:
-    base, ops = state.scenario, case.replay.ops
-    has_matrix = case.job[assembled.LINKS]["bytes"].any()
-    if (
-        not has_matrix
-        and ops["group"][ops["complete"]].nunique() < 2
-        and not ops["kind"].isin(P2P_KINDS).any()
-    ):
-        return Answer(not_checkable=NOTHING_ALIKE)
+def _may_compare(case: Case) -> bool:
+    ops = case.replay.ops
+    return _has_matrix(case) or ops["group"][ops["complete"]].nunique() > 1 or bool(ops["kind"].isin(P2P_KINDS).any())
+
+
+def _has_matrix(case: Case) -> bool:
+    return bool(case.job[assembled.LINKS]["bytes"].any())
+
+
+@rule("slow-link", say("links"), needs=[Need(_may_compare, NOTHING_COMPARABLE)], is_located=True)
+def slow_links(case: Case) -> Detected:
     collectives, cells = _collectives(case), _slow_cells(case.job)
-    if not has_matrix and collectives["usual_us"].isna().all():
-        return Answer(not_checkable=NOTHING_ALIKE)
-    culprits = _culprits(collectives, cells)[:MOST_CULPRITS]
+    if not _has_matrix(case) and collectives["usual_us"].isna().all():
+        yield NotCheckable(NOTHING_COMPARABLE)
+        return
+    for link, slow in _culprits(collectives, cells)[:MOST_CULPRITS]:
+        yield _detection(case, slow, cells[(cells["src"] == link[0]) & (cells["dst"] == link[1])])
 
-    def mended(slow: pd.DataFrame) -> Scenario:
-        excess = ops["collective"].map(slow["transfer_us"] - slow["usual_us"]).to_numpy(float, na_value=0)
-        return replace(base, transfer=(base.transfer - excess.clip(min=0)).clip(min=0))
 
-    at_stake = [_excess_us(slow) / case.step_count for _, slow in culprits]
-    worth = case.worth(base, (mended(slow) for _, slow in culprits), at_stake)
-    findings = (
-        _finding(case, slow, cells[(cells["src"] == link[0]) & (cells["dst"] == link[1])], worth_us)
-        for (link, slow), worth_us in zip(culprits, worth, strict=True)
-        if case.matters(worth_us)
-    )
-    return Answer(tuple(findings))
+def _at_usual_speed(case: Case, slow: pd.DataFrame) -> Scenario:
+    base, collective = case.scenario, case.replay.ops["collective"]
+    excess = collective.map(slow["transfer_us"] - slow["usual_us"]).to_numpy(float, na_value=0)
+    return replace(base, transfer=(base.transfer - excess.clip(min=0)).clip(min=0))
 
 
 def _collectives(case: Case) -> pd.DataFrame:
-    """Each complete collective, with the `usual_us` of like ones in other parties."""
+    """Each complete collective, with the `usual_us` of comparable ones in other parties."""
     ops = case.replay.ops
     ops = ops.assign(
         transfer_us=(ops["end_ns"] - ops["start_ns"]).groupby(ops["meeting"]).transform("min") / 1e3
@@ -91,13 +90,13 @@ def _collectives(case: Case) -> pd.DataFrame:
     each = each[each["members"] > 1]
     # Where the size is unknown, only the same op of the same program is known to move the same.
     sized = each["bytes"].notna()
-    likeness = each.assign(**{column: each[column].mask(sized) for column in ("role", "stage", "ordinal")})
-    likeness["kind"] = likeness["kind"].mask(likeness["kind"].isin(P2P_KINDS) & sized, "send")
-    each["like"] = numbered(
-        likeness, ["kind", "bytes", "members", "hosts", "remote", "role", "stage", "ordinal"]
+    traits = each.assign(**{column: each[column].mask(sized) for column in ("role", "stage", "ordinal")})
+    traits["kind"] = traits["kind"].mask(traits["kind"].isin(P2P_KINDS) & sized, "send")
+    each["class"] = numbered(
+        traits, ["kind", "bytes", "members", "hosts", "remote", "role", "stage", "ordinal"]
     )
-    medians = each.groupby(["like", *PARTY], as_index=False)[["transfer_us"]].median()
-    medians["usual_us"] = median_of_others(medians["transfer_us"], medians["like"])
+    medians = each.groupby(["class", *PARTY], as_index=False)[["transfer_us"]].median()
+    medians["usual_us"] = median_of_others(medians["transfer_us"], medians["class"])
     return each.reset_index().merge(medians.drop(columns="transfer_us")).set_index("collective")
 
 
@@ -122,7 +121,7 @@ def _culprits(collectives: pd.DataFrame, cells: pd.DataFrame) -> list[tuple[Link
         crossed[inside.all(axis=1)].sort_values("share").drop_duplicates("collective").set_index("collective")
     )
     collectives = collectives.join(crossed[["src", "dst", "share"]])
-    # With no like group to compare with, a transfer is taken to go at the pace of its slowest link.
+    # With no comparable group to compare with, a transfer is taken to go at the pace of its slowest link.
     collectives["usual_us"] = collectives["usual_us"].fillna(
         collectives["transfer_us"] * collectives["share"]
     )
@@ -141,34 +140,43 @@ def _excess_us(slow: pd.DataFrame) -> float:
     return float((slow["transfer_us"] - slow["usual_us"]).clip(lower=0).sum())
 
 
-def _finding(case: Case, slow: pd.DataFrame, cells: pd.DataFrame, worth_us: float) -> Finding:
+def _detection(case: Case, slow: pd.DataFrame, cells: pd.DataFrame) -> Detection:
     first = slow.iloc[0]
     group = case.job.groups[first["group"]]
-    role = f"{group.role} " if group.role else ""
     ranks = (int(first["low"]), int(first["high"])) if first["members"] == 2 else group.ranks
-    title = f"Transfers are slow in the {role}group of {name_ranks(ranks)}."
+    times = {
+        name: units.duration(slow[column].sum() / case.step_count)
+        for name, column in (("time", "transfer_us"), ("usual", "usual_us"))
+    }
+    if group.role:
+        title = say("Transfers are slow in the {role} group of {ranks}.", role=group.role, ranks=name_ranks(ranks))
+        detail = say("The {role} transfers that use it take {time} per step, where {usual} is usual.", role=group.role, **times)
+    else:
+        title = say("Transfers are slow in the process group of {ranks}.", ranks=name_ranks(ranks))
+        detail = say("The transfers that use it take {time} per step, where {usual} is usual.", **times)
     lines = []
     if len(cells):
         cell = cells.iloc[0]
         ranks = (int(cell["src"]), int(cell["dst"]))
-        title = f"The {cell['transport']} link from rank {ranks[0]} to rank {ranks[1]} is slow."
-        speed, usual = (cell["bytes"] / cell[time] / 1e3 for time in ("transit_us", "usual_us"))
-        lines.append(f"It carries {speed:.3g} GB/s, against {usual:.3g} GB/s on like links.")
+        title = say("The {transport} link from rank {src} to rank {dst} is slow.", transport=cell["transport"], src=ranks[0], dst=ranks[1])
+        speed, usual = (float(cell["bytes"] / cell[time] / 1e3) for time in ("transit_us", "usual_us"))
+        lines.append(say("Its bandwidth is {speed:.3g} GB/s, against {usual:.3g} GB/s on comparable links.", speed=speed, usual=usual))
     hosts = sorted({origin.host for rank in ranks if (origin := case.job.origins.get(rank)) and origin.host})
-    if 0 < len(hosts) <= 2:
-        lines.append(f"It lies {'within' if len(hosts) == 1 else 'between'} {' and '.join(hosts)}.")
-    took, usually = (
-        units.duration(slow[time].sum() / case.step_count) for time in ("transfer_us", "usual_us")
-    )
-    return case.finding(
-        worth_us,
-        kind=kinds.SLOW_LINK.name,
-        ranks=tuple(sorted(ranks)),
+    if len(hosts) == 1:
+        lines.append(say("It lies within {host}.", host=hosts[0]))
+    elif len(hosts) == 2:
+        lines.append(say("It lies between {host} and {other}.", host=hosts[0], other=hosts[1]))
+    return Detection(
+        worth_us=_excess_us(slow) / case.step_count,
+        change=_at_usual_speed(case, slow),
+        ranks=sorted(ranks),
         title=title,
-        detail=f"The {role}transfers that use it take {took} a step, where {usually} is usual. "
-        + case.outcome("At the usual speed", worth_us),
-        evidence=tuple(lines),
-        remedy="Check the ports, cables and switch between these devices for errors or a lowered rate, and for "
-        "other traffic. Run a bandwidth test on this path.",
+        detail=detail,
+        evidence=lines,
+        remedy=say(
+            "Check the ports, cables and switch between these devices for errors or a lowered rate, and for "
+            "other traffic. Run a bandwidth test on this path."
+        ),
+        fix=say("Fix the link ({ranks})", ranks=name_ranks(ranks, 12)),
         link=f"#communication?{urlencode({'role': group.role or '', 'rank': ranks[0]})}&show=links",
     )

@@ -1,4 +1,4 @@
-"""Which ranks hold the others back, and what it would win to make them like their peers."""
+"""Stragglers: which ranks hold the others back, and what it would save to make them like their peers."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,61 +9,63 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from reportgen.analysis.rules import Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
+from reportgen.analysis.diagnosis.case import NO_PEERS, PEERS, PIPELINE, REPLAY, Case
+from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
+from reportgen.model import kinds
 from reportgen import units
 from reportgen.analysis.diagnosis import evidence
-from reportgen.analysis.diagnosis.case import NO_PEERS, Answer, Case, State
 from reportgen.analysis.diagnosis.idle_words import WORDS, what_differs
 from reportgen.analysis.diagnosis.replay import Edges, Scenario
 from reportgen.analysis.diagnosis.suspects import Suspect, find_suspects, like_peers, stage_idle
 from reportgen.analysis.diagnosis.tuning.overheads import clock_evidence
 from reportgen.arrays import largest, median_of_others
-from reportgen.model import kinds
+from reportgen.layout import rank_text
 from reportgen.model.names import name_ranks, name_steps
 from reportgen.model.run import Finding
 from reportgen.model.tables import assembled, digested
 
 MOST_CULPRITS = 16
 MOST_REPLAYED_RANKS = 64
-LONGEST_STEP_LIST = 30
+LONGEST_STEP_LIST = 16  # characters
 SURE_SHARE = 0.75
+"""If another host leaves room for less than this share of a saving, the finding says so."""
 MASKED_BELOW = 0.75
 """Culprits mask one another when their separate gains add up to less than this share of their joint gain."""
 
 
 class Wording(NamedTuple):
-    of_one: str
-    of_several: str
-    spends: str
+    fault: Message
     part: str  # the column of own time that holds the excess
-    remedy: str
+    label: Message  # of that part
+    remedy: Message
 
 
 WORDINGS = {
     "compute": Wording(
-        "computes too slowly",
-        "compute too slowly",
-        "computes for",
+        say("slow compute"),
         "computing_us",
-        "Compare the kernels above. If their shapes differ from the peers', even out the inputs. If they are "
-        "the same, check the device's clock, temperature and errors, or move the rank to another device.",
+        say("compute time"),
+        say(
+            "Compare the kernels above. If their shapes differ from the peers', even out the inputs. If they are "
+            "the same, check the device's clock, temperature and errors, or move the rank to another device."
+        ),
     ),
     "host": Wording(
-        "stalls on the host",
-        "stall on the host",
-        "is idle for",
+        say("stalls on the host"),
         "idle_us",
-        "Look at what its host process does meanwhile: data loading, garbage collection, logging, or another "
-        "process on the same CPU cores.",
+        say("idle time"),
+        say(
+            "Look at what its host process does meanwhile: data loading, garbage collection, logging, or another "
+            "process on the same CPU cores."
+        ),
     ),
-    "device": Wording(
-        "stalls on launched work", "stall on launched work", "is idle for", "idle_us", WORDS["queued"].remedy
-    ),
+    "device": Wording(say("stalls on launched work"), "idle_us", say("idle time"), WORDS["queued"].remedy),
     None: Wording(
-        "arrives late",
-        "arrive late",
-        "is busy or idle for",
+        say("late arrival at collectives"),
         "own_us",
-        "Add its kernel list or step summary, to tell slow computing from a stall on the host.",
+        say("own time"),
+        say("Add its kernel list or step summary, to tell slow compute from a stall on the host."),
     ),
 }
 """By cause."""
@@ -71,33 +73,30 @@ WORDINGS = {
 Culprit = Sequence[Suspect]
 
 
-def ask(case: Case, state: State) -> Answer:
-    base = state.scenario
-    if len(case.stages) < 2:
-        return Answer(not_checkable=NO_PEERS)
-    if not (suspects := find_suspects(case)):
-        return Answer(not_checkable=NO_PEERS if case.stages.is_unique else "")
+@rule(kinds.SLOW_RANK, say("stragglers"), is_located=True)
+def stragglers(case: Case) -> Detected:
+    # This is no need of peers: a rank that has none can still idle longer than the other stages.
+    if len(case.stages) < 2 or not (suspects := find_suspects(case)):
+        if case.stages.is_unique:
+            yield NotCheckable(NO_PEERS)
+        return
+    base = case.scenario
     usual = _usual(case, base, suspects)
     weighed = _weigh(case, base, usual, _together(case, suspects)[:MOST_CULPRITS])
     first_order_us = None if case.trusted else _first_order_saving(case, suspects)
     limits = host_limits(case)
-    findings, explained_steps = [], set()
     for culprit, worth_us in weighed:
         worth_us = min(worth_us if first_order_us is None else first_order_us, limits[_ranks(culprit)].max())
-        if not case.matters(worth_us):
-            continue
-        finding = _finding(case, culprit, worth_us, is_first_order=first_order_us is not None)
-        # One step cannot tell a small difference from chance.
-        if case.step_count > 1 or finding.severity != "note":
-            findings.append(finding)
-            explained_steps |= {
+        if case.matters(worth_us):
+            yield _detection(case, culprit, worth_us, is_first_order=first_order_us is not None)
+            case.explained_steps |= {
                 step for each in culprit if len(each.steps) < case.step_count for step in each.steps
             }
-    return Answer(tuple(findings), _mended(case, base, usual, suspects), frozenset(explained_steps))
+    case.scenario = _fixed(case, base, usual, suspects)
 
 
 def savings_by_rank(case: Case, critical: Edges) -> pd.DataFrame:
-    """What making each rank alone like its peers would win: replayed for the likeliest, else a first-order figure."""
+    """What making each rank alone like its peers would save: replayed for the likeliest, else a first-order figure."""
     base, steps = case.replay.recorded, tuple(case.own_time["step"].unique())
     usual = like_peers(case, base)
     lead = case.program.elapsed(base.own - usual.own)
@@ -108,7 +107,7 @@ def savings_by_rank(case: Case, critical: Edges) -> pd.DataFrame:
     savings = (on_path.sum() / case.step_count).reindex(with_peers, fill_value=0.0).clip(lower=0)
     likeliest = savings[savings > 0].nlargest(min(MOST_REPLAYED_RANKS, max(case.replay.batch_size, 8))).index
     savings[likeliest] = case.replay.savings(
-        base, (_mended(case, base, usual, [Suspect(rank, None, 0, steps)]) for rank in likeliest)
+        base, (_fixed(case, base, usual, [Suspect(rank, None, 0, steps)]) for rank in likeliest)
     )
     savings = savings.clip(upper=host_limits(case)[savings.index])
     return savings.rename_axis("rank").reset_index(name="saving_us")
@@ -130,7 +129,7 @@ def _usual(case: Case, base: Scenario, suspects: Culprit) -> Scenario:
     )
 
 
-def _mended(case: Case, base: Scenario, usual: Scenario, suspects: Culprit) -> Scenario:
+def _fixed(case: Case, base: Scenario, usual: Scenario, suspects: Culprit) -> Scenario:
     """The suspects with the usual points, in the steps in which they are slow."""
     ranks, steps = (case.own_time[column].to_numpy() for column in ("rank", "step"))
     is_slow = np.zeros(len(ranks), bool)
@@ -180,10 +179,10 @@ def _ranks(culprit: Culprit) -> list[int]:
 def _weigh(
     case: Case, base: Scenario, usual: Scenario, culprits: list[Culprit]
 ) -> list[tuple[Culprit, float]]:
-    """Each culprit with what it is worth, or all as one if mending only some would win little."""
+    """Each culprit with what it is worth, or all as one if fixing only some would save little."""
 
     def worth(*sets: Sequence[Culprit]) -> list[float]:
-        changes = (_mended(case, base, usual, list(chain(*each))) for each in sets)
+        changes = (_fixed(case, base, usual, list(chain(*each))) for each in sets)
         return case.worth(base, changes, [max(map(_excess_us, each), default=0) for each in sets])
 
     alone = worth(*([culprit] for culprit in culprits))
@@ -198,7 +197,7 @@ def _weigh(
 
 
 def host_limits(case: Case) -> "pd.Series[float]":
-    """By rank, the most that mending it can win: its peers' hosts run ahead, and need their own time anyway.
+    """By rank, the most that fixing it can save: its peers' hosts run ahead, and need their own time anyway.
 
     A host can be blocked in a call that the trace does not show, so its quickest step counts.
     """
@@ -207,18 +206,18 @@ def host_limits(case: Case) -> "pd.Series[float]":
     return (case.step_us - others).clip(lower=0).reindex(case.stages.index).fillna(np.inf)
 
 
-def _finding(case: Case, culprit: Culprit, worth_us: float, *, is_first_order: bool) -> Finding:
+def _detection(case: Case, culprit: Culprit, worth_us: float, *, is_first_order: bool) -> Detection:
     ranks, worst = _ranks(culprit), max(culprit, key=lambda suspect: suspect.excess_us)
     is_peer = case.stages == case.stages[worst.rank]
     others = [rank for rank in case.stages.index[is_peer == worst.has_peers] if rank not in ranks]
-    whom = "its peers" if worst.has_peers else "the other stages"
+    whom = say("its peers") if worst.has_peers else say("the other stages")
     compare = evidence.slower_kernels if worst.cause == "compute" else evidence.slower_host_ops
     lines = compare(case.job, [worst.rank], others, whom)
     lines += clock_evidence(case.job, ranks)
     idle = case.job[assembled.IDLE]
     of_others = idle[idle["rank"].isin(others) & idle["step"].isin(worst.steps)]
     growth = (
-        what_differs(case.job, worst.rank, worst.steps, of_others, f"on {whom}")
+        what_differs(case.job, worst.rank, worst.steps, of_others, whom)
         if worst.cause == "host"
         else None
     )
@@ -228,66 +227,80 @@ def _finding(case: Case, culprit: Culprit, worth_us: float, *, is_first_order: b
     host = hosts.pop() if len(hosts) == 1 else None
     on_host = [rank for rank, origin in case.job.origins.items() if host and origin.host == host]
 
-    who, one = name_ranks(ranks).capitalize(), len(ranks) == 1
-    if not one and ranks == on_host:
-        who, one = f"Host {host} ({name_ranks(ranks)})", True
+    is_whole_host = len(ranks) > 1 and ranks == on_host
+    who = say("Host {host} ({ranks})", host=host, ranks=name_ranks(ranks)) if is_whole_host else capitalized(name_ranks(ranks))
     if len(ranks) > 1:
-        lines.append("These ranks hide one another: mending only some of them wins much less.")
+        lines.append(say("These ranks mask one another: fixing only some of them saves much less."))
     elif host and len(on_host) < len(case.job.origins):
-        lines.append(f"It runs on host {host}.")
+        lines.append(say("It runs on host {host}.", host=host))
     cause = "device" if growth and growth.cause == "queued" else worst.cause
-    words, why = WORDINGS[cause], ""
-    remedy = WORDS[growth.cause].remedy if growth and growth.is_main else words.remedy
-    if growth and growth.is_main and growth.cause not in ("queued", "dispatch", "python"):
-        why = f", waiting for {WORDS[growth.cause].waits_for}"
-    when = f" in {name_steps(worst.steps)}" if len(worst.steps) < case.step_count else ""
-    if len(when) > LONGEST_STEP_LIST:
-        when = f" in {len(worst.steps):,} of {case.step_count:,} steps"
+    fault, remedy = WORDINGS[cause].fault, WORDINGS[cause].remedy
+    if growth and growth.is_main:
+        remedy = WORDS[growth.cause].remedy
+        if growth.cause not in ("queued", "dispatch", "python"):
+            fault = say("stalls on the host, waiting for {what}", what=WORDS[growth.cause].waits_for)
     figures, step = _figures(case, worst, others, whom, is_alone=len(ranks) == 1)
-    outcome = case.outcome("At their pace", worth_us)
-    if is_first_order:
-        outcome = (
-            case.estimate("At the pace of the next slowest", worth_us) + " That is a first-order figure."
-        )
-    return case.finding(
-        worth_us,
-        is_estimate=case.trusted or is_first_order,
-        kind=kinds.SLOW_RANK.name,
-        ranks=tuple(ranks),
+    first_order = say("That is a first-order figure, at the pace of the next slowest rank.")
+    return Detection(
+        worth_us=worth_us,
+        is_saving=case.trusted or is_first_order,
+        # One step cannot tell a small difference from chance.
+        least_severity="note" if case.step_count > 1 else "medium",
+        ranks=ranks,
         cause=cause,
         idle_cause=growth.cause if growth else None,
-        title=f"{who} {words.of_one if one else words.of_several}{when}{why}.",
-        detail=" ".join([figures, outcome, *_next_slowest_host(case, others, worth_us)]),
-        evidence=tuple(lines),
+        title=_title(case, who, 1 if is_whole_host else len(ranks), worst.steps, fault),
+        detail=figures,
+        caveat=lambda _: sentences(first_order if is_first_order else None, _next_slowest_host(case, others, worth_us)),
+        evidence=lines,
         remedy=remedy,
-        link=f"#timeline?rank={worst.rank}" + (f"&step={step}" if when else ""),
+        fix=say("Fix straggler {ranks}", ranks=name_ranks(ranks, 12)),
+        link=f"#timeline?rank={worst.rank}" + (f"&step={step}" if len(worst.steps) < case.step_count else ""),
     )
 
 
-def _next_slowest_host(case: Case, others: list[int], worth_us: float) -> list[str]:
-    """A doubt, where another host seems to need most of the time that the replay would win."""
+def _title(case: Case, who: Message, count: int, steps: Sequence[int], fault: Message) -> Message:
+    if len(steps) == case.step_count:
+        return say_plural("{who} is a straggler: {fault}.", "{who} are stragglers: {fault}.", count, who=who, fault=fault)
+    when = name_steps(steps)
+    if len(rank_text(steps)) > LONGEST_STEP_LIST:
+        when = say("{some:,} of {total:,} steps", some=len(steps), total=case.step_count)
+    return say_plural(
+        "{who} is a straggler in {steps}: {fault}.", "{who} are stragglers in {steps}: {fault}.", count, who=who, steps=when, fault=fault
+    )
+
+
+def _next_slowest_host(case: Case, others: list[int], worth_us: float) -> Message:
+    """A doubt, where another host seems to need most of the time that the replay would save."""
     busy = case.job[digested.HOST_BUSY]
     busy_us = busy[busy["rank"].isin(others)].groupby("rank")["busy_us"].median()
     if not 0 < (least_us := case.step_us - busy_us.max()) < SURE_SHARE * worth_us:
-        return []
-    return [
-        f"Rank {busy_us.idxmax()}'s host seems busy for {units.duration(busy_us.max())} a step too, "
-        f"so the gain may be as little as {units.duration(least_us)}."
-    ]
+        return NOTHING
+    return say(
+        "Rank {rank}'s host seems busy for {time} per step too, so the saving may be as little as {least}.",
+        rank=largest(busy_us),
+        time=units.duration(busy_us.max()),
+        least=units.duration(least_us),
+    )
 
 
-def _figures(
-    case: Case, suspect: Suspect, others: list[int], whom: str, *, is_alone: bool
-) -> tuple[str, int]:
+def _figures(case: Case, suspect: Suspect, others: list[int], whom: Message, *, is_alone: bool) -> tuple[Message, int]:
     """A sentence with the suspect's figures as the table of own time has them, and its worst step."""
     words, table = WORDINGS[suspect.cause], case.own_time
     own = table[(table["rank"] == suspect.rank) & table["step"].isin(suspect.steps)]
     worst = largest(own.set_index("step")[words.part])
-    when = "a step"
-    if len(suspect.steps) < case.step_count:
-        table, own, when = table[table["step"] == worst], own[own["step"] == worst], f"in step {worst}"
-    usual = units.duration(own[f"peer_{words.part}"].mean())
+    if is_occasional := len(suspect.steps) < case.step_count:
+        table, own = table[table["step"] == worst], own[own["step"] == worst]
+    usual_us = [own[f"peer_{words.part}"].mean()]
     if others and not (suspect.has_peers and is_alone):
-        usual = units.duration_range(table[table["rank"].isin(others)].groupby("rank")[words.part].mean())
-    took = units.duration(own[words.part].mean())
-    return f"Rank {suspect.rank} {words.spends} {took} {when}, against {usual} on {whom}, who wait.", worst
+        usual_us = table[table["rank"].isin(others)].groupby("rank")[words.part].mean().tolist()
+    figures = {
+        "rank": suspect.rank,
+        "part": words.label,
+        "time": units.duration(own[words.part].mean()),
+        "usual": units.duration_range(usual_us),
+        "others": whom,
+    }
+    if is_occasional:
+        return say("Rank {rank}'s {part} is {time} in step {step}, against {usual} on {others}, which wait for it.", step=worst, **figures), worst
+    return say("Rank {rank}'s {part} is {time} per step, against {usual} on {others}, which wait for it.", **figures), worst

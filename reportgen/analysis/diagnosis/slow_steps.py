@@ -5,52 +5,50 @@ from dataclasses import replace
 
 import pandas as pd
 
+from reportgen.analysis.rules import Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
+from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
+from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
+from reportgen.model import kinds
 from reportgen import units
 from reportgen.analysis.diagnosis import accumulation
-from reportgen.analysis.diagnosis.case import Answer, Case, State
 from reportgen.analysis.diagnosis.idle_words import WORDS, what_differs
 from reportgen.arrays import largest
-from reportgen.model import kinds
 from reportgen.model.names import name_ranks, name_steps
 from reportgen.model.step_parts import with_own_time
 from reportgen.model.tables import assembled, digested
 
 FAR_LONGER = 1.4
+"""Times the typical step. Inputs of changing length make a healthy job's steps differ by less."""
 DEVIATIONS = 5
+"""Median absolute deviations, so that a job whose steps always vary has no slow step."""
 MOST_NAMED = 5
 PARTS = {
-    "idle_us": ("host", "idle time"),
-    "computing_us": ("compute", "computing"),
-    "exposed_communication_us": ("communication", "exposed communication"),
+    "idle_us": ("host", say("idle time")),
+    "computing_us": ("compute", say("compute time")),
+    "exposed_communication_us": ("communication", say("exposed communication")),
 }
 """The cause that each part of a step stands for, and its name."""
 REMEDIES = {
-    "host": "Look at what the hosts do in that step: memory allocation, garbage collection, compilation, "
-    "checkpoints, logging or the start of an epoch.",
-    "compute": "Look for larger inputs in that step, or for work that only some steps do, such as evaluation.",
-    "communication": "Look for retransmission or other traffic on the network, or for a rank that was not captured.",
+    "host": say(
+        "Look at what the hosts do in that step: memory allocation, garbage collection, compilation, "
+        "checkpoints, logging or the start of an epoch."
+    ),
+    "compute": say("Look for larger inputs in that step, or for work that only some steps do, such as evaluation."),
+    "communication": say("Look for retransmission or other traffic on the network, or for a rank that was not profiled."),
 }
+TWO_STEPS = Need[Case](lambda case: len(case.job.step_times_us) > 1, say("fewer than two steps can be compared"))
 
 
-def ask(case: Case, state: State) -> Answer:
-    updates = accumulation.update_steps(case.job)
-    answer = _slow_steps(case, state, updates)
-    if not updates:
-        return answer
-    return replace(answer, findings=(*answer.findings, accumulation.note(case.job, updates)))
-
-
-def _slow_steps(case: Case, state: State, updates: Collection[int]) -> Answer:
+@rule(kinds.SLOW_STEP, say("slow steps"), needs=[TWO_STEPS])
+def slow_steps(case: Case) -> Detected:
     table = with_own_time(case.job[digested.BREAKDOWN])
     times_us = table.groupby("step")["step_time_us"].max().dropna()
-    if len(times_us) < 2:
-        return Answer(not_checkable="fewer than two steps can be compared")
     # A delay at the end of one rank's step reaches the others in their next.
     times_us = times_us.drop(
-        [step + later for step in state.explained_steps for later in (0, 1)], errors="ignore"
+        [step + later for step in case.explained_steps for later in (0, 1)], errors="ignore"
     )
     # A step that updates the weights has more to do, so it is held against the others that do.
-    is_update = pd.Series(times_us.index.isin(updates), times_us.index)
+    is_update = pd.Series(times_us.index.isin(case.update_steps), times_us.index)
     typical_us = _typical(times_us, is_update)
     deviation_us = _typical((times_us - typical_us).abs(), is_update)
     slow_us = times_us[
@@ -63,7 +61,7 @@ def _slow_steps(case: Case, state: State, updates: Collection[int]) -> Answer:
     excess_us = (slow_us - typical_us).dropna()
     worth_us = float(excess_us.sum()) / case.step_count
     if not case.matters(worth_us):
-        return Answer()
+        return
 
     worst, steps = largest(excess_us), slow_us.index.tolist()
     typical = int(times_us.index[times_us == typical_us[worst]][0])
@@ -71,34 +69,61 @@ def _slow_steps(case: Case, state: State, updates: Collection[int]) -> Answer:
     part, ranks = _what_grew(slow - usual, excess_us[worst])
     cause, name = PARTS[part]
     rank = largest((slow - usual)[part].fillna(0))
-    where = f", on {name_ranks(ranks)}" if ranks else ", on every rank" if len(slow) > 1 else ""
-    which = name_steps(steps).capitalize() if len(steps) <= MOST_NAMED else f"{len(steps):,} steps"
     idle = case.job[assembled.IDLE]
     in_typical = idle[(idle["rank"] == rank) & (idle["step"] == typical)]
     growth = (
-        what_differs(case.job, rank, [worst], in_typical, f"in step {typical}") if cause == "host" else None
+        what_differs(case.job, rank, [worst], in_typical, name_steps([typical])) if cause == "host" else None
     )
-    why = f", waiting for {WORDS[growth.cause].waits_for}" if growth and growth.is_main else ""
-    finding = case.finding(
-        worth_us,
-        is_estimate=True,
-        kind=kinds.SLOW_STEP.name,
-        ranks=tuple(ranks),
+    case.slow_steps = set(steps)
+    if ranks:
+        grew = say("What grew is {part}, on {ranks}.", part=name, ranks=name_ranks(ranks))
+    elif len(slow) > 1:
+        grew = say("What grew is {part}, on every rank.", part=name)
+    else:
+        grew = say("What grew is {part}.", part=name)
+    times = say(
+        "Step {step} takes {time}, against {usual} in the typical step {typical}.",
+        step=worst,
+        time=units.duration(slow_us[worst]),
+        usual=units.duration(typical_us[worst]),
+        typical=typical,
+    )
+    on_rank = say(
+        "On rank {rank}, {part} comes to {time} in step {step}, against {usual}.",
+        rank=rank,
+        part=name,
+        time=units.duration(slow[part][rank]),
+        step=worst,
+        usual=units.duration(usual[part][rank]),
+    )
+    yield Detection(
+        worth_us=worth_us,
+        is_saving=True,
+        ranks=ranks,
         cause="device" if growth and growth.cause == "queued" else cause,
         idle_cause=growth.cause if growth else None,
-        title=f"{which} {'takes' if len(steps) == 1 else 'take'} far longer than the rest{why}.",
-        detail=f"Step {worst} takes {units.duration(slow_us[worst])}, against "
-        f"{units.duration(typical_us[worst])} in the typical step {typical}. What grew is {name}{where}. "
-        + case.estimate("Without that, and on average", worth_us),
-        evidence=(
-            f"On rank {rank}, {name} comes to {units.duration(slow[part][rank])} in step {worst}, against "
-            f"{units.duration(usual[part][rank])}.",
-            *((growth.sentence, *growth.places) if growth else ()),
-        ),
+        title=_title(steps, WORDS[growth.cause].waits_for if growth and growth.is_main else None),
+        detail=sentences(times, grew),
+        caveat=lambda _: say("Those figures are means over all steps."),
+        evidence=[on_rank, *((growth.sentence, *growth.places) if growth else ())],
         remedy=WORDS[growth.cause].remedy if growth else REMEDIES[cause],
+        fix=say("Remove the slow steps"),
         link=f"#host?step={worst}&show=causes" if growth else f"#breakdown?step={worst}&show=steps",
     )
-    return Answer((finding,), slow_steps=frozenset(steps))
+
+
+def _title(steps: list[int], waits_for: Message | None) -> Message:
+    count = len(steps)
+    named = capitalized(name_steps(steps)) if count <= MOST_NAMED else say_plural("{count:,} step", "{count:,} steps", count)
+    if waits_for:
+        return say_plural(
+            "{steps} takes far longer than the rest, waiting for {what}.",
+            "{steps} take far longer than the rest, waiting for {what}.",
+            count,
+            steps=named,
+            what=waits_for,
+        )
+    return say_plural("{steps} takes far longer than the rest.", "{steps} take far longer than the rest.", count, steps=named)
 
 
 def _typical(values: "pd.Series[float]", classes: "pd.Series[bool]") -> "pd.Series[float]":

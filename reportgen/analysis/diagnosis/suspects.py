@@ -18,6 +18,7 @@ from reportgen.model.tables import digested
 ONE_SIDED, WHOLLY_ONE_SIDED = 0.6, 0.9
 """How much of a rank's differences from its peers must be left when longer and shorter gaps cancel."""
 STAGE_IDLE_SHARE = 0.1
+"""Of the step. Stages run different layers, so their idle times differ a little by design."""
 
 
 @dataclass(frozen=True)

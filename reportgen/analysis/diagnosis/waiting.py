@@ -2,29 +2,34 @@
 
 import pandas as pd
 
+from reportgen.analysis.rules import Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
+from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
+from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
+from reportgen.model import kinds
 from reportgen import units
-from reportgen.analysis.diagnosis.case import Answer, Case, State
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.arrays import largest, median_of_others, numbered
-from reportgen.model import kinds
 from reportgen.model.run import Finding, kind_of
 
-TELLING_SHARE = 0.05
-"""Of the step: own times that differ by less agree, and less waiting needs no explanation."""
+AGREEING_STEP_SHARE = 0.05
+"""Own times that differ by less agree, and less waiting needs no explanation."""
+STAGGERED_CAPTURE_SHARE = 0.1
+"""Ranks that start closer together than this hardly change the means over the capture."""
 EXPLAINED_SHARE = 0.5
+"""Savings overlap and are estimates, so findings need account for only this much of the waiting."""
+SEVERAL_RANKS = Need[Case](lambda case: len(case.stages) > 1, say("there is only one rank"))
 
 
-def ask(case: Case, state: State) -> Answer:
-    if len(case.stages) < 2:
-        return Answer(not_checkable="there is only one rank")
-    findings = [*state.findings, *(staggered := _staggered_start(case))]
+@rule(kinds.UNEXPLAINED_WAIT, say("unexplained waiting"), needs=[SEVERAL_RANKS], gain_type="cost", keeps_small=True)
+def unexplained_wait(case: Case) -> Detected:
+    findings = case.findings
     by_rank = case.own_time.groupby("rank")[["waited_us", "charged_us", "own_us", "peer_own_us"]].mean()
     waited_us = float(by_rank["waited_us"].median())
     explained_us = sum(each.worth_us for each in findings if _explains_waiting(each))
     named = [
         rank
         for each in findings
-        if kind_of(each).is_located and each.severity != "note"
+        if each.is_located and each.severity != "note"
         for rank in each.ranks
     ]
     explained_us += (
@@ -32,23 +37,20 @@ def ask(case: Case, state: State) -> Answer:
         * by_rank["charged_us"][by_rank.index.isin(named)].sum()
         / max(by_rank["charged_us"].sum(), 1)
     )
-    # Members that leave an op at different times reach the next at different times. Hiding transfers ends that too.
-    hiding_us = sum(each.saving_us or 0 for each in findings if kind_of(each) is kinds.EXPOSED_COMMUNICATION)
+    # Members that leave an op at different times reach the next at different times. Overlapping transfers ends that too.
+    overlap_us = sum(each.saving_us or 0 for each in findings if each.kind == kinds.EXPOSED_COMMUNICATION)
     ops = case.replay.ops
-    explained_us += max(hiding_us - (ops["stalled_us"] - ops["waited_us"]).sum() / len(case.own_time), 0)
+    explained_us += max(overlap_us - (ops["stalled_us"] - ops["waited_us"]).sum() / len(case.own_time), 0)
     leader = steady_leader(case, case.replay.recorded)
-    is_unexplained = waited_us > TELLING_SHARE * case.step_us and explained_us < EXPLAINED_SHARE * waited_us
+    is_unexplained = waited_us > AGREEING_STEP_SHARE * case.step_us and explained_us < EXPLAINED_SHARE * waited_us
     if is_unexplained and not _may_start_with_an_absent_rank(case, waited_us - explained_us):
-        return Answer((*staggered, _unexplained(case, by_rank, waited_us)))
-    if leader is not None and not any(
-        _explains_waiting(each) and each.severity != "note" for each in findings
-    ):
-        return Answer((*staggered, _leading(case, leader, by_rank.loc[[leader]].iloc[0])))
-    if is_unexplained:
-        return Answer(staggered, not_checkable="the waiting may start with the ranks that are missing")
-    if ops["collective"].isna().all():
-        return Answer(staggered, not_checkable="no operators were matched across ranks")
-    return Answer(staggered)
+        yield _unexplained(by_rank, waited_us)
+    elif leader is not None and not any(_explains_waiting(each) and each.severity != "note" for each in findings):
+        yield _leading(leader, by_rank.loc[[leader]].iloc[0])
+    elif is_unexplained:
+        yield NotCheckable(say("the waiting may start with the ranks that were not profiled"))
+    elif ops["collective"].isna().all():
+        yield NotCheckable(say("no operators were matched across ranks"))
 
 
 def _may_start_with_an_absent_rank(case: Case, unexplained_us: float) -> bool:
@@ -61,8 +63,7 @@ def _may_start_with_an_absent_rank(case: Case, unexplained_us: float) -> bool:
 
 
 def _explains_waiting(finding: Finding) -> bool:
-    kind = kind_of(finding)
-    return kind.is_located or kind in (kinds.PIPELINE_BUBBLE, kinds.STAGGERED_START)
+    return finding.is_located or finding.kind in (kinds.PIPELINE_BUBBLE, staggered_start.kind)
 
 
 def steady_leader(case: Case, scenario: Scenario, direction: int = 1) -> int | None:
@@ -72,7 +73,7 @@ def steady_leader(case: Case, scenario: Scenario, direction: int = 1) -> int | N
     peers = numbered(table, ["stage", "step"])
     leads = (own_us == own_us.groupby(peers).transform("max")).groupby(table["rank"]).all()
     excess_us = (own_us - median_of_others(own_us, peers)).groupby(table["rank"]).mean()[leads]
-    return largest(excess_us) if excess_us.max() > TELLING_SHARE * case.step_us else None
+    return largest(excess_us) if excess_us.max() > AGREEING_STEP_SHARE * case.step_us else None
 
 
 def staggered_entry_us(case: Case) -> float:
@@ -81,48 +82,52 @@ def staggered_entry_us(case: Case) -> float:
     firsts = firsts[firsts["step"] == firsts["step"].min()]
     begins_ns = firsts.groupby(["stage", "clock"])["begin_ns"]
     apart_us = (begins_ns.max() - begins_ns.min()).max() / 1e3
-    return float(apart_us) if apart_us > 2 * TELLING_SHARE * case.step_us * case.step_count else 0.0
+    return float(apart_us) if apart_us > STAGGERED_CAPTURE_SHARE * case.step_us * case.step_count else 0.0
 
 
-def _staggered_start(case: Case) -> tuple[Finding, ...]:
-    if not (apart_us := staggered_entry_us(case)):
-        return ()
-    finding = case.finding(
-        apart_us / case.step_count,
-        is_estimate=False,
-        kind=kinds.STAGGERED_START.name,
-        title="The ranks enter the captured step at different times.",
-        detail=f"The last begins {units.duration(apart_us)} after the first, and the early ones wait for it. "
-        "The cause lies before the capture: profilers that start apart, or a rank that was late already.",
-        remedy="Capture three or more steps in a row, so that the later ones show which it is.",
-        link=f"#timeline?step={case.own_time['step'].min()}",
-    )
-    return (finding,)
+@rule("staggered-start", nature="doubt", gain_type="cost")
+def staggered_start(case: Case) -> Detected:
+    if apart_us := staggered_entry_us(case):
+        yield Detection(
+            worth_us=apart_us / case.step_count,
+            title=say("The ranks enter the profiled step at different times."),
+            detail=say(
+                "The last begins {time} after the first, and the early ones wait for it. The cause lies before the "
+                "capture: profilers that start apart, or a rank that was late already.",
+                time=units.duration(apart_us),
+            ),
+            remedy=say("Profile three or more steps in a row, so that the later ones show which it is."),
+            link=f"#timeline?step={case.own_time['step'].min()}",
+        )
 
 
-def _unexplained(case: Case, by_rank: pd.DataFrame, waited_us: float) -> Finding:
+def _unexplained(by_rank: pd.DataFrame, waited_us: float) -> Detection:
     rank = largest(by_rank["charged_us"])
-    return case.finding(
-        waited_us,
-        is_estimate=False,
-        kind=kinds.UNEXPLAINED_WAIT.name,
-        title=f"Ranks wait for one another, most of all for rank {rank}, and the cause was not found.",
-        detail=f"They wait {units.duration_range(by_rank['waited_us'].dropna())} a step for a member of a "
-        f"collective. Rank {rank} arrives last and keeps others waiting for "
-        f"{units.duration(by_rank['charged_us'][rank])}, but it may itself have waited elsewhere.",
-        remedy=f"Follow rank {rank} on the timeline, back from where the others wait for it.",
+    return Detection(
+        worth_us=waited_us,
+        title=say("Ranks wait for one another, most of all for rank {rank}, and the cause was not found.", rank=rank),
+        detail=say(
+            "They wait {time} per step for a member of a collective. Rank {rank} arrives last and keeps others "
+            "waiting for {delay}, but it may itself have waited elsewhere.",
+            time=units.duration_range(by_rank["waited_us"].dropna()),
+            rank=rank,
+            delay=units.duration(by_rank["charged_us"][rank]),
+        ),
+        remedy=say("Follow rank {rank} on the timeline, back from where the others wait for it.", rank=rank),
         link=f"#timeline?rank={rank}",
     )
 
 
-def _leading(case: Case, rank: int, times: "pd.Series[float]") -> Finding:
-    return case.finding(
-        times["own_us"] - times["peer_own_us"],
-        is_estimate=False,
-        kind=kinds.UNEXPLAINED_WAIT.name,
-        title=f"Rank {rank} takes longer than its peers, and what that costs is not known.",
-        detail=f"Its own time is {units.duration(times['own_us'])} a step, against "
-        f"{units.duration(times['peer_own_us'])}. The capture does not show that the step would be shorter without it.",
-        remedy="Capture more steps, to tell a slow rank from chance.",
+def _leading(rank: int, times: "pd.Series[float]") -> Detection:
+    return Detection(
+        worth_us=times["own_us"] - times["peer_own_us"],
+        title=say("Rank {rank} takes longer than its peers, and what that costs is not known.", rank=rank),
+        detail=say(
+            "Its own time is {time} per step, against {usual}. The capture does not show that the step would be "
+            "shorter without the difference.",
+            time=units.duration(times["own_us"]),
+            usual=units.duration(times["peer_own_us"]),
+        ),
+        remedy=say("Profile more steps, to tell a straggler from chance."),
         link=f"#timeline?rank={rank}",
     )

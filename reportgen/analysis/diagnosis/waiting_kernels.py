@@ -5,42 +5,48 @@ import re
 import numpy as np
 import pandas as pd
 
+from reportgen.analysis.rules import Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
+from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
+from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
+from reportgen.model import kinds
 from reportgen import units
-from reportgen.analysis.diagnosis.case import NO_PEERS, Answer, Case, State
 from reportgen.analysis.diagnosis.evidence import comparable
 from reportgen.arrays import largest, median_of_others
-from reportgen.model import kinds
 from reportgen.model.run import Finding
 from reportgen.model.tables import digested
 
 SHORTER_THAN = 0.85
 """A kernel is suspect if one rank takes less than this share of its peers' time in it."""
-TELLING_SHARE = 0.03
+LEAST_WAIT_STEP_SHARE = 0.03
+"""The same kernels differ between healthy ranks by less."""
+LOST_ELSEWHERE_SHARE = 0.75
+"""A rank that waits less because it came late must have lost most of that time in something else."""
 SURELY_COMPUTING = "Matmul|Flash Attention|Paged Attention|Conv"
 ORDINARY_ON_A_CPU = "aten::"
 MOST_NAMED = 3
+KERNELS = Need[Case](lambda case: len(case.job[digested.OPERATORS]), say("no kernels are listed"))
 
 
-def ask(case: Case, state: State) -> Answer:
+@rule(kinds.WAITING_KERNEL, say("kernels that wait"), needs=[PEERS, KERNELS], gain_type="cost")
+def waiting_kernel(case: Case) -> Detected:
     """Such a kernel is long on every rank but one, and that one is longer elsewhere by as much."""
     operators = case.job[digested.OPERATORS]
-    if case.stages.is_unique or operators.empty:
-        return Answer(not_checkable=NO_PEERS if case.stages.is_unique else "no kernels are listed")
     # Some tools number the calls of one kernel.
     names = operators["name"].map(
         {name: re.sub(r"[\d_]+$", "", name) or name for name in operators["name"].unique()}
     )
     operators = operators.assign(name=names, is_sure=operators["path"].str.contains(SURELY_COMPUTING))
-    named = {rank for finding in state.findings for rank in finding.ranks}
+    named = {rank for finding in case.findings for rank in finding.ranks}
     found = [
-        finding
+        seen
         for _, peers in operators.groupby(operators["rank"].map(case.stages))
-        if (finding := _among_peers(case, peers)) and named.isdisjoint(finding.ranks)
+        if (seen := _among_peers(case, peers)) and named.isdisjoint(seen.ranks)
     ]
-    return Answer(tuple(sorted(found, key=lambda finding: -finding.worth_us)[:1]))
+    if found:
+        yield max(found, key=lambda seen: seen.worth_us or 0)
 
 
-def _among_peers(case: Case, operators: pd.DataFrame) -> Finding | None:
+def _among_peers(case: Case, operators: pd.DataFrame) -> Detection | None:
     unsure = operators[~operators["is_sure"]]
     if case.job.records.work_on_host:
         unsure = unsure[~unsure["name"].astype("str").str.startswith(ORDINARY_ON_A_CPU)]
@@ -54,7 +60,7 @@ def _among_peers(case: Case, operators: pd.DataFrame) -> Finding | None:
     saved_us = (usual_us - times_us).where(is_short).sum(axis=1)
     own = case.own_time.groupby("rank")[["own_us", "idle_us"]].mean().loc[times_us.index]
     lost_elsewhere_us = own["own_us"] - median_of_others(own["own_us"], np.zeros(len(own))) + saved_us
-    is_suspect = (saved_us > TELLING_SHARE * case.step_us) & (lost_elsewhere_us > 0.75 * saved_us)
+    is_suspect = (saved_us > LEAST_WAIT_STEP_SHARE * case.step_us) & (lost_elsewhere_us > LOST_ELSEWHERE_SHARE * saved_us)
     if not is_suspect.any():
         return None
     # Of two ranks, each is quicker in something. A wait all but vanishes on the late one, and work does not.
@@ -69,17 +75,26 @@ def _among_peers(case: Case, operators: pd.DataFrame) -> Finding | None:
         units.duration(table.loc[[rank], kernels].to_numpy().sum()) for table in (times_us, usual_us)
     )
     shown = comparable(pd.Series(kernels, dtype="str")).tolist()
-    return case.finding(
-        saved_us[rank],
-        is_estimate=False,
-        kind=kinds.WAITING_KERNEL.name,
+    return Detection(
+        worth_us=saved_us[rank],
         severity="high",
-        ranks=(rank,),
-        title=f"The kernel {shown[0]} seems to wait for peers, most likely for rank {rank}.",
-        detail=f"{' and '.join(shown)} take{'s' * (len(shown) == 1)} {here} a step on rank {rank}, against {there} on "
-        "its peers, and that rank is longer elsewhere by as much. Its name does not say that it communicates, so "
-        "it was counted as computing.",
-        remedy="If it does communicate, name it under communication_kernels in the settings file and build again. "
-        f"If it does not, rank {rank} has other work than its peers.",
+        ranks=[rank],
+        title=say("The kernel {name} seems to wait for peers, most likely for rank {rank}.", name=shown[0], rank=rank),
+        detail=say_plural(
+            "{names} takes {time} per step on rank {rank}, against {usual} on its peers, and that rank is slower "
+            "elsewhere by as much. Its name does not say that it communicates, so it was counted as compute.",
+            "{names} take {time} per step on rank {rank}, against {usual} on its peers, and that rank is slower "
+            "elsewhere by as much. Their names do not say that they communicate, so they were counted as compute.",
+            len(shown),
+            names=listed(shown),
+            time=here,
+            rank=rank,
+            usual=there,
+        ),
+        remedy=say(
+            "If it does communicate, name it under communication_kernels in the settings file and build again. "
+            "If it does not, rank {rank} has other work than its peers.",
+            rank=rank,
+        ),
         link=f"#overall?rank={rank}&show=kernels",
     )
