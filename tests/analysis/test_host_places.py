@@ -27,7 +27,7 @@ def test_a_frame_inside_an_annotation_is_not_said_to_be_around_it():
         frames=table(FRAMES, [span(10, 1010, name="data.py(5): decode", kind="frame", thread=1)]),
     )
     (sentence,) = places(assembled(rank), ["data-loading"], [0], [1])
-    assert sentence.endswith("a step in next_batch (code: data.py(5): decode).")
+    assert str(sentence).endswith("per step in next_batch (code: data.py(5): decode).")
 
 
 def test_a_step_that_is_left_out_is_not_denied_to_have_been_captured():

@@ -5,7 +5,6 @@ import shutil
 import pandas as pd
 import pytest
 
-from reportgen.model import kinds
 
 
 def folder_of(job, rank):
@@ -21,7 +20,7 @@ def keep_only(folder, name):
 
 
 def blamed(outcome):
-    return [finding for finding in outcome.summary["findings"] if kinds.named(finding["kind"]).is_located]
+    return [finding for finding in outcome.summary["findings"] if finding["is_located"]]
 
 
 def test_a_missing_rank_is_named_and_the_others_keep_their_figures(job, build, clean):
