@@ -18,7 +18,7 @@ from reportgen.digest.reduction import reduce
 from reportgen.model import kinds
 from reportgen.model.capture import Capture, Notice
 from reportgen.model.digest import Digest
-from reportgen.model.run import Finding, Run, kind_of
+from reportgen.model.run import Finding, Run
 from reportgen.model.settings import Settings
 
 DEVICE_CATEGORIES = ("kernel", "gpu_memcpy", "gpu_memset")
@@ -190,9 +190,11 @@ def accusations(whole: Run, holed: Run) -> Iterator[str]:
     """What the capture with a hole says, and the whole capture gives no ground for."""
     named = {rank for finding in whole.findings for rank in finding.ranks}
     for finding in holed.findings:
-        if finding.severity == "note" or kind_of(finding).nature == "doubt":
+        if finding.severity == "note" or finding.nature == "doubt":
             continue
-        alike = [each for each in whole.findings if kind_of(each) is kind_of(finding)]
+        alike = [
+            each for each in whole.findings if (each.kind, each.nature) == (finding.kind, finding.nature)
+        ]
         most_us = 1.25 * max((each.worth_us for each in alike), default=0)
         is_new_gain = (finding.saving_us or 0) > most_us + NEW_GAIN_SHARE * (whole.info.step_time_us or 0)
         if is_new_gain or (_accuses(finding) and not (alike and named.issuperset(finding.ranks))):
@@ -201,8 +203,11 @@ def accusations(whole: Run, holed: Run) -> Iterator[str]:
 
 def _accuses(finding: Finding) -> bool:
     """Costs that all ranks share accuse nobody, and are judged by their gain alone."""
-    kind = kind_of(finding)
-    return kind.is_located or kind in (kinds.UNEXPLAINED_WAIT, kinds.WAITING_KERNEL, kinds.SLOW_STEP)
+    return finding.is_located or finding.kind in (
+        kinds.UNEXPLAINED_WAIT,
+        kinds.WAITING_KERNEL,
+        kinds.SLOW_STEP,
+    )
 
 
 def differences(run: Run, renamed: Run, numbers: Mapping[int, int]) -> Iterator[str]:

@@ -15,7 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from reportgen import pipeline
-from reportgen.model.run import Finding, kind_of
+from reportgen.model.run import Finding
 from reportgen.model.settings import Settings
 from reportgen.simulate import (
     Fault,
@@ -61,7 +61,7 @@ class Outcome:
             return False
         first, second = self.findings[:2]
         small_us = SMALL_SHARE * self.step_us * (2 if self.trial.family == "uneven-work" else 1)
-        dominates = kind_of(first).nature == "bound" and first.worth_us > self.step_us / 3
+        dominates = first.nature == "general" and first.worth_us > self.step_us / 3
         return dominates and second.worth_us < small_us
 
     @property
@@ -74,7 +74,7 @@ class Outcome:
         """Whether the first finding has the right kind, place and cause."""
         job = self.trial.job
         if not job.faults:
-            return all(each.severity == "note" or kind_of(each).nature == "bound" for each in self.findings)
+            return all(each.severity == "note" or each.nature == "general" for each in self.findings)
         if not self.found:
             return False
         first, truths = self.found[0], [_truth(job, fault) for fault in job.faults]

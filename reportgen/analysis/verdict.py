@@ -7,7 +7,7 @@ from reportgen.analysis.breakdown import as_measured
 from reportgen.messages import NOTHING, Message, listed, say, sentences
 from reportgen.model import kinds
 from reportgen.model.job import Job
-from reportgen.model.run import Check, Finding, Verdict, kind_of
+from reportgen.model.run import Check, Finding, Verdict
 from reportgen.model.tables import digested
 
 DOMINATING_SHARE = 1 / 3
@@ -24,7 +24,7 @@ def in_order(findings: Iterable[Finding], step_us: float | None) -> tuple[Findin
 
     def place(finding: Finding) -> tuple[bool, bool, bool, float]:
         is_general = not _is_specific(finding)
-        is_minor_doubt = kind_of(finding) is kinds.MISSING_RANKS and not dominates(finding)
+        is_minor_doubt = finding.kind == kinds.MISSING_RANKS and not dominates(finding)
         return finding.severity == "note", is_general, is_minor_doubt, -finding.worth_us
 
     ordered = sorted(findings, key=place)
@@ -36,13 +36,13 @@ def in_order(findings: Iterable[Finding], step_us: float | None) -> tuple[Findin
 
 def _is_specific(finding: Finding) -> bool:
     """A small part of the idle time that all ranks share does not lead while larger parts follow."""
-    is_small_part = finding.kind == kinds.HOST_BOUND.name and finding.severity != "high"
-    return kind_of(finding).nature == "specific" and not is_small_part
+    is_small_part = finding.kind == kinds.HOST_BOUND and finding.severity != "high"
+    return finding.nature == "specific" and not is_small_part
 
 
 def _likely_gain_us(finding: Finding) -> float:
     """Work can never be spread quite evenly, so like a bound that finding is weighed at half."""
-    return finding.worth_us / (2 if kind_of(finding) is kinds.UNEVEN_WORK else 1)
+    return finding.worth_us / (2 if finding.kind == kinds.UNEVEN_WORK else 1)
 
 
 def conclude(findings: Sequence[Finding], checks: Sequence[Check], job: Job) -> Verdict:
@@ -66,9 +66,15 @@ def _answer(findings: Sequence[Finding], checks: Sequence[Check], job: Job) -> V
     if not job.origins:
         return _without_ranks(findings, checks, job)
     if not (step_us := job.step_time_us):
-        return Verdict(say("The input does not show how long a step takes."), say("The Inputs page says what is missing."))
+        return Verdict(
+            say("The input does not show how long a step takes."),
+            say("The Inputs page says what is missing."),
+        )
     if not job[digested.BREAKDOWN]["computing_us"].count():
-        return Verdict(say("The input does not show how long the ranks compute."), say("Add their step summaries or kernel lists."))
+        return Verdict(
+            say("The input does not show how long the ranks compute."),
+            say("Add their step summaries or kernel lists."),
+        )
     return _without_culprit(serious, doubt, job, step_us)
 
 
@@ -97,8 +103,12 @@ def _without_ranks(findings: Sequence[Finding], checks: Sequence[Check], job: Jo
     clean = listed(check.subject for check in checks if check.outcome == "clean")
     detail = sentences(
         say("Read: {formats}.", formats=listed(dict.fromkeys(each.origin.format for each in job.job_data))),
-        say("Checked and clean: {subjects}.", subjects=clean) if clean else say("It is shown as it is, and nothing in it was judged."),
-        say("Stragglers, stages, links and communication were not looked at: add the ranks' captures for those."),
+        say("Checked and clean: {subjects}.", subjects=clean)
+        if clean
+        else say("It is shown as it is, and nothing in it was judged."),
+        say(
+            "Stragglers, stages, links and communication were not looked at: add the ranks' captures for those."
+        ),
     )
     return Verdict(say("The step was not diagnosed: the input holds no rank's capture."), detail)
 
@@ -112,7 +122,9 @@ def _without_culprit(serious: Sequence[Finding], doubt: Finding | None, job: Job
     who, scope = _scope(job)
     caveat = _caveat(doubt, lead) if doubt else scope
     share = units.percent(job.settings.thresholds.medium_share)
-    agreement = say("No rank, stage or link costs {share} of the step.", share=share) if can_compare else NOTHING
+    agreement = (
+        say("No rank, stage or link costs {share} of the step.", share=share) if can_compare else NOTHING
+    )
     if lead is None:
         if doubt and doubt.kind == kinds.LOST_EVENTS:
             return Verdict(doubt.title, sentences(doubt.detail, doubt.remedy), doubt.link)
@@ -127,7 +139,9 @@ def _without_culprit(serious: Sequence[Finding], doubt: Finding | None, job: Job
     return Verdict(balanced, sentences(agreement, cost, lead.detail, caveat), lead.link)
 
 
-def _all_clear(job: Job, step_us: float, who: Message | None, *, can_compare: bool, has_doubt: bool) -> Message:
+def _all_clear(
+    job: Job, step_us: float, who: Message | None, *, can_compare: bool, has_doubt: bool
+) -> Message:
     if not as_measured(job)["computing_us"].mean() > step_us / 2:
         return say("Compute takes under half of the step, and no one cost stands out.")
     if can_compare and has_doubt:

@@ -10,7 +10,7 @@ from reportgen.compare.pair import comparable_steps, pair_up
 from reportgen.messages import sentences
 from reportgen.model import kinds
 from reportgen.model.change import Change, judge
-from reportgen.model.run import Comparison, Finding, PhaseChange, Run, grade, kind_of
+from reportgen.model.run import Comparison, Finding, PhaseChange, Run, grade
 from reportgen.model.settings import Thresholds
 from reportgen.model.tables import results
 from reportgen.model.tables.table import by_name
@@ -51,11 +51,12 @@ def compare(base: Run, run: Run, thresholds: Thresholds) -> Run:
         change_us = change.judged_change * pair.old.step_us
         severity = grade(change_us, pair.old.step_us, thresholds)
         regression = Finding(
-            kind=kinds.REGRESSION.name,
+            kind=kinds.REGRESSION,
             severity="high" if severity == "high" else "medium",
             ranks=cause.ranks,
             cause=cause.kind,
             at_stake_us=change_us,
+            gain_type="cost",
             title=comparison.title,
             detail=comparison.detail,
             evidence=(comparison.significance,),
@@ -69,7 +70,7 @@ def with_comparison_of(earlier: Run, run: Run) -> Run:
     """A run that has no comparison, with the one that an earlier build of the same steps holds."""
     if not earlier.comparison:
         return run
-    regressions = [finding for finding in earlier.findings if kind_of(finding) is kinds.REGRESSION]
+    regressions = [finding for finding in earlier.findings if finding.kind == kinds.REGRESSION]
     tables = {table.name: earlier[table] for table in TABLES if table in earlier}
     return _with_comparison(run, earlier.comparison, regressions, tables)
 
@@ -105,7 +106,7 @@ def _alone(run: Run) -> Run:
     return msgspec.structs.replace(
         run,
         comparison=msgspec.UNSET,
-        findings=tuple(finding for finding in run.findings if kind_of(finding) is not kinds.REGRESSION),
+        findings=tuple(finding for finding in run.findings if finding.kind != kinds.REGRESSION),
         warnings=tuple(warning for warning in run.warnings if warning not in borrowed),
         tables={name: rows for name, rows in run.tables.items() if results.ALL.get(name) not in TABLES},
     )

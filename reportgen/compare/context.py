@@ -2,10 +2,9 @@
 
 from reportgen.compare.pair import Pair, Side
 from reportgen.messages import Message, say, sentences, verbatim
-from reportgen.model import kinds
 from reportgen.model.capture import Notice
 from reportgen.model.names import name_ranks
-from reportgen.model.run import ChangedSetting, Finding, Run, kind_of, phases_of, within_headline
+from reportgen.model.run import ChangedSetting, Finding, Run, phases_of, within_headline
 from reportgen.model.tables import results
 
 
@@ -22,7 +21,7 @@ def findings_only_in(run: Run, other: Run, *, by_rank: bool) -> tuple[Finding, .
     """The findings that matter in one run, and that the other was checked for and is free of."""
 
     def identity(finding: Finding) -> tuple[object, ...]:
-        is_located = by_rank and kind_of(finding).is_located and kind_of(finding) is not kinds.UNEVEN_WORK
+        is_located = by_rank and finding.is_located
         return finding.kind, finding.cause, finding.ranks if is_located else ()
 
     known = {identity(finding) for finding in other.findings if finding.severity != "note"}

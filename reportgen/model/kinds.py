@@ -1,4 +1,4 @@
-"""The names of those kinds of finding that other code singles out. A kind is declared by its rule, and needs no entry."""
+"""The kinds of finding that other code singles out. A kind is declared by its rule, and needs no entry."""
 
 SLOW_RANK = "slow-rank"
 SLOW_STEP = "slow-step"

@@ -12,10 +12,8 @@ from msgspec import Struct
 from reportgen import units
 from reportgen.layout import Layout, Resolution
 from reportgen.messages import NOTHING, Message, say
-from reportgen.model import kinds
 from reportgen.model.capture import UNMARKED_STEP, Notice, Origin, Platform
 from reportgen.model.change import Change
-from reportgen.model.kinds import Kind
 from reportgen.model.settings import Thresholds
 from reportgen.model.source import JobOrigin
 from reportgen.model.steps import counted, rows_within, standings

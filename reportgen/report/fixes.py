@@ -4,8 +4,7 @@ import pandas as pd
 
 from reportgen.messages import capitalized, say, verbatim
 from reportgen.model import kinds
-from reportgen.model.names import name_ranks
-from reportgen.model.run import Run, kind_of
+from reportgen.model.run import Run
 from reportgen.model.tables import results
 
 MOST_FIXES = 8
@@ -22,7 +21,9 @@ def fixes_of(run: Run, page: str = "") -> pd.DataFrame:
         rows.append((name, finding.saving_us, finding.gain_type or "estimate", finding.link))
         if finding.kind == kinds.STAGE_IMBALANCE:
             others = run[results.ALTERNATIVES][["fix", "saving_us"]].itertuples(index=False)
-            rows += [(ALTERNATIVES.get(fix, verbatim(fix)), us, "estimate", finding.link) for fix, us in others]
+            rows += [
+                (ALTERNATIVES.get(fix, verbatim(fix)), us, "estimate", finding.link) for fix, us in others
+            ]
     table = pd.DataFrame(rows, columns=["fix", "saving_us", "gain_type", "link"])
     gain_types, now_us = table.pop("gain_type"), run.info.step_time_us or 0
     return table.assign(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from reportgen import layout as layouts
 from reportgen.layout import Layout, View
-from reportgen.model.run import Run, kind_of
+from reportgen.model.run import Run
 from reportgen.report.coverage import partial_ranks
 
 LONGEST_RANK_TEXT = 80
@@ -44,7 +44,7 @@ class Grid:
 
 
 def culprits_of(run: Run) -> list[int]:
-    located = [each for each in run.findings if kind_of(each).is_located and each.severity != "note"]
+    located = [each for each in run.findings if each.is_located and each.severity != "note"]
     return sorted({rank for finding in located for rank in finding.ranks} & set(run.info.ranks))
 
 

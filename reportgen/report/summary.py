@@ -2,7 +2,7 @@
 
 from reportgen.messages import ENGLISH, Language, speaking
 from reportgen.model import kinds
-from reportgen.model.run import Run, kind_of
+from reportgen.model.run import Run
 from reportgen.report.coverage import gaps
 from reportgen.report.markdown import without_mentions
 from reportgen.report.pages.compare import changed_operators, parts
@@ -19,9 +19,7 @@ def summaries(run: Run, language: Language = ENGLISH) -> dict[str, str]:
 
 
 def run_summary(run: Run) -> str:
-    fixes = [
-        each for each in run.findings if each.severity != "note" and kind_of(each) is not kinds.REGRESSION
-    ]
+    fixes = [each for each in run.findings if each.severity != "note" and each.kind != kinds.REGRESSION]
     template = environment().get_template("report/summary.md")
     return without_mentions(template.render(run=run, fixes=fixes, gaps=gaps(run), most=MOST_ROWS))
 

@@ -25,14 +25,20 @@ def _completed(finding: Finding) -> Finding:
         return finding
     nature = _nature(finding)
     is_located = finding.is_located or finding.kind in LOCATED
-    return msgspec.structs.replace(finding, gain_type=_gain_type(finding, nature), nature=nature, is_located=is_located)
+    return msgspec.structs.replace(
+        finding, gain_type=_gain_type(finding, nature), nature=nature, is_located=is_located
+    )
 
 
 def _nature(finding: Finding) -> Nature:
     if finding.kind in DOUBTS:
         return "doubt"
     is_general = finding.kind in GENERAL and finding.cause not in REMOVABLE_IDLE_CAUSES
-    return "general" if is_general or (finding.kind, finding.cause) == ("device-stall", "gaps") else finding.nature
+    return (
+        "general"
+        if is_general or (finding.kind, finding.cause) == ("device-stall", "gaps")
+        else finding.nature
+    )
 
 
 def _gain_type(finding: Finding, nature: Nature) -> GainType | None:

@@ -9,7 +9,6 @@ from benchmarks.accuracy import simulated as accuracy
 from reportgen import pipeline
 from reportgen.analysis.diagnosis.graph import Graph
 from reportgen.model.capture import MEMORY, STEP_SUMMARY, Group
-from reportgen.model.run import kind_of
 from reportgen.model.settings import Settings
 from reportgen.simulate import HeavyStage, HostStall, Job, SlowCompute, SlowLink, simulate, write_captures
 from reportgen.simulate.recording import Recording
@@ -19,7 +18,7 @@ SMALL = Job(tp=2, dp=4, pp=1, layers=1, steps=3)
 
 
 def located(run):
-    return [finding for finding in run.findings if kind_of(finding).is_located]
+    return [finding for finding in run.findings if finding.is_located]
 
 
 @pytest.fixture

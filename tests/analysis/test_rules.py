@@ -40,7 +40,9 @@ def seen(**fields):
     return Detection(title=say("Seen."), link="#verdict", **fields)
 
 
-def test_one_declaration_reaches_the_verdict_the_checks_the_fixes_and_the_saved_run(job, monkeypatch, tmp_path):
+def test_one_declaration_reaches_the_verdict_the_checks_the_fixes_and_the_saved_run(
+    job, monkeypatch, tmp_path
+):
     registered = (*analysis.OF_RANKS, lambda job: run_rules([many_kernels], Context(job)))
     monkeypatch.setattr(analysis, "OF_RANKS", registered)
     save(analysis.analyse(job, "throwaway"), tmp_path)
@@ -51,7 +53,9 @@ def test_one_declaration_reaches_the_verdict_the_checks_the_fixes_and_the_saved_
     assert "from 1 ms to about 600 µs" in run.verdict.detail
     assert ("kernel counts", "finding") in [(check.subject, check.outcome) for check in run.checks]
     assert str(fixes_of(run)["fix"][0]) == "Run fewer kernels"
-    assert json.loads((tmp_path / "summary.json").read_text("utf-8"))["findings"][0]["gain_type"] == "estimate"
+    assert (
+        json.loads((tmp_path / "summary.json").read_text("utf-8"))["findings"][0]["gain_type"] == "estimate"
+    )
 
 
 @pytest.mark.parametrize(
@@ -88,7 +92,11 @@ def test_what_is_too_small_leaves_the_check_clean(job, fields):
 
 def test_an_unmet_need_gives_its_reason_or_leaves_no_check(job):
     result = result_of(Context(job), seen(), needs=[Need(lambda _: False, say("no trace"))])
-    assert (result.findings, result.checks[0].outcome, str(result.checks[0].note)) == ((), "not-checkable", "no trace")
+    assert (result.findings, result.checks[0].outcome, str(result.checks[0].note)) == (
+        (),
+        "not-checkable",
+        "no trace",
+    )
     result = result_of(Context(job), seen(), needs=[Need(lambda _: False)])
     assert (result.findings, result.checks) == ((), ())
 

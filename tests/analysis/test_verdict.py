@@ -25,7 +25,14 @@ NATURES = {"host-bound": "general", "pipeline-bubble": "general", "missing-ranks
 )
 def test_findings_are_ordered_by_what_matters_in_a_step_of_100(worths):
     findings = [
-        Finding(kind=kind, severity="note" if us < 2 else "high", saving_us=us, nature=NATURES.get(kind, "specific"), title="", link="")
+        Finding(
+            kind=kind,
+            severity="note" if us < 2 else "high",
+            saving_us=us,
+            nature=NATURES.get(kind, "specific"),
+            title="",
+            link="",
+        )
         for kind, us in worths.items()
     ]
     assert [finding.kind for finding in in_order(reversed(findings), 100)] == list(worths)

@@ -32,7 +32,8 @@ def test_a_table_cannot_be_declared_or_given_twice():
 
 def test_a_finding_of_a_later_release_still_states_its_worth():
     assert (
-        str(Finding(kind="unheard-of", severity="high", saving_us=2000, title="", link="").worth()) == "saves 2 ms"
+        str(Finding(kind="unheard-of", severity="high", saving_us=2000, title="", link="").worth())
+        == "saves 2 ms"
     )
 
 

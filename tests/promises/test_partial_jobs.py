@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 
 
-
 def folder_of(job, rank):
     return next(job.glob(f"*/profiler_info_{rank}.json")).parent
 

@@ -21,7 +21,6 @@ from reportgen.analysis.diagnosis import (
 )
 from reportgen.analysis.diagnosis.barriers import hidden_barriers
 from reportgen.analysis.diagnosis.case import Case
-from reportgen.analysis.diagnosis.doubts import poor_matches, unmatched_time
 from reportgen.analysis.diagnosis.holes import without_holes
 from reportgen.analysis.diagnosis.own_time import own_times
 from reportgen.analysis.diagnosis.program import program_of
@@ -89,11 +88,11 @@ def _diagnosed(job: Job) -> Result:
     stages = stages_of(job)
     program = program_of(job, stages)
     replay = Replay(program, hidden_barriers(program, job, step_us), len(job.steps))
-    own_time = own_times(replay, unmatched_time(replay))
+    own_time = own_times(replay, doubts.unmatched_time(replay))
     scope = say("among the profiled ranks") if job.missing_ranks else NOTHING
     case = Case(job, replay, own_time, stages, replay.recorded, scope=scope)
     result = run_rules(RULES, case)
-    return replace(result, tables={**_tables(case), **result.tables}, warnings=poor_matches(job))
+    return replace(result, tables={**_tables(case), **result.tables}, warnings=doubts.poor_matches(job))
 
 
 def _tables(case: Case) -> dict[Table, pd.DataFrame]:

@@ -2,14 +2,12 @@
 
 from collections.abc import Collection, Sequence
 
-from reportgen.analysis.rules import Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
-from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
-from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
-from reportgen.model import kinds
 from reportgen import units
+from reportgen.analysis.diagnosis.case import Case
+from reportgen.analysis.rules import Detected, Detection, rule
 from reportgen.arrays import gathered, numbered
+from reportgen.messages import say
 from reportgen.model.job import Job
-from reportgen.model.run import Finding
 from reportgen.model.tables import assembled, digested
 
 SMALLEST_GRADIENTS = 2**20
@@ -56,12 +54,18 @@ def gradient_accumulation(case: Case) -> Detected:
     times_us = job[digested.BREAKDOWN].groupby("step")["step_time_us"].max()
     update_us, other_us = times_us.reindex(updates).mean(), times_us.drop(updates, errors="ignore").mean()
     recurs = len(updates) > 1
-    count = updates[1] - updates[0] if recurs else max(updates[0] - job.steps[0], job.steps[-1] - updates[0]) + 1
+    count = (
+        updates[1] - updates[0] if recurs else max(updates[0] - job.steps[0], job.steps[-1] - updates[0]) + 1
+    )
     time = units.duration(update_us + (count - 1) * other_us)
     yield Detection(
         title=say("{count} marked steps make one update, which takes {time}.", count=count, time=time)
         if recurs
-        else say("At least {count} marked steps make one update, which takes {time} or more.", count=count, time=time),
+        else say(
+            "At least {count} marked steps make one update, which takes {time} or more.",
+            count=count,
+            time=time,
+        ),
         detail=say(
             "The job accumulates gradients. A step that updates the weights takes {update} and the others {other}, "
             "by design. The report's times are those of a marked step.",

@@ -5,20 +5,25 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from reportgen.analysis.rules import NO_ESTIMATE, Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
-from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
-from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
-from reportgen.model import kinds
 from reportgen import units
 from reportgen.analysis.diagnosis import evidence
+from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.analysis.diagnosis.slow_ranks import host_limits
 from reportgen.analysis.diagnosis.waiting import staggered_entry_us, steady_leader
+from reportgen.analysis.rules import (
+    NO_ESTIMATE,
+    Detected,
+    Detection,
+    Need,
+    rule,
+)
 from reportgen.arrays import Floats, largest
 from reportgen.layout import rank_text
+from reportgen.messages import Message, say, say_plural, sentences
+from reportgen.model import kinds
 from reportgen.model.capture import P2P_KINDS
 from reportgen.model.names import name_ranks
-from reportgen.model.run import kind_of
 from reportgen.model.tables import results
 
 
@@ -85,10 +90,14 @@ def _work_of_passes(case: Case, base: Scenario) -> "pd.Series[float]":
     return pd.Series(base.work[ends], ends.index).reindex(totals_us.index).fillna(totals_us)
 
 
-STAGES = Need[Case](lambda case: len(stage_work(case, case.scenario)) > 1, say("only one pipeline stage was profiled"))
+STAGES = Need[Case](
+    lambda case: len(stage_work(case, case.scenario)) > 1, say("only one pipeline stage was profiled")
+)
 
 
-@rule(kinds.STAGE_IMBALANCE, say("stage balance"), needs=[PIPELINE, STAGES], gain_type="cost", is_located=True)
+@rule(
+    kinds.STAGE_IMBALANCE, say("stage balance"), needs=[PIPELINE, STAGES], gain_type="cost", is_located=True
+)
 def stage_imbalance(case: Case) -> Detected:
     """Its figure is a cost, since moving layers saves only a part of it."""
     base = case.scenario
@@ -96,11 +105,15 @@ def stage_imbalance(case: Case) -> Detected:
     case.tables[results.STAGE_WORK] = work.rename_axis("stage").reset_index(name="computing_us")
     heavy = [largest(work)]
     at_stake = [work.max() - work.drop(heavy).median(), work.max() - work.mean()]
-    worth_us, rebalanced_us = case.worth(base, [_lightened(case, base, heavy), rebalanced(case, base)], at_stake)
+    worth_us, rebalanced_us = case.worth(
+        base, [_lightened(case, base, heavy), rebalanced(case, base)], at_stake
+    )
     if rebalanced_us > worth_us and case.matters(rebalanced_us):
         # Heavy stages mask one another, as the first and the last do with an embedding and an output layer.
         heavy = work.index[work > (work.max() + work.min()) / 2].tolist()
-        (worth_us,) = case.worth(base, [_lightened(case, base, heavy)], [work.max() - work.drop(heavy).median()])
+        (worth_us,) = case.worth(
+            base, [_lightened(case, base, heavy)], [work.max() - work.drop(heavy).median()]
+        )
     if not case.matters(worth_us):
         return
 
@@ -117,10 +130,16 @@ def stage_imbalance(case: Case) -> Detected:
         "layers of their own."
     )
     if case.trusted:
-        case.tables[results.ALTERNATIVES] = pd.DataFrame({"fix": [kinds.STAGES_REBALANCED], "saving_us": [rebalanced_us]})
+        case.tables[results.ALTERNATIVES] = pd.DataFrame(
+            {"fix": [kinds.STAGES_REBALANCED], "saving_us": [rebalanced_us]}
+        )
         remedy = sentences(remedy, say("To save the rest, make the heavy stage's kernels cheaper."))
     detail = sentences(detail, _cost(case, worth_us, rebalanced_us) if case.trusted else NO_ESTIMATE)
-    chains = [each for each in case.findings if each.kind == kinds.UNFUSED_CHAIN and each.ranks and set(each.ranks) <= set(ranks)]
+    chains = [
+        each
+        for each in case.findings
+        if each.kind == kinds.UNFUSED_CHAIN and each.ranks and set(each.ranks) <= set(ranks)
+    ]
     if best := max(chains, key=lambda each: each.worth_us, default=None):
         gain = say("Fixing that is worth {time} per step.", time=units.duration(best.worth_us))
         detail, remedy = sentences(detail, best.title, gain), sentences(best.remedy, remedy)
@@ -139,7 +158,11 @@ def stage_imbalance(case: Case) -> Detected:
 
 def _cost(case: Case, worth_us: float, rebalanced_us: float) -> Message:
     return sentences(
-        say("That costs {cost} of the {step} step.", cost=units.duration(worth_us), step=units.duration(case.step_us)),
+        say(
+            "That costs {cost} of the {step} step.",
+            cost=units.duration(worth_us),
+            step=units.duration(case.step_us),
+        ),
         say("Moving layers would save about {saving} of that.", saving=units.duration(rebalanced_us))
         if case.matters(rebalanced_us)
         else say("Moving layers would save next to nothing, so the work itself has to shrink."),
@@ -151,7 +174,9 @@ def _heavy_evidence(case: Case, ranks: list[int]) -> list[Message]:
     lines = evidence.slower_kernels(case.job, ranks, others, say("the other stages"))
     hosts = {case.job.origins[rank].host for rank in ranks}
     if len(hosts) == 1 and hosts.isdisjoint([None, *(case.job.origins[rank].host for rank in others)]):
-        lines.append(say("The stage has host {host} to itself, so a slow host would look the same.", host=hosts.pop()))
+        lines.append(
+            say("The stage has host {host} to itself, so a slow host would look the same.", host=hosts.pop())
+        )
     return lines
 
 
@@ -170,7 +195,9 @@ def _heavy_title(case: Case, heavy: list[int], ranks: list[int]) -> Message:
     )
 
 
-COMMON_START = Need[Case](lambda case: not staggered_entry_us(case), say("the ranks enter the profiled step at different times"))
+COMMON_START = Need[Case](
+    lambda case: not staggered_entry_us(case), say("the ranks enter the profiled step at different times")
+)
 
 
 @rule(kinds.UNEVEN_WORK, say("uneven work"), needs=[PEERS, REPLAY, COMMON_START], is_located=True)
@@ -178,13 +205,19 @@ def uneven_work(case: Case) -> Detected:
     base = case.scenario
     even = evened(case, base)
     stragglers_us = sum(finding.worth_us for finding in case.findings if finding.kind == kinds.SLOW_RANK)
-    work_us, idle_us = (case.totals(each).abs().sum() for each in (even.work - base.work, even.idle - base.idle))
+    work_us, idle_us = (
+        case.totals(each).abs().sum() for each in (even.work - base.work, even.idle - base.idle)
+    )
     if work_us >= idle_us:
         cause, where = "compute", say("The differences lie mostly in compute.")
-        remedy = say("Balance sequence lengths between data-parallel ranks and micro-batches, by packing or sorting.")
+        remedy = say(
+            "Balance sequence lengths between data-parallel ranks and micro-batches, by packing or sorting."
+        )
     else:
         cause, where = "host", say("The differences lie mostly in idle time, so on the hosts.")
-        remedy = say("Look for host work that comes and goes: garbage collection, data loading, or too few CPU cores.")
+        remedy = say(
+            "Look for host work that comes and goes: garbage collection, data loading, or too few CPU cores."
+        )
     yield Detection(
         change=even,
         most_us=host_limits(case).max() - stragglers_us,
@@ -202,7 +235,11 @@ def _uneven_title(case: Case) -> Message:
     # The capture may hold more steps than could be compared.
     steps = say("every step") if case.step_count > 1 else say("the one step that was compared")
     if (rank := steady_leader(case, case.scenario)) is not None:
-        return say("Work is uneven between ranks, and rank {rank} has the most in {steps}.", rank=rank, steps=steps)
+        return say(
+            "Work is uneven between ranks, and rank {rank} has the most in {steps}.", rank=rank, steps=steps
+        )
     if (rank := steady_leader(case, case.scenario, direction=-1)) is not None:
-        return say("Work is uneven between ranks, and rank {rank} has the least in {steps}.", rank=rank, steps=steps)
+        return say(
+            "Work is uneven between ranks, and rank {rank} has the least in {steps}.", rank=rank, steps=steps
+        )
     return say("Work is uneven between ranks, and no one rank is to blame.")

@@ -1,17 +1,15 @@
 """Costs that every job pays to some degree. Removing one altogether gives an upper bound on any fix."""
 
 from dataclasses import replace
-from typing import Any
 
-from reportgen.analysis.rules import Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
-from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
-from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
-from reportgen.model import kinds
 from reportgen import units
 from reportgen.analysis.breakdown import as_measured
 from reportgen.analysis.diagnosis.balance import STAGES, evened, rebalanced
+from reportgen.analysis.diagnosis.case import PIPELINE, REPLAY, Case
+from reportgen.analysis.rules import Detected, Detection, Need, rule
+from reportgen.messages import NOTHING, Message, say
+from reportgen.model import kinds
 from reportgen.model.capture import P2P_KINDS
-from reportgen.model.run import grade_bound, kind_of
 from reportgen.model.tables import assembled, digested
 
 ROUNDING = 1.005
@@ -22,14 +20,21 @@ def _exposed_us(case: Case) -> float:
     return float(as_measured(case.job)["exposed_communication_us"].astype(float).mean())
 
 
-COMMUNICATION = Need[Case](lambda case: len(case.replay.ops) or _exposed_us(case) > 0, say("no communication was recorded"))
+COMMUNICATION = Need[Case](
+    lambda case: len(case.replay.ops) or _exposed_us(case) > 0, say("no communication was recorded")
+)
 NO_WAIT_FOR_MISSING_RANKS = Need[Case](
     lambda case: all(finding.kind != kinds.MISSING_RANKS for finding in case.findings),
     say("it cannot be told from waiting for the ranks that were not profiled"),
 )
 
 
-@rule(kinds.EXPOSED_COMMUNICATION, say("exposed communication"), needs=[COMMUNICATION, NO_WAIT_FOR_MISSING_RANKS], nature="general")
+@rule(
+    kinds.EXPOSED_COMMUNICATION,
+    say("exposed communication"),
+    needs=[COMMUNICATION, NO_WAIT_FOR_MISSING_RANKS],
+    nature="general",
+)
 def exposed_communication(case: Case) -> Detected:
     base, exposed_us = case.scenario, _exposed_us(case)
     # What findings have put down to a rank or a stage is waiting, and is not at stake a second time.

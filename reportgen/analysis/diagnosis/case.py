@@ -7,15 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from reportgen import units
 from reportgen.analysis.diagnosis.program import Program
 from reportgen.analysis.diagnosis.replay import Replay, Scenario
-from reportgen.analysis.rules import NO_ESTIMATE, Context, Need
+from reportgen.analysis.rules import Context, Need
 from reportgen.arrays import Floats
 from reportgen.messages import NOTHING, Message, say
-from reportgen.model.run import Finding, grade
 from reportgen.model.tables import digested
-from reportgen.model.tables.table import Table
 
 
 @dataclass
@@ -55,20 +52,6 @@ class Case(Context):
         """For rules that choose between changes: what each saves, or what is at stake if the replay cannot tell."""
         return list(self.replay.savings(base, changes).tolist() if self.trusted else at_stake_us)
 
-    # TRANSITION: these three, State and Answer go once every question is a rule.
-    def outcome(self, change: str, worth_us: float) -> str:
-        return self.estimate(change, worth_us) if self.trusted else str(NO_ESTIMATE)
-
-    def estimate(self, change: str, worth_us: float) -> str:
-        before, after = units.duration(self.step_us), units.duration(max(self.step_us - worth_us, 0))
-        return f"{change}, the step would fall from {before} to about {after}."
-
-    def finding(self, worth_us: float, *, is_estimate: bool | None = None, **fields: Any) -> Finding:
-        is_estimate = self.trusted if is_estimate is None else is_estimate
-        fields["saving_us" if is_estimate else "at_stake_us"] = float(worth_us)
-        fields.setdefault("severity", grade(worth_us, self.step_us, self.job.settings.thresholds))
-        return Finding(**fields)
-
 
 def _is_pipelined(case: Case) -> bool:
     layout = case.job.resolution.layout
@@ -92,42 +75,3 @@ NPU_KERNELS = Need[Case](
 REPLAY = Need[Case](lambda case: case.trusted, say("needs a replay of the whole job"))
 NO_PEERS = say("no two profiled ranks run the same pipeline stage")
 PEERS = Need[Case](lambda case: not case.stages.is_unique, NO_PEERS)
-
-
-# TRANSITION
-
-
-@dataclass(frozen=True)
-class State:
-    scenario: Scenario
-    findings: tuple[Finding, ...] = ()
-    explained_steps: frozenset[int] = frozenset()
-    slow_steps: frozenset[int] = frozenset()
-
-
-@dataclass(frozen=True)
-class Answer:
-    findings: tuple[Finding, ...] = ()
-    repaired: Scenario | None = None
-    explained_steps: frozenset[int] = frozenset()
-    slow_steps: frozenset[int] = frozenset()
-    tables: dict[Table, pd.DataFrame] = field(default_factory=dict)
-    not_checkable: str = ""
-
-
-def unconverted(kind: Any, ask: Any, *needs: Any) -> Any:
-    from reportgen.analysis.rules import NotCheckable, rule
-
-    def detect(case: Case) -> Any:
-        state = State(
-            case.scenario, tuple(case.findings), frozenset(case.explained_steps), frozenset(case.slow_steps)
-        )
-        answer = ask(case, state)
-        case.scenario = answer.repaired or case.scenario
-        case.findings += answer.findings
-        case.explained_steps |= answer.explained_steps
-        case.slow_steps |= answer.slow_steps
-        case.tables |= answer.tables
-        yield NotCheckable(answer.not_checkable)
-
-    return rule(kind.name, kind.subject, needs=needs)(detect)

@@ -2,18 +2,17 @@
 
 import pandas as pd
 
-from reportgen.analysis.rules import Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
-from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
-from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
-from reportgen.model import kinds
 from reportgen import units
+from reportgen.analysis.diagnosis.case import REPLAY, Case
 from reportgen.analysis.diagnosis.replay import Replay
+from reportgen.analysis.rules import Detected, Detection, rule
 from reportgen.arrays import largest
+from reportgen.messages import NOTHING, Message, listed, say, sentences
+from reportgen.model import kinds
 from reportgen.model.capture import P2P_KINDS, Notice
 from reportgen.model.collectives import ROOTED_KINDS, UNEVEN_KINDS
 from reportgen.model.job import Job
 from reportgen.model.names import name_ranks
-from reportgen.model.run import Finding, grade_bound
 from reportgen.model.tables import assembled
 
 LARGEST_MISFIT = 0.05
@@ -64,7 +63,8 @@ def poor_matches(job: Job) -> tuple[Notice, ...]:
         for name in poor.index[:MOST_GROUPS_NAMED]
     ]
     message = say(
-        "only {matched:,} of {total:,} operators in {groups} match those of other ranks, so no saving rests on a replay",
+        "only {matched:,} of {total:,} operators in {groups} match those of other ranks, "
+        "so no saving rests on a replay",
         matched=int(poor["matched"].sum()),
         total=int(poor["all"].sum()),
         groups=listed([*named, "…"] if len(poor) > len(named) else named),
@@ -89,7 +89,9 @@ def no_replay(case: Case) -> Detected:
     elif detail := _unknown_overlap(case.replay, case.step_us):
         remedy = say("Add the ranks' kernel lists: kernel_details.csv, a trace or a database.")
     elif reason := _unknown_waits(case.job, case.replay, _unmatched_by_rank(case), case.step_us):
-        detail = sentences(reason, say("Some of the ways in which the ranks wait for one another are unknown."))
+        detail = sentences(
+            reason, say("Some of the ways in which the ranks wait for one another are unknown.")
+        )
         remedy = say(
             "Profile the same steps on every rank, with group names and shapes: Level1 or above on Ascend, or "
             "PyTorch 2.3 or later with record_shapes."
@@ -97,7 +99,9 @@ def no_replay(case: Case) -> Detected:
     else:
         return
     case.trusted = False
-    yield Detection(title=say("The step cannot be replayed."), detail=detail, remedy=remedy, link="#breakdown")
+    yield Detection(
+        title=say("The step cannot be replayed."), detail=detail, remedy=remedy, link="#breakdown"
+    )
 
 
 def _most_list_no_operators(case: Case) -> bool:
@@ -114,20 +118,29 @@ def _unknown_overlap(replay: Replay, step_us: float) -> Message:
     overlapped_us = steps["overlapped_us"][~steps["has_kernels"]].groupby(steps["rank"]).mean()
     if not overlapped_us.max() > 2 * LARGEST_MISFIT * step_us:
         return NOTHING
-    return say("Rank {rank} overlaps communication with compute, and lists no kernels that show where.", rank=largest(overlapped_us))
+    return say(
+        "Rank {rank} overlaps communication with compute, and lists no kernels that show where.",
+        rank=largest(overlapped_us),
+    )
 
 
 def _unknown_waits(job: Job, replay: Replay, unmatched_us: "pd.Series[float]", step_us: float) -> Message:
     if unmatched_us.max() > LARGEST_MISFIT * step_us:
         time = units.duration(unmatched_us.max())
-        return say("Rank {rank} spends {time} per step in operators that match none of a peer.", rank=largest(unmatched_us), time=time)
+        return say(
+            "Rank {rank} spends {time} per step in operators that match none of a peer.",
+            rank=largest(unmatched_us),
+            time=time,
+        )
     if poor_matches(job):
         return say("Few operators of some process groups match those of other ranks.")
     ops = replay.ops[~replay.ops["kind"].isin((*ROOTED_KINDS, *UNEVEN_KINDS, *P2P_KINDS))]
     lingering_us = ops["transfer_us"] - ops.groupby("meeting")["transfer_us"].transform("min")
     lingering_us = lingering_us.clip(upper=ops["stalled_us"]).groupby(ops["rank"]).sum()
     if lingering_us.max() > LARGEST_LINGERING * step_us * len(job.steps):
-        return say("Rank {rank} stays in collectives long after other members have left.", rank=largest(lingering_us))
+        return say(
+            "Rank {rank} stays in collectives long after other members have left.", rank=largest(lingering_us)
+        )
     if abs(replay.step_times([replay.recorded])[0] / max(replay.recorded_step_us, 1e-3) - 1) > LARGEST_MISFIT:
         return say("A replay without any change does not reproduce the recorded step time.")
     return NOTHING
@@ -160,7 +173,9 @@ def _absent_members(job: Job, replay: Replay, unmatched_us: "pd.Series[float]") 
     return Detection(
         worth_us=unmatched_us[rank],
         title=say("The cause may lie with ranks that were not profiled."),
-        detail=sentences(spent, say("That may be transfer, or a wait for one of them, so no saving is estimated.")),
+        detail=sentences(
+            spent, say("That may be transfer, or a wait for one of them, so no saving is estimated.")
+        ),
         evidence=_probable_waits(job),
         remedy=remedy,
         link="#breakdown",

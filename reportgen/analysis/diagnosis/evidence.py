@@ -5,11 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from reportgen.analysis.rules import Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
-from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
-from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
-from reportgen.model import kinds
 from reportgen import units
+from reportgen.messages import Message, say, sentences, verbatim
 from reportgen.model.job import Job
 from reportgen.model.tables import digested
 
@@ -26,7 +23,9 @@ def slower_kernels(job: Job, ranks: Collection[int], others: Collection[int], wh
     operators = operators[operators["rank"].isin([*ranks, *others])]
     named = comparable(operators["type"]).fillna(comparable(operators["name"]))
     shapes = comparable(operators["input_shapes"].str.rstrip(";")).str.replace(",", "×")
-    shapes = (" (" + shapes.str.strip(";").str.replace(";+", ", ", regex=True) + ")").replace(" ()", "").fillna("")
+    shapes = (
+        (" (" + shapes.str.strip(";").str.replace(";+", ", ", regex=True) + ")").replace(" ()", "").fillna("")
+    )
     # Against a rank that recorded no shapes, every kernel with shapes would seem to run on one side only.
     all_have_shapes = operators.groupby("rank")["input_shapes"].count().all()
     times = _differences(
@@ -35,7 +34,9 @@ def slower_kernels(job: Job, ranks: Collection[int], others: Collection[int], wh
     return [_sentence(verbatim(name), each, whom) for name, each in times.head(MOST_LINES).iterrows()]
 
 
-def slower_host_ops(job: Job, ranks: Collection[int], others: Collection[int], whom: Message) -> list[Message]:
+def slower_host_ops(
+    job: Job, ranks: Collection[int], others: Collection[int], whom: Message
+) -> list[Message]:
     """One line for each nest of host ops, under the name of the outermost that differs."""
     table = job[digested.HOST_TIMES]
     table = table[table["rank"].isin([*ranks, *others])]
@@ -88,5 +89,13 @@ def _differences(
 def _sentence(name: Message, times: "pd.Series[float]", whom: Message) -> Message:
     here, there = units.duration(times["here"]), units.duration(times["there"])
     if times["there"]:
-        return say("{name} takes {time} per step, against {usual} on {others}.", name=name, time=here, usual=there, others=whom)
-    return say("{name} takes {time} per step, and does not run on {others}.", name=name, time=here, others=whom)
+        return say(
+            "{name} takes {time} per step, against {usual} on {others}.",
+            name=name,
+            time=here,
+            usual=there,
+            others=whom,
+        )
+    return say(
+        "{name} takes {time} per step, and does not run on {others}.", name=name, time=here, others=whom
+    )

@@ -4,10 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from reportgen.analysis.rules import Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
-from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
-from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
-from reportgen.model import kinds
+from reportgen.analysis.rules import NEGLIGIBLE_STEP_SHARE
 from reportgen.model.job import Job
 from reportgen.model.stages import stages_of
 from reportgen.model.step_parts import with_own_time

@@ -6,16 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from reportgen.analysis.rules import Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
-from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
-from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
-from reportgen.model import kinds
 from reportgen import units
+from reportgen.analysis.diagnosis.case import Case
 from reportgen.analysis.diagnosis.idle_words import WORDS, places
 from reportgen.analysis.diagnosis.replay import Scenario
-from reportgen.model.job import Job
+from reportgen.analysis.rules import Detected, Detection, Need, rule
+from reportgen.messages import NOTHING, Message, say, say_plural, sentences
+from reportgen.model import kinds
 from reportgen.model.causes import CAUSES
-from reportgen.model.run import Finding, grade, grade_bound
+from reportgen.model.job import Job
 from reportgen.model.tables import assembled, digested
 
 LAUNCHING = ("dispatch", "python")
@@ -38,7 +37,9 @@ HOST_FIXES = {
 DEVICE_FIXES = {"stall": say("Remove the stalls"), "gaps": say("Remove gaps between kernels")}
 REMOVABLE = ("gc", "compile", "data-loading", "allocation", "sync", "stall")
 """A fix can remove these causes altogether. Every job keeps some of the others, so their saving is a bound."""
-IDLE_TIME = Need[Case](lambda case: case.own_time["idle_us"].notna().any(), say("no rank's idle time is known"))
+IDLE_TIME = Need[Case](
+    lambda case: case.own_time["idle_us"].notna().any(), say("no rank's idle time is known")
+)
 
 
 @rule(kinds.HOST_BOUND, say("shared idle time"), needs=[IDLE_TIME])
@@ -100,7 +101,10 @@ def _detection(case: Case, cause: str, time_us: float, change: Scenario, fix: Me
         least_severity="high" if cause == "gaps" else "note",
         cause=None if cause == "stall" else cause,
         title=_title(case, cause),
-        detail=sentences(_how_long(case, time_us), say("No launch is on record for that time.") if cause == "unknown" else None),
+        detail=sentences(
+            _how_long(case, time_us),
+            say("No launch is on record for that time.") if cause == "unknown" else None,
+        ),
         caveat=lambda worth_us: in_turn if worth_us > MORE_THAN_ONE_RANKS * time_us else NOTHING,
         evidence=[*places(case.job, causes, list(case.job.origins), case.job.steps), *facts],
         remedy=remedy,
@@ -117,15 +121,33 @@ def _title(case: Case, cause: str) -> Message:
         case "optimizer" if on_cpu:
             return say("The optimizer's Python code takes time between operators.")
         case "launch":
-            return say_plural("Launch overhead leaves the device idle.", "Launch overhead leaves the devices idle.", count)
+            return say_plural(
+                "Launch overhead leaves the device idle.", "Launch overhead leaves the devices idle.", count
+            )
         case "stall":
-            return say_plural("The device stalls on work that was already launched.", "The devices stall on work that was already launched.", count)
+            return say_plural(
+                "The device stalls on work that was already launched.",
+                "The devices stall on work that was already launched.",
+                count,
+            )
         case "gaps":
-            return say_plural("The device loses time between kernels that are already queued.", "The devices lose time between kernels that are already queued.", count)
+            return say_plural(
+                "The device loses time between kernels that are already queued.",
+                "The devices lose time between kernels that are already queued.",
+                count,
+            )
         case "unknown" if on_cpu:
-            return say_plural("The process is idle, and the capture does not show why.", "The ranks are idle, and the capture does not show why.", count)
+            return say_plural(
+                "The process is idle, and the capture does not show why.",
+                "The ranks are idle, and the capture does not show why.",
+                count,
+            )
         case "unknown":
-            return say_plural("The device is idle, and the capture does not show why.", "The devices are idle, and the capture does not show why.", count)
+            return say_plural(
+                "The device is idle, and the capture does not show why.",
+                "The devices are idle, and the capture does not show why.",
+                count,
+            )
     what = WORDS[cause].waits_for
     if on_cpu:
         return say_plural("The process waits for {what}.", "The ranks wait for {what}.", count, what=what)
@@ -147,19 +169,30 @@ def _particulars(case: Case, cause: str, time_us: float) -> tuple[list[Message],
     if cause == "gaps":
         return [], say("Each kernel takes microseconds to start. Fuse small kernels, or use larger batches.")
     if cause == "unknown":
-        return [], say("Add the profiler's trace or database to the input. It must be recorded with ProfilerActivity.CPU.")
+        return [], say(
+            "Add the profiler's trace or database to the input. It must be recorded with ProfilerActivity.CPU."
+        )
     counts = job[digested.LAUNCHES].mean().fillna(0)
     if cause == "launch":
         return _launch_particulars(job, counts, time_us)
     facts, remedy = [], WORDS["queued" if cause == "stall" else cause].remedy
-    if cause == "data-loading" and job[digested.IDLE_PLACES]["annotation"].str.contains("SingleProcess").any():
+    if (
+        cause == "data-loading"
+        and job[digested.IDLE_PLACES]["annotation"].str.contains("SingleProcess").any()
+    ):
         facts = [say("The loader runs in the training process itself, with no workers.")]
     elif cause == "stall" and len(gaps := job[digested.IDLE_GAPS].query("cause == 'queued'")):
         longest = units.duration((gaps["end_ns"] - gaps["start_ns"]).max() / 1e3)
         facts = [say("The longest such gap lasts {time}.", time=longest)]
     elif cause == "optimizer" and counts["by_optimizer"]:
         some, total = float(counts["by_optimizer"]), float(counts["kernels"])
-        facts = [say("In all, the optimizer launches {some:,.0f} of a step's {total:,.0f} kernels.", some=some, total=total)]
+        facts = [
+            say(
+                "In all, the optimizer launches {some:,.0f} of a step's {total:,.0f} kernels.",
+                some=some,
+                total=total,
+            )
+        ]
         own = job[digested.IDLE_PLACES].query("cause == 'optimizer'")
         if own["idle_us"][own["annotation"].str.contains("zero_grad")].sum() > MOSTLY * own["idle_us"].sum():
             remedy = say("Call zero_grad(set_to_none=True), which launches no kernel.")
@@ -172,13 +205,19 @@ def _particulars(case: Case, cause: str, time_us: float) -> tuple[list[Message],
             )
         ]
         if counts["syncs"] > MOSTLY * counts["kernels"] > 1:
-            remedy = say("Most launches are followed by a synchronisation: unset CUDA_LAUNCH_BLOCKING or ASCEND_LAUNCH_BLOCKING.")
+            remedy = say(
+                "Most launches are followed by a synchronisation: unset CUDA_LAUNCH_BLOCKING or ASCEND_LAUNCH_BLOCKING."
+            )
     return facts, remedy
 
 
-def _launch_particulars(job: Job, counts: "pd.Series[float]", time_us: float) -> tuple[list[Message], Message]:
+def _launch_particulars(
+    job: Job, counts: "pd.Series[float]", time_us: float
+) -> tuple[list[Message], Message]:
     if job.records.work_on_host:
-        return [], say("Compile the model (torch.compile), use larger batches, or take the code above out of the step.")
+        return [], say(
+            "Compile the model (torch.compile), use larger batches, or take the code above out of the step."
+        )
     facts = []
     if launched := float(counts["kernels"] - counts["by_graph"]):
         mean_us = job[digested.OPERATORS]["total_us"].sum() / job[digested.OPERATORS]["count"].sum()
@@ -192,12 +231,21 @@ def _launch_particulars(job: Job, counts: "pd.Series[float]", time_us: float) ->
             )
         )
     if (between_us := job[digested.SERVING_STEPS]["gap_us"].mean()) > MOSTLY * time_us:
-        facts.append(say("{time} pass between the engine's steps, where it may wait for requests.", time=units.duration(between_us)))
+        facts.append(
+            say(
+                "{time} pass between the engine's steps, where it may wait for requests.",
+                time=units.duration(between_us),
+            )
+        )
     facts.append(
-        say("Profiling slows the host, and this capture's call stacks most of all, so the job loses less without it.")
+        say(
+            "Profiling slows the host, and this capture's call stacks most of all, so the job loses less without it."
+        )
         if job.holders_of("stacks")
         else say("Profiling slows the host, so the job loses less without it.")
     )
     if counts["by_graph"] > MOSTLY * counts["kernels"]:
-        return facts, say("A graph launches most kernels already. Shorten the code above, or overlap it with the device's work.")
+        return facts, say(
+            "A graph launches most kernels already. Shorten the code above, or overlap it with the device's work."
+        )
     return facts, WORDS["launch"].remedy

@@ -5,12 +5,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from reportgen.analysis.rules import Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
-from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
-from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
-from reportgen.model import kinds
 from reportgen import units
 from reportgen.analysis.diagnosis.evidence import comparable
+from reportgen.messages import Message, listed, say, sentences, verbatim
 from reportgen.model.job import Job
 from reportgen.model.names import name_steps
 from reportgen.model.tables import assembled, digested
@@ -26,32 +23,87 @@ class Words(NamedTuple):
 
 
 WORDS = {
-    "data-loading": Words(say("the data loader"), say("Give the DataLoader more workers (num_workers), with prefetch_factor and pin_memory=True, and move "
-        "decoding and augmentation into them or ahead of the run.")),
-    "sync": Words(say("the host after each synchronisation"), say("Defer .item(), printing and logging to the end of the step, and pass non_blocking=True to copies "
-        "toward the device. Avoid operators whose shape depends on values, such as nonzero and boolean indexing.")),
-    "gc": Words(say("Python's garbage collector"), say("Call gc.freeze() after set-up, or gc.disable() and collect on all ranks in the same, rare steps.")),
-    "compile": Words(say("compilation"), say("Profile after the warm-up. If it recurs, shapes change: pad them or mark them dynamic, and see "
-        "TORCH_LOGS=recompiles. On Ascend, aclopCompileAndExecute is the slow legacy path: set jit_compile=False.")),
-    "allocation": Words(say("the memory allocator"), say("The allocator frees its cache and asks the driver again when memory is short or fragmented. Lower the peak, "
-        "put expandable_segments:True in PYTORCH_CUDA_ALLOC_CONF (on Ascend, PYTORCH_NPU_ALLOC_CONF), "
-        "and remove calls to empty_cache().")),
-    "copy": Words(say("copies"), say("Copy fewer, larger tensors. For copies from the host, pin its memory, "
-        "and use non_blocking=True on a stream of its own.")),
-    "optimizer": Words(say("the optimizer's launches"), say("Pass fused=True to an optimizer of torch.optim; Ascend has that for AdamW and SGD, and not for Adam. "
-        "In one of your own, update many tensors in each call, as the torch._foreach operators do.")),
-    "profiler": Words(say("the profiler"), say("Nothing in the job needs fixing. Add warm-up steps, or record less.")),
-    "launch": Words(say("kernel launches"), say("Launch fewer, larger kernels: capture the step as a graph, compile it (torch.compile), or use larger batches.")),
-    "dispatch": Words(say("operator dispatch"), say("Look for operators that it runs and its peers do not, or a busy CPU core."
-    )),
-    "python": Words(say("Python code"), say("Look at what that code does meanwhile: logging, checkpoints, or waiting for input."
-    )),
-    "queued": Words(say("work that was already launched"), say("The host is not to blame. Look for another process on the device, a wait for a stream or a device that was "
-        "not captured, or events that were cut out of the trace.")),
+    "data-loading": Words(
+        say("the data loader"),
+        say(
+            "Give the DataLoader more workers (num_workers), with prefetch_factor and pin_memory=True, and move "
+            "decoding and augmentation into them or ahead of the run."
+        ),
+    ),
+    "sync": Words(
+        say("the host after each synchronisation"),
+        say(
+            "Defer .item(), printing and logging to the end of the step, and pass non_blocking=True to copies "
+            "toward the device. Avoid operators whose shape depends on values, such as nonzero and boolean indexing."
+        ),
+    ),
+    "gc": Words(
+        say("Python's garbage collector"),
+        say(
+            "Call gc.freeze() after set-up, or gc.disable() and collect on all ranks in the same, rare steps."
+        ),
+    ),
+    "compile": Words(
+        say("compilation"),
+        say(
+            "Profile after the warm-up. If it recurs, shapes change: pad them or mark them dynamic, and see "
+            "TORCH_LOGS=recompiles. On Ascend, aclopCompileAndExecute is the slow legacy path: set jit_compile=False."
+        ),
+    ),
+    "allocation": Words(
+        say("the memory allocator"),
+        say(
+            "The allocator frees its cache and asks the driver again when memory is short or fragmented. "
+            "Lower the peak, put expandable_segments:True in PYTORCH_CUDA_ALLOC_CONF "
+            "(on Ascend, PYTORCH_NPU_ALLOC_CONF), "
+            "and remove calls to empty_cache()."
+        ),
+    ),
+    "copy": Words(
+        say("copies"),
+        say(
+            "Copy fewer, larger tensors. For copies from the host, pin its memory, "
+            "and use non_blocking=True on a stream of its own."
+        ),
+    ),
+    "optimizer": Words(
+        say("the optimizer's launches"),
+        say(
+            "Pass fused=True to an optimizer of torch.optim; Ascend has that for AdamW and SGD, and not for Adam. "
+            "In one of your own, update many tensors in each call, as the torch._foreach operators do."
+        ),
+    ),
+    "profiler": Words(
+        say("the profiler"), say("Nothing in the job needs fixing. Add warm-up steps, or record less.")
+    ),
+    "launch": Words(
+        say("kernel launches"),
+        say(
+            "Launch fewer, larger kernels: capture the step as a graph, compile it (torch.compile), "
+            "or use larger batches."
+        ),
+    ),
+    "dispatch": Words(
+        say("operator dispatch"),
+        say("Look for operators that it runs and its peers do not, or a busy CPU core."),
+    ),
+    "python": Words(
+        say("Python code"),
+        say("Look at what that code does meanwhile: logging, checkpoints, or waiting for input."),
+    ),
+    "queued": Words(
+        say("work that was already launched"),
+        say(
+            "The host is not to blame. Look for another process on the device, a wait for a stream or a device "
+            "that was not profiled, or events that were cut out of the trace."
+        ),
+    ),
 }
 
 
-def places(job: Job, causes: Collection[str], ranks: Collection[int], steps: Collection[int]) -> list[Message]:
+def places(
+    job: Job, causes: Collection[str], ranks: Collection[int], steps: Collection[int]
+) -> list[Message]:
     """A sentence for each of the places where these causes cost most."""
     table = job[digested.IDLE_PLACES]
     table = table[table["cause"].isin(causes) & table["rank"].isin(ranks) & table["step"].isin(steps)]
@@ -69,7 +121,9 @@ def places(job: Job, causes: Collection[str], ranks: Collection[int], steps: Col
 def _time_in(place: Message, idle_us: float, gaps: float) -> Message:
     time = units.duration(idle_us)
     if gaps >= 2:
-        return say("{time} per step in {place}, over {gaps:,.0f} gaps.", time=time, place=place, gaps=float(gaps))
+        return say(
+            "{time} per step in {place}, over {gaps:,.0f} gaps.", time=time, place=place, gaps=float(gaps)
+        )
     return say("{time} per step in {place}.", time=time, place=place)
 
 

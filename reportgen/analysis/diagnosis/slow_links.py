@@ -6,19 +6,17 @@ from urllib.parse import urlencode
 
 import pandas as pd
 
-from reportgen.analysis.rules import Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
-from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
-from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
-from reportgen.model import kinds
 from reportgen import units
+from reportgen.analysis.diagnosis.case import Case
 from reportgen.analysis.diagnosis.replay import Scenario
+from reportgen.analysis.rules import Detected, Detection, Need, NotCheckable, rule
 from reportgen.arrays import median_of_others, numbered
+from reportgen.messages import say
 from reportgen.model.capture import P2P_KINDS
 from reportgen.model.collectives import UNEVEN_EXITS
 from reportgen.model.job import Job
 from reportgen.model.links import usual_transit_us
 from reportgen.model.names import name_ranks
-from reportgen.model.run import Finding
 from reportgen.model.tables import assembled, digested
 
 SLOW_BELOW = 0.8
@@ -34,7 +32,11 @@ Link = tuple[object, ...]
 
 def _may_compare(case: Case) -> bool:
     ops = case.replay.ops
-    return _has_matrix(case) or ops["group"][ops["complete"]].nunique() > 1 or bool(ops["kind"].isin(P2P_KINDS).any())
+    return (
+        _has_matrix(case)
+        or ops["group"][ops["complete"]].nunique() > 1
+        or bool(ops["kind"].isin(P2P_KINDS).any())
+    )
 
 
 def _has_matrix(case: Case) -> bool:
@@ -149,8 +151,14 @@ def _detection(case: Case, slow: pd.DataFrame, cells: pd.DataFrame) -> Detection
         for name, column in (("time", "transfer_us"), ("usual", "usual_us"))
     }
     if group.role:
-        title = say("Transfers are slow in the {role} group of {ranks}.", role=group.role, ranks=name_ranks(ranks))
-        detail = say("The {role} transfers that use it take {time} per step, where {usual} is usual.", role=group.role, **times)
+        title = say(
+            "Transfers are slow in the {role} group of {ranks}.", role=group.role, ranks=name_ranks(ranks)
+        )
+        detail = say(
+            "The {role} transfers that use it take {time} per step, where {usual} is usual.",
+            role=group.role,
+            **times,
+        )
     else:
         title = say("Transfers are slow in the process group of {ranks}.", ranks=name_ranks(ranks))
         detail = say("The transfers that use it take {time} per step, where {usual} is usual.", **times)
@@ -158,9 +166,20 @@ def _detection(case: Case, slow: pd.DataFrame, cells: pd.DataFrame) -> Detection
     if len(cells):
         cell = cells.iloc[0]
         ranks = (int(cell["src"]), int(cell["dst"]))
-        title = say("The {transport} link from rank {src} to rank {dst} is slow.", transport=cell["transport"], src=ranks[0], dst=ranks[1])
+        title = say(
+            "The {transport} link from rank {src} to rank {dst} is slow.",
+            transport=cell["transport"],
+            src=ranks[0],
+            dst=ranks[1],
+        )
         speed, usual = (float(cell["bytes"] / cell[time] / 1e3) for time in ("transit_us", "usual_us"))
-        lines.append(say("Its bandwidth is {speed:.3g} GB/s, against {usual:.3g} GB/s on comparable links.", speed=speed, usual=usual))
+        lines.append(
+            say(
+                "Its bandwidth is {speed:.3g} GB/s, against {usual:.3g} GB/s on comparable links.",
+                speed=speed,
+                usual=usual,
+            )
+        )
     hosts = sorted({origin.host for rank in ranks if (origin := case.job.origins.get(rank)) and origin.host})
     if len(hosts) == 1:
         lines.append(say("It lies within {host}.", host=hosts[0]))

@@ -1,18 +1,14 @@
 """Steps that take far longer than the rest, even if all ranks share the delay."""
 
-from collections.abc import Collection
-from dataclasses import replace
-
 import pandas as pd
 
-from reportgen.analysis.rules import Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
-from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
-from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
-from reportgen.model import kinds
 from reportgen import units
-from reportgen.analysis.diagnosis import accumulation
+from reportgen.analysis.diagnosis.case import Case
 from reportgen.analysis.diagnosis.idle_words import WORDS, what_differs
+from reportgen.analysis.rules import Detected, Detection, Need, rule
 from reportgen.arrays import largest
+from reportgen.messages import Message, capitalized, say, say_plural, sentences
+from reportgen.model import kinds
 from reportgen.model.names import name_ranks, name_steps
 from reportgen.model.step_parts import with_own_time
 from reportgen.model.tables import assembled, digested
@@ -33,10 +29,16 @@ REMEDIES = {
         "Look at what the hosts do in that step: memory allocation, garbage collection, compilation, "
         "checkpoints, logging or the start of an epoch."
     ),
-    "compute": say("Look for larger inputs in that step, or for work that only some steps do, such as evaluation."),
-    "communication": say("Look for retransmission or other traffic on the network, or for a rank that was not profiled."),
+    "compute": say(
+        "Look for larger inputs in that step, or for work that only some steps do, such as evaluation."
+    ),
+    "communication": say(
+        "Look for retransmission or other traffic on the network, or for a rank that was not profiled."
+    ),
 }
-TWO_STEPS = Need[Case](lambda case: len(case.job.step_times_us) > 1, say("fewer than two steps can be compared"))
+TWO_STEPS = Need[Case](
+    lambda case: len(case.job.step_times_us) > 1, say("fewer than two steps can be compared")
+)
 
 
 @rule(kinds.SLOW_STEP, say("slow steps"), needs=[TWO_STEPS])
@@ -114,7 +116,11 @@ def slow_steps(case: Case) -> Detected:
 
 def _title(steps: list[int], waits_for: Message | None) -> Message:
     count = len(steps)
-    named = capitalized(name_steps(steps)) if count <= MOST_NAMED else say_plural("{count:,} step", "{count:,} steps", count)
+    named = (
+        capitalized(name_steps(steps))
+        if count <= MOST_NAMED
+        else say_plural("{count:,} step", "{count:,} steps", count)
+    )
     if waits_for:
         return say_plural(
             "{steps} takes far longer than the rest, waiting for {what}.",
@@ -123,7 +129,12 @@ def _title(steps: list[int], waits_for: Message | None) -> Message:
             steps=named,
             what=waits_for,
         )
-    return say_plural("{steps} takes far longer than the rest.", "{steps} take far longer than the rest.", count, steps=named)
+    return say_plural(
+        "{steps} takes far longer than the rest.",
+        "{steps} take far longer than the rest.",
+        count,
+        steps=named,
+    )
 
 
 def _typical(values: "pd.Series[float]", classes: "pd.Series[bool]") -> "pd.Series[float]":

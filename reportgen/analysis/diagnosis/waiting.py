@@ -2,14 +2,14 @@
 
 import pandas as pd
 
-from reportgen.analysis.rules import Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
-from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
-from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
-from reportgen.model import kinds
 from reportgen import units
+from reportgen.analysis.diagnosis.case import Case
 from reportgen.analysis.diagnosis.replay import Scenario
+from reportgen.analysis.rules import Detected, Detection, Need, NotCheckable, rule
 from reportgen.arrays import largest, median_of_others, numbered
-from reportgen.model.run import Finding, kind_of
+from reportgen.messages import say
+from reportgen.model import kinds
+from reportgen.model.run import Finding
 
 AGREEING_STEP_SHARE = 0.05
 """Own times that differ by less agree, and less waiting needs no explanation."""
@@ -20,32 +20,37 @@ EXPLAINED_SHARE = 0.5
 SEVERAL_RANKS = Need[Case](lambda case: len(case.stages) > 1, say("there is only one rank"))
 
 
-@rule(kinds.UNEXPLAINED_WAIT, say("unexplained waiting"), needs=[SEVERAL_RANKS], gain_type="cost", keeps_small=True)
+@rule(
+    kinds.UNEXPLAINED_WAIT,
+    say("unexplained waiting"),
+    needs=[SEVERAL_RANKS],
+    gain_type="cost",
+    keeps_small=True,
+)
 def unexplained_wait(case: Case) -> Detected:
     findings = case.findings
     by_rank = case.own_time.groupby("rank")[["waited_us", "charged_us", "own_us", "peer_own_us"]].mean()
     waited_us = float(by_rank["waited_us"].median())
     explained_us = sum(each.worth_us for each in findings if _explains_waiting(each))
-    named = [
-        rank
-        for each in findings
-        if each.is_located and each.severity != "note"
-        for rank in each.ranks
-    ]
+    named = [rank for each in findings if each.is_located and each.severity != "note" for rank in each.ranks]
     explained_us += (
         waited_us
         * by_rank["charged_us"][by_rank.index.isin(named)].sum()
         / max(by_rank["charged_us"].sum(), 1)
     )
-    # Members that leave an op at different times reach the next at different times. Overlapping transfers ends that too.
+    # Members that leave an op at different times reach the next at different times. Overlap ends that too.
     overlap_us = sum(each.saving_us or 0 for each in findings if each.kind == kinds.EXPOSED_COMMUNICATION)
     ops = case.replay.ops
     explained_us += max(overlap_us - (ops["stalled_us"] - ops["waited_us"]).sum() / len(case.own_time), 0)
     leader = steady_leader(case, case.replay.recorded)
-    is_unexplained = waited_us > AGREEING_STEP_SHARE * case.step_us and explained_us < EXPLAINED_SHARE * waited_us
+    is_unexplained = (
+        waited_us > AGREEING_STEP_SHARE * case.step_us and explained_us < EXPLAINED_SHARE * waited_us
+    )
     if is_unexplained and not _may_start_with_an_absent_rank(case, waited_us - explained_us):
         yield _unexplained(by_rank, waited_us)
-    elif leader is not None and not any(_explains_waiting(each) and each.severity != "note" for each in findings):
+    elif leader is not None and not any(
+        _explains_waiting(each) and each.severity != "note" for each in findings
+    ):
         yield _leading(leader, by_rank.loc[[leader]].iloc[0])
     elif is_unexplained:
         yield NotCheckable(say("the waiting may start with the ranks that were not profiled"))
@@ -105,7 +110,9 @@ def _unexplained(by_rank: pd.DataFrame, waited_us: float) -> Detection:
     rank = largest(by_rank["charged_us"])
     return Detection(
         worth_us=waited_us,
-        title=say("Ranks wait for one another, most of all for rank {rank}, and the cause was not found.", rank=rank),
+        title=say(
+            "Ranks wait for one another, most of all for rank {rank}, and the cause was not found.", rank=rank
+        ),
         detail=say(
             "They wait {time} per step for a member of a collective. Rank {rank} arrives last and keeps others "
             "waiting for {delay}, but it may itself have waited elsewhere.",

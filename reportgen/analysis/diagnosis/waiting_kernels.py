@@ -5,14 +5,13 @@ import re
 import numpy as np
 import pandas as pd
 
-from reportgen.analysis.rules import Detected, Detection, NEGLIGIBLE_STEP_SHARE, Need, NotCheckable, rule
-from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
-from reportgen.messages import NOTHING, Message, capitalized, listed, say, say_plural, sentences, verbatim
-from reportgen.model import kinds
 from reportgen import units
+from reportgen.analysis.diagnosis.case import PEERS, Case
 from reportgen.analysis.diagnosis.evidence import comparable
+from reportgen.analysis.rules import Detected, Detection, Need, rule
 from reportgen.arrays import largest, median_of_others
-from reportgen.model.run import Finding
+from reportgen.messages import listed, say, say_plural
+from reportgen.model import kinds
 from reportgen.model.tables import digested
 
 SHORTER_THAN = 0.85
@@ -60,7 +59,9 @@ def _among_peers(case: Case, operators: pd.DataFrame) -> Detection | None:
     saved_us = (usual_us - times_us).where(is_short).sum(axis=1)
     own = case.own_time.groupby("rank")[["own_us", "idle_us"]].mean().loc[times_us.index]
     lost_elsewhere_us = own["own_us"] - median_of_others(own["own_us"], np.zeros(len(own))) + saved_us
-    is_suspect = (saved_us > LEAST_WAIT_STEP_SHARE * case.step_us) & (lost_elsewhere_us > LOST_ELSEWHERE_SHARE * saved_us)
+    is_suspect = (saved_us > LEAST_WAIT_STEP_SHARE * case.step_us) & (
+        lost_elsewhere_us > LOST_ELSEWHERE_SHARE * saved_us
+    )
     if not is_suspect.any():
         return None
     # Of two ranks, each is quicker in something. A wait all but vanishes on the late one, and work does not.
@@ -79,7 +80,11 @@ def _among_peers(case: Case, operators: pd.DataFrame) -> Detection | None:
         worth_us=saved_us[rank],
         severity="high",
         ranks=[rank],
-        title=say("The kernel {name} seems to wait for peers, most likely for rank {rank}.", name=shown[0], rank=rank),
+        title=say(
+            "The kernel {name} seems to wait for peers, most likely for rank {rank}.",
+            name=shown[0],
+            rank=rank,
+        ),
         detail=say_plural(
             "{names} takes {time} per step on rank {rank}, against {usual} on its peers, and that rank is slower "
             "elsewhere by as much. Its name does not say that it communicates, so it was counted as compute.",

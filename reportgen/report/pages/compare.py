@@ -10,7 +10,7 @@ from reportgen import units
 from reportgen.messages import Message, say, say_as, verbatim
 from reportgen.model import kinds, tree, waterfall
 from reportgen.model.causes import CAUSES
-from reportgen.model.run import Run, kind_of
+from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.charts import alt
@@ -62,7 +62,7 @@ def page(run: Run) -> Page | Absent:
         largest_us = max(ranks[list(METRICS)].abs().max().max(), charts.SMALLEST_SCALE_SHARE * baseline_us)
         extra = {"about": grid.about, "largest_us": float(largest_us)}
         is_host = any(
-            kind_of(finding) is kinds.REGRESSION and finding.cause == "host" for finding in run.findings
+            finding.kind == kinds.REGRESSION and finding.cause == "host" for finding in run.findings
         )
         first_metric = "change_idle_us" if is_host else "change_computing_us"
     context = {

@@ -13,7 +13,7 @@ from reportgen import layout as layouts
 from reportgen.layout import FULL_VIEW, REPLICA_VIEW, STAGE_VIEW, TENSOR_VIEW, Layout, View
 from reportgen.messages import Message, say
 from reportgen.model import kinds
-from reportgen.model.run import Finding, Run, kind_of
+from reportgen.model.run import Finding, Run
 from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.charts import alt
@@ -85,7 +85,7 @@ def page(run: Run) -> Page | Absent:
 
 
 def _is_about_ranks(finding: Finding) -> bool:
-    return kind_of(finding).is_located or kind_of(finding) is kinds.UNEXPLAINED_WAIT
+    return finding.is_located or finding.kind == kinds.UNEXPLAINED_WAIT
 
 
 def _figures(

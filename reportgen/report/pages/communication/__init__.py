@@ -2,7 +2,7 @@
 
 from reportgen.messages import say
 from reportgen.model import kinds
-from reportgen.model.run import Run, kind_of
+from reportgen.model.run import Run
 from reportgen.model.tables import results
 from reportgen.report.page import Absent, Page
 from reportgen.report.pages.communication import bandwidth, collectives, groups, matrix
@@ -38,7 +38,7 @@ def page(run: Run) -> Page | Absent:
         "has": set(data),
         "parts": COMMUNICATION_PARTS,
         "transports": TRANSPORTS,
-        "checks": [check for check in run.checks if kind_of(check) in ADVISOR_KINDS],
+        "checks": [check for check in run.checks if check.kind in ADVISOR_KINDS],
         "flagged_per_kind": FLAGGED_PER_KIND,
     }
     return Page(
