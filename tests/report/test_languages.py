@@ -4,11 +4,11 @@ import pytest
 
 from reportgen.model.settings import Settings
 from reportgen.pipeline import analyse
-from reportgen.report.pages import breakdown, host, verdict
+from reportgen.report.pages import breakdown, kernels, verdict
 from reportgen.simulate import Job, SlowCompute, write_captures
 from tests.report.reader import NARROW_AND_DARK, report_of
 
-ENGLISH, CHINESE = ["Verdict", "Breakdown", "Host"], ["结论", "耗时拆解", "Host 侧"]
+ENGLISH, CHINESE = ["Verdict", "Breakdown", "Kernels"], ["结论", "耗时拆解", "Kernel"]
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +20,7 @@ def run(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def html(run):
-    return report_of(run, verdict, breakdown, host)
+    return report_of(run, verdict, breakdown, kernels)
 
 
 def shown(reader):
@@ -64,12 +64,12 @@ def test_the_switch_changes_headings_charts_tooltips_and_tables_and_keeps_the_vi
 def test_links_and_back_keep_the_language(read, html):
     reader = read(html)
     reader.open("#verdict?lang=zh")
-    reader.click("nav a[href='#host']")
-    assert reader.page.url.endswith("#host?lang=zh")
-    assert reader.page.title().startswith("Host 侧")
+    reader.click("nav a[href='#kernels']")
+    assert reader.page.url.endswith("#kernels?lang=zh")
+    assert reader.page.title().startswith("Kernel")
     reader.click("[data-language]")
     assert shown(reader) == ("en", ENGLISH)
-    for page in ("host", "verdict"):
+    for page in ("kernels", "verdict"):
         reader.page.go_back()
         reader.page.wait_for_selector(f"html[lang=zh][data-ready={page}]", state="attached")
         assert shown(reader) == ("zh", CHINESE)
@@ -79,7 +79,7 @@ def test_captions_name_what_is_chosen_in_the_readers_language(read, html):
     reader = read(html, locale="zh-CN")
     for fragment, caption in (("#breakdown", "各迭代的卡均耗时"), ("#breakdown?rank=1", "卡 1 的各迭代耗时")):
         assert reader.open(fragment).locator("[data-show=steps] figcaption").inner_text().startswith(caption)
-    assert reader.open("#host?cause=python").locator(".crumb b").inner_text() == "Python"
+    assert reader.open("#kernels?family=matmul").locator(".crumb b").inner_text() == "矩阵乘"
 
 
 def test_without_scripts_the_page_is_in_the_language_that_it_was_built_in(read, run):
