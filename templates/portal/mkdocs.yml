@@ -19,6 +19,13 @@ theme:
       scheme: slate
       primary: black
       toggle: { icon: material/weather-sunny, name: {{ _("Follow the system") }} }
+{% if language == "zh" %}
+# Material's Chinese search stems English words, and so misses names and tags. Chinese has no spaces to split at.
+plugins:
+  - search:
+      pipeline: [stopWordFilter]
+      separator: '[\s\-\u3000-\u303f\uff00-\uff20]+|(?=[\u4e00-\u9fff])'
+{% endif %}
 extra_javascript: [assets/search-label.js]
 # MkDocs renders the whole nav on every page, so a nav of all runs would make builds quadratic.
 nav:

@@ -85,6 +85,18 @@ def test_search_finds_a_run_by_its_tag(page):
     expect(page.locator("h1")).to_have_text("tagged")
 
 
+def test_a_chinese_portal_can_be_searched_and_filtered(page, root):
+    run = save_run(root / "straggler", tags={"commit": "walrus"}, words="卡 1 是慢卡。")
+    publish([run], root / "chinese-portal", lang="zh")
+    for word in ("walrus", "慢卡"):
+        page.goto(f"/chinese-portal/site/?q={word}")
+        expect(page.locator('.md-search-result__link[href*="/runs/"]').first).to_be_visible()
+    page.goto("/chinese-portal/site/")
+    assert violations(page) == []
+    page.get_by_label("筛选运行记录").fill("zebra")
+    expect(page.locator(".portal-filter")).to_contain_text("0 / 1")
+
+
 def test_a_trend_point_leads_to_its_report(page):
     page.goto("/portal/site/")
     follow_the_regression(page)
