@@ -84,7 +84,7 @@ def _led_by(lead: Finding, specific: Finding, doubt: Finding | None) -> Verdict:
     if specific is not lead:
         parts.append(say("A smaller cost ({worth}): {title}", worth=specific.worth(), title=specific.title))
     if doubt and doubt.kind == kinds.MISSING_RANKS:
-        title = say("Among the profiled ranks: {title}", title=title) if lead.is_located else title
+        title = sentences(title, say("That is among the profiled ranks.")) if lead.is_located else title
         parts.append(_caveat(doubt, lead))
     return Verdict(title, sentences(*parts), lead.link)
 
@@ -134,7 +134,7 @@ def _without_culprit(serious: Sequence[Finding], doubt: Finding | None, job: Job
         return Verdict(lead.title, sentences(lead.detail, caveat), lead.link)
     balanced = say("{ranks} are balanced.", ranks=who) if who else say("The job is balanced.")
     if lead.worth_us > DOMINATING_SHARE * step_us:
-        return Verdict(sentences(lead.title, balanced), sentences(lead.detail, agreement, caveat), lead.link)
+        return Verdict(sentences(balanced, lead.title), sentences(lead.detail, agreement, caveat), lead.link)
     cost = say("The largest cost that remains: {title}", title=lead.title)
     return Verdict(balanced, sentences(agreement, cost, lead.detail, caveat), lead.link)
 

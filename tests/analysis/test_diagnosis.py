@@ -39,7 +39,7 @@ def diagnosed(tmp_path):
 
 def test_a_culprit_is_only_among_the_captured_ranks_while_others_may_be_later(diagnosed):
     run = diagnosed(SMALL, faults=(SlowCompute(0, 1.3), SlowCompute(7, 1.6)), missing_ranks=(7,))
-    assert run.verdict.title == "Among the captured ranks, rank 0 computes too slowly."
+    assert run.verdict.title == "Rank 0 is a straggler: slow compute. That is among the profiled ranks."
     assert run.findings[0].saving_us is None
 
 
@@ -77,7 +77,7 @@ def test_a_hidden_barrier_does_not_hide_the_gain(diagnosed):
 
 def test_a_rank_that_is_slow_in_one_step_is_found_as_such(diagnosed):
     run = diagnosed(SMALL, faults=(SlowCompute(5, 1.5, steps=(2,)),))
-    assert run.verdict.title == "Rank 5 computes too slowly in step 2."
+    assert run.verdict.title == "Rank 5 is a straggler in step 2: slow compute."
 
 
 def test_culprits_that_mask_one_another_are_named_together(diagnosed):
@@ -116,7 +116,10 @@ def test_a_healthy_pipeline_with_no_metadata_has_no_culprit_and_an_open_layout(d
     run = diagnosed(SMALL, tp=tp, dp=1, pp=4, without=["profiler_metadata.json"])
     assert tp == 1 or any("fit TP2 PP4 DP1" in check.note for check in run.checks)
     assert (run.layout.pp, run.layout.level) == (4, "predicted")
-    assert run.verdict.title == "The job is balanced, but stages wait while the pipeline fills and drains."
+    assert (
+        run.verdict.title
+        == "The job is balanced. The pipeline has a bubble: stages wait while it fills and drains."
+    )
 
 
 def test_sends_are_believed_over_a_layout_with_no_pipeline(diagnosed):
@@ -152,7 +155,7 @@ def test_ranks_are_compared_in_the_steps_that_all_hold():
         return capture(number, kernels, ops, groups=(Group("g", "dp", (0, 1, 2)),))
 
     finding = analysed(rank(0, [1, 2], 500), rank(1, [1, 2], 500), rank(2, [1, 2, 3, 4], 900)).findings[0]
-    assert (finding.title, finding.saving_us) == ("Rank 2 computes too slowly.", pytest.approx(400))
+    assert (finding.title, finding.saving_us) == ("Rank 2 is a straggler: slow compute.", pytest.approx(400))
 
 
 def test_a_replay_that_does_not_fit_gives_no_estimate():

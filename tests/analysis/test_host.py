@@ -91,7 +91,7 @@ def test_prefill_and_decode_are_kept_apart_and_each_is_diagnosed(tmp_path):
         ["prefill", 2, 6144],
         ["decode", 64, 64],
     ]
-    assert run.verdict.title == "Rank 2 computes too slowly, in prefill steps."
+    assert run.verdict.title == "Rank 2 is a straggler: slow compute. That is in prefill steps."
 
 
 def test_the_text_and_database_forms_agree_on_a_planted_cause(tmp_path):
@@ -162,7 +162,7 @@ def test_the_loaders_predicted_gain_is_the_one_that_workers_gave(built):
 def test_an_item_that_makes_no_runtime_call_is_not_counted_as_a_wait(built):
     """The trace has 27 calls of aten::item in its step, 7 stream synchronisations and one of the device."""
     (finding,) = (each for each in built("ascend/text-level2").findings if each.cause == "sync")
-    assert "waits for the device 8 times a step" in finding.evidence[-1]
+    assert "waits for the device 8 times per step" in finding.evidence[-1]
 
 
 def test_accumulating_gradients_is_backward_work(built):
@@ -183,6 +183,6 @@ def test_time_in_zero_grad_gets_its_own_remedy(built):
 def test_a_cause_or_a_place_that_is_a_small_part_does_not_stand_for_the_whole(built):
     # Rank 1's host is slow in the forward pass too, and aten::unbind fills about a tenth of its gaps.
     run = built("jobs/nanogpt-8rank")
-    assert run.verdict.title == "Rank 1 stalls on the host."
+    assert run.verdict.title == "Rank 1 is a straggler: stalls on the host."
     long_gaps = run.tables["idle_gaps"].query("end_us - start_us > 2000")
     assert len(long_gaps) and "aten::unbind" not in set(long_gaps["operator"])

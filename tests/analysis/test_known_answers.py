@@ -79,8 +79,8 @@ def test_two_steps_suffice_to_show_a_slow_one(built):
 def test_exposed_deep_ep_leads_with_its_time(built):
     verdict = built("jobs/lightllm-ep8").verdict
     assert "DeepEP" in verdict.title
-    assert "56.6 ms of a step of 107 ms" in verdict.detail
-    assert "8 ms of a step of 12.8 ms" in built("cases/uneven-exits").verdict.detail
+    assert "56.6 ms of the 107 ms step" in verdict.detail
+    assert "8 ms of the 12.8 ms step" in built("cases/uneven-exits").verdict.detail
 
 
 def test_a_busy_device_is_called_healthy_and_compute_bound(built):
@@ -92,7 +92,7 @@ def test_a_busy_device_is_called_healthy_and_compute_bound(built):
 def test_the_headline_says_what_its_remedy_wins(built):
     run = built("ascend/four-rank")
     assert run.tables["alternatives"]["saving_us"].item() == pytest.approx(40_000, rel=0.05)
-    assert "Moving layers would win about 40" in run.verdict.detail
+    assert "Moving layers would save about 40" in run.verdict.detail
 
 
 def test_ranks_that_enter_the_step_apart_have_no_uneven_work(built):
@@ -107,7 +107,7 @@ def test_an_op_that_is_far_too_slow_for_its_size_was_probably_waiting(built):
 
 
 def test_a_rank_whose_capture_lacks_a_collective_is_slow_in_every_step(built):
-    assert built("cases/late-profiler").verdict.title == "Rank 2 stalls on the host."
+    assert built("cases/late-profiler").verdict.title == "Rank 2 is a straggler: stalls on the host."
 
 
 def test_a_ragged_window_is_trimmed_and_balanced(built):

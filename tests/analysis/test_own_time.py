@@ -101,7 +101,7 @@ def test_the_figures_of_a_finding_are_those_of_the_saved_tables():
     # Its peers compute two buckets while they wait, 2 ms. They then wait 0.7 ms more for each of those.
     own = run.tables["own_time"].query("rank == 1").mean()
     assert (own["idle_us"], own["peer_idle_us"], own["charged_us"]) == pytest.approx((9000, 0, 8400))
-    assert "idle for 9 ms a step, against 0 µs" in run.findings[0].detail
+    assert "idle time is 9 ms per step, against 0 µs" in run.findings[0].detail
 
 
 def test_a_leader_that_changes_from_step_to_step_is_not_blamed():
@@ -139,7 +139,7 @@ def test_a_step_that_one_profiler_joins_halfway_is_no_measure_of_a_step():
     first, second = data_parallel([[0, 2000]] * 4)
     run = analysed(first, replace(within(second, 4000), step_marks=second.step_marks[1:]))
     assert (run.verdict.title, run.findings[0].saving_us) == (
-        "Rank 1 stalls on the host.",
+        "Rank 1 is a straggler: stalls on the host.",
         pytest.approx(2000),
     )
 
@@ -239,7 +239,10 @@ def test_slow_ranks_are_named_though_they_are_the_majority():
 def test_a_pause_of_one_rank_does_not_hide_another_that_is_slow_throughout():
     run = analysed(*data_parallel([[0, 3000]] * 11 + [[100_000, 3000]]))
     titles = [finding.title for finding in run.findings[:2]]
-    assert titles == ["Rank 0 stalls on the host in step 11.", "Rank 1 stalls on the host in steps 0-10."]
+    assert titles == [
+        "Rank 0 is a straggler in step 11: stalls on the host.",
+        "Rank 1 is a straggler in steps 0-10: stalls on the host.",
+    ]
 
 
 def test_a_stall_that_recurs_on_one_rank_stands_out_of_noise():

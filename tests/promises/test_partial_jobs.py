@@ -41,7 +41,7 @@ def test_ranks_with_different_steps_are_compared_only_where_they_meet(job, build
     for rank, step in kept.items():
         outcome.assert_warns(folder_of(job, rank).name, "different steps", f"rank {rank} has step {step}")
     assert not blamed(outcome)
-    assert outcome.summary["verdict"]["title"].startswith("The captured ranks are balanced")  # not "the job"
+    assert outcome.summary["verdict"]["title"].startswith("The profiled ranks are balanced")  # not "the job"
     step_us = clean.summary["run"]["step_time_us"]
     assert outcome.summary["run"]["step_time_us"] == pytest.approx(step_us, rel=0.02)
 

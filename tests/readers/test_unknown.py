@@ -72,7 +72,10 @@ def test_an_engines_own_all_reduce_is_waiting(tmp_path):
 def test_a_kernel_of_no_telling_name_gives_itself_away_and_a_setting_settles_it(tmp_path):
     four_gpus(tmp_path, "zebra_kernel")
     assert analysed(tmp_path).verdict.title.startswith("The kernel zebra_kernel seems to wait for peers")
-    assert analysed(tmp_path, communication_kernels=("Zebra",)).verdict.title == "Rank 2 computes too slowly."
+    assert (
+        analysed(tmp_path, communication_kernels=("Zebra",)).verdict.title
+        == "Rank 2 is a straggler: slow compute."
+    )
 
 
 def test_a_simulated_job_with_every_name_and_type_replaced_loses_no_time_and_gets_no_all_clear(tmp_path):

@@ -102,7 +102,7 @@ def test_the_verdict_reads_without_scripts(read, reported):
     text = reader.page.locator("body").inner_text()
     assert all(
         fact in text
-        for fact in ("810 ms", "PP2", "confirmed", "last pipeline stage", "wins at most", "ranks 0-3")
+        for fact in ("810 ms", "PP2", "confirmed", "last pipeline stage", "saves at most", "ranks 0-3")
     )
 
 
@@ -113,7 +113,7 @@ def test_the_demo_names_a_culprit_that_communication_time_would_miss(read, demo,
     reader = read(demo)
     shown = reader.open()
     assert shown.locator(".cell.culprit").get_attribute("data-rank") == "5"
-    assert "Rank 5 mended" in shown.locator("[data-chart=fixes]").text_content()
+    assert "Fix straggler rank 5" in shown.locator("[data-chart=fixes]").text_content()
     assert reader.click(".cell.culprit").locator(".cell.heat-6").get_attribute("data-rank") == "5"
 
 

@@ -25,16 +25,16 @@ from reportgen.analysis.diagnosis.holes import without_holes
 from reportgen.analysis.diagnosis.own_time import own_times
 from reportgen.analysis.diagnosis.program import program_of
 from reportgen.analysis.diagnosis.replay import Replay
-from reportgen.analysis.rules import run_rules
+from reportgen.analysis.rules import Rule, run_rules
 from reportgen.arrays import largest
-from reportgen.messages import NOTHING, say
+from reportgen.messages import NOTHING, say, sentences
 from reportgen.model.job import Job
 from reportgen.model.run import Finding, Result, grade
 from reportgen.model.stages import stages_of
 from reportgen.model.tables import digested, results
 from reportgen.model.tables.table import Table
 
-RULES = (
+RULES: tuple[Rule[Case], ...] = (
     doubts.missing_ranks,
     doubts.no_replay,
     slow_ranks.stragglers,
@@ -72,7 +72,7 @@ def _of_other_phase(job: Job, phase: str) -> Iterator[Finding]:
             worth_us = finding.worth_us * weight
             yield msgspec.structs.replace(
                 finding,
-                title=say("In {phase} steps: {title}", phase=phase, title=finding.title),
+                title=sentences(finding.title, say("That is in {phase} steps.", phase=phase)),
                 saving_us=None,
                 at_stake_us=worth_us,
                 gain_type="cost" if finding.gain_type == "estimate" else finding.gain_type,
