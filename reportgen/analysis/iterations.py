@@ -1,6 +1,6 @@
 """Iterations of compiled graphs: their phases, the slow ones, and the time spent waiting for data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlencode
 
@@ -9,9 +9,10 @@ import pandas as pd
 
 from reportgen import units
 from reportgen.analysis.rules import Context, Detected, Detection, NotCheckable, rule, run_rules
-from reportgen.messages import say, say_plural
+from reportgen.messages import Message, say, say_plural
 from reportgen.model.job import Job
 from reportgen.model.run import Result
+from reportgen.model.series import name_series
 from reportgen.model.step_trace import NO_MODEL, StepTrace
 from reportgen.model.tables import results
 
@@ -139,10 +140,10 @@ def data_wait(context: Context) -> Detected:
     )
     waiting = series[series["wait_us"] >= thresholds.medium_share * series["time_us"]]
     if len(waiting):
-        yield _waits(waiting.sort_values("total_us", ascending=False))
+        yield _waits(waiting.sort_values("total_us", ascending=False), name_series(iterations))
 
 
-def _waits(waiting: pd.DataFrame) -> Detection:
+def _waits(waiting: pd.DataFrame, names: Mapping[str, Message]) -> Detection:
     name, worst = str(waiting.index[0]), waiting.iloc[0]
     wait_us, time_us = float(worst["wait_us"]), float(worst["time_us"])
     evidence = [
@@ -150,7 +151,7 @@ def _waits(waiting: pd.DataFrame) -> Detection:
             "{series}: a mean of {mean} and a median of {median} over {count:,} iteration.",
             "{series}: a mean of {mean} and a median of {median} over {count:,} iterations.",
             row["count"],
-            series=series,
+            series=names[str(series)],
             mean=units.duration(row["wait_us"]),
             median=units.duration(row["median_us"]),
         )
@@ -163,7 +164,7 @@ def _waits(waiting: pd.DataFrame) -> Detection:
         detail=say(
             "On {series}, {wait} pass between the end of one iteration and the next forward pass, against an "
             "iteration time of {time}.",
-            series=name,
+            series=names[name],
             wait=units.duration(wait_us),
             time=units.duration(time_us),
         ),

@@ -43,7 +43,7 @@ const HEADINGS = {
   communication({ roles }, view) {
     const rows = withMost(roles ? selectRows(roles, ["step"], view) : [], "elapsed_us");
     if (!rows.length) return say("The capture has links, but no communication times");
-    const values = { role: rows[0].label ?? rows[0].role, time: FORMATTERS.duration(rows[0].elapsed_us) };
+    const values = { role: rows[0].role_name, time: FORMATTERS.duration(rows[0].elapsed_us) };
     return rows.length > 1
       ? say("Communication is longest in {role} groups: {time} per step on the average rank", values)
       : say("Communication takes {time} per step on the average rank", values);
