@@ -51,7 +51,7 @@ def list_recordings(paths: _Paths) -> list[dict[str, Any]]:
     from reportgen.model.settings import Settings
 
     recordings, _ = pipeline.list_recordings(_as_list(paths), Settings(), lambda outcomes, _: outcomes)
-    return [msgspec.to_builtins(recording) for recording in recordings]
+    return [msgspec.to_builtins(recording, enc_hook=str) for recording in recordings]
 
 
 def _as_list(paths: _Paths) -> list[Path]:

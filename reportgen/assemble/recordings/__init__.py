@@ -13,7 +13,7 @@ from reportgen.assemble.recordings.processes import Process, processes_of, witho
 from reportgen.assemble.recordings.ranks import by_rank, joined, step_shifts
 from reportgen.assemble.recordings.window import HOUR_NS, Window
 from reportgen.errors import ReportgenError
-from reportgen.messages import say
+from reportgen.messages import Message, say
 from reportgen.model.capture import EARLIEST_DATE_NS, Notice
 from reportgen.model.digest import Digest
 from reportgen.model.names import name_ranks, name_steps
@@ -31,19 +31,19 @@ class Listed(Struct, frozen=True, kw_only=True):
     ranks: list[int]
     steps: list[int]
     files: list[str]
-    doubts: list[str]
+    doubts: list[Message]
 
     def __str__(self) -> str:
-        when = f"{self.time:%Y-%m-%d %H:%M:%S} UTC" if self.time else "undated"
+        when = f"{self.time:%Y-%m-%d %H:%M:%S} UTC" if self.time else say("undated")
         folder = commonpath(self.files)
         where = (
             f"{folder}/"
             if folder not in ("", self.files[0])
             else self.files[0] + ", …" * (len(self.files) > 1)
         )
-        steps = name_steps(self.steps) if self.steps else "no steps"
+        steps = name_steps(self.steps) if self.steps else say("no steps")
         return "\n   ".join(
-            [f"{self.number}  {when}  {name_ranks(self.ranks)}  {steps}  {where}", *self.doubts]
+            [f"{self.number}  {when}  {name_ranks(self.ranks)}  {steps}  {where}", *map(str, self.doubts)]
         )
 
 
@@ -93,7 +93,7 @@ def _listed(number: int, recording: Recording) -> Listed:
             }
         ),
         files=sorted({window.origin.path for window in recording.windows}),
-        doubts=[f"{doubt.path} {doubt.message}" for doubt in recording.doubts],
+        doubts=[say("{file} {fault}", file=doubt.path, fault=doubt.message) for doubt in recording.doubts],
     )
 
 

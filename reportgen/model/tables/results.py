@@ -17,6 +17,7 @@ from reportgen.model.tables.table import (
     items,
     number,
     optional_integer,
+    prose,
     text,
 )
 
@@ -266,7 +267,7 @@ ITERATION_LOSSES = ALL.declare(
     "iteration_losses",
     "device and cause of lost markers",
     device=DEVICE_NAME,
-    cause=text("Why they were left out."),
+    cause=prose("Why they were left out. `cause_zh` says it in Chinese."),
     count=integer("How many."),
 )
 

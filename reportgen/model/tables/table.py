@@ -69,6 +69,11 @@ def text(meaning: Message | str) -> Column:
     return Column("str", meaning)
 
 
+def prose(meaning: Message | str) -> Column:
+    """Messages, which are saved as text. "O" is NumPy's object type, spelled apart from that of lists."""
+    return Column("O", meaning)
+
+
 def flag(meaning: Message | str) -> Column:
     return Column("bool", meaning)
 
