@@ -53,7 +53,7 @@ def page(run: Run) -> Page | Absent:
     plotted = shapes[shapes["total_us"] > PLOTTED_SHARE * shapes.groupby("rank")["total_us"].transform("sum")]
     families = work.groupby(["rank", "family"], as_index=False)[["total_us"]].sum()
     families["total_share"] = families["total_us"] / families.groupby("rank")["total_us"].transform("sum")
-    families["label"] = [LABELS.get(family, family) for family in families["family"]]
+    families["label"] = families["family"].map(lambda family: LABELS.get(family, family))
     data = {
         "families": families[families["rank"].isin(ranks)].sort_values("total_us", ascending=False),
         "shapes": shapes.groupby("rank").head(MOST_SHAPES).drop(columns=["math_us", "load_us"]),

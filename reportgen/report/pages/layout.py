@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from reportgen import layout as layouts
 from reportgen.layout import FULL_VIEW, REPLICA_VIEW, STAGE_VIEW, TENSOR_VIEW, Layout, View
-from reportgen.messages import Message, say
+from reportgen.messages import Message, say, say_as
 from reportgen.model import kinds
 from reportgen.model.run import Finding, Run
 from reportgen.model.tables import results
@@ -27,7 +27,7 @@ MOST_ELEMENTS = 16_384
 COMFORTABLE_ELEMENTS = 1024
 ROW_BUDGET = 30_000
 VIEW_NAMES = {
-    FULL_VIEW: say("Ranks"),
+    FULL_VIEW: say_as("what a cell is", "Ranks"),
     TENSOR_VIEW: say("TP groups"),
     STAGE_VIEW: say("Stages"),
     REPLICA_VIEW: say("Model replicas"),

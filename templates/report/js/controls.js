@@ -1,6 +1,6 @@
-import { say } from "./language.js";
 import { ALL } from "./data.js";
 import { el, wordsOf } from "./dom.js";
+import { say } from "./language.js";
 
 function conditionHolds(condition, view) {
   const [key, values] = condition.split("=");

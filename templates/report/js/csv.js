@@ -1,5 +1,5 @@
-import { say } from "./language.js";
 import { download, el } from "./dom.js";
+import { say } from "./language.js";
 
 function csvCell(value) {
   if (typeof value !== "string") return value ?? "";
@@ -14,5 +14,9 @@ export function csvButton(title, names, getRows) {
     const text = lines.map((line) => `${line.map(csvCell).join(",")}\r\n`).join("");
     download(`${title.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "-")}.csv`, `\ufeff${text}`, "text/csv");
   };
-  return el("button", { type: "button", onclick: save, "aria-label": say("Download {title} as CSV", { title }) }, "CSV");
+  return el(
+    "button",
+    { type: "button", onclick: save, "aria-label": say("Download {title} as CSV", { title }) },
+    "CSV",
+  );
 }

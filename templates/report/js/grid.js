@@ -1,5 +1,5 @@
-import { say } from "./language.js";
 import { el } from "./dom.js";
+import { say } from "./language.js";
 
 /** The rank grid: a block per data-parallel replica, wrapped to the width at hand. */
 
@@ -142,13 +142,7 @@ export function drawGrid(
       "data-index": index,
       "data-rank": element.rank,
     };
-    return el(
-      "g",
-      attributes,
-      el("title", {}, withGap(tooltip, element.gap)),
-      box,
-      text,
-    );
+    return el("g", attributes, el("title", {}, withGap(tooltip, element.gap)), box, text);
   });
   const drawn = connections.map(({ type, members, onPick: onclick }, order) => {
     const centres = members.map(anchor);

@@ -20,7 +20,10 @@ const HEADINGS = {
           "The {device} computes for {share} of the time from its first work in a step to its last; the largest part is {part}",
           values,
         )
-      : say("The {device} computes for {share} of the time from its first work in a step to its last", values);
+      : say(
+          "The {device} computes for {share} of the time from its first work in a step to its last",
+          values,
+        );
   },
   host({ causes }, view, device) {
     const rows = withMost(selectRows(causes, ["step", "rank"], view), "idle_us");

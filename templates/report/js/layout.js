@@ -1,9 +1,9 @@
-import { say } from "./language.js";
 import { embedChart } from "./chart.js";
 import { selectRows } from "./data.js";
 import { el } from "./dom.js";
 import { formatValue } from "./format.js";
 import { cellName, drawGrid, rampLegend } from "./grid.js";
+import { say } from "./language.js";
 import { setKeys } from "./state.js";
 
 /** The other types are unions of these, and are drawn only when chosen. */
@@ -65,7 +65,11 @@ function groupButtons(groups, chosen, elements, about) {
 function drawScale(node, metric, low, high) {
   const ends = metric && [low, high].map((value) => formatValue(metric.column, value));
   const ramp = metric ? [el("b", {}, metric.label), ...rampLegend(HEAT_CLASSES, ...ends)] : [];
-  const keys = Object.entries({ named: say("named in a finding"), missing: say("missing"), partial: say("partial") })
+  const keys = Object.entries({
+    named: say("named in a finding"),
+    missing: say("missing"),
+    partial: say("partial"),
+  })
     .filter(([name]) => node.querySelector(`.cell.${name}`))
     .map(([name, text]) => el("span", { class: `key ${name}` }, text));
   node.querySelector(".scale").replaceChildren(...ramp, ...keys);
@@ -79,14 +83,17 @@ function pickedLine(heading, groups, view) {
     return el("p", { class: "note" }, hint);
   }
   const hint =
-    groups.length > 0 && el("span", { class: "note" }, " ", say("Click a group to see its ranks side by side."));
+    groups.length > 0 &&
+    el("span", { class: "note" }, " ", say("Click a group to see its ranks side by side."));
   return el("p", {}, el("b", {}, heading.replace("\n", " · ")), hint);
 }
 
 function communicationLink(group, view) {
   if (!group || !document.getElementById("communication")) return [];
   const href = `#communication?${new URLSearchParams({ role: group.type, rank: view.rank, members: 1 })}`;
-  return [el("a", { href, class: "onward" }, say("See this {type} group's communication", { type: group.type }))];
+  return [
+    el("a", { href, class: "onward" }, say("See this {type} group's communication", { type: group.type })),
+  ];
 }
 
 async function drawMembers(node, payload, group, cells) {
@@ -110,7 +117,10 @@ async function drawMembers(node, payload, group, cells) {
       el(
         "p",
         { class: "note cut" },
-        say("Showing the {count} members that are highest and lowest in “{label}”.", { count: MOST_MEMBER_BARS, label: metric.label }),
+        say("Showing the {count} members that are highest and lowest in “{label}”.", {
+          count: MOST_MEMBER_BARS,
+          label: metric.label,
+        }),
       ),
     );
   }

@@ -77,7 +77,8 @@ function reveal(page, keys) {
 /** `scroll` is where the reader left this view, if they have been here before. */
 async function draw(scroll) {
   const fragment = location.hash;
-  if (showWantedLanguage() && shown.page) document.querySelector("[data-language]").focus({ preventScroll: true });
+  if (showWantedLanguage() && shown.page)
+    document.querySelector("[data-language]").focus({ preventScroll: true });
   // A portal keeps each report in runs/ID/report/, below the run's own page.
   document.querySelector(".to-portal").hidden = !IN_A_PORTAL.test(location.pathname);
   const { page: id, keys } = parseFragment(fragment);

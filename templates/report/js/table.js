@@ -1,8 +1,8 @@
-import { say } from "./language.js";
 import { csvButton } from "./csv.js";
 import { ALL, selectRows, valueFor } from "./data.js";
 import { el, refocus, wordsOf } from "./dom.js";
 import { formatValue } from "./format.js";
+import { say } from "./language.js";
 import { noteKeys, pickRow } from "./state.js";
 
 const FIRST_ROWS = 12;
@@ -156,7 +156,11 @@ export function drawTable(node, payload, view) {
     wrap.hidden = !state.wraps && !isClipped;
     wrap.ariaPressed = state.wraps;
   };
-  const wrap = el("button", { type: "button", onclick: () => redraw({ wraps: !state.wraps }) }, say("Full text"));
+  const wrap = el(
+    "button",
+    { type: "button", onclick: () => redraw({ wraps: !state.wraps }) },
+    say("Full text"),
+  );
   const filter = el("input", {
     type: "search",
     placeholder: say("Filter"),
