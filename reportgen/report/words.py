@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from reportgen.messages import Message, say, say_as, verbatim
+from reportgen.messages import Message, say, say_as
 from reportgen.model.causes import CAUSES
 from reportgen.model.tables import results
 from reportgen.model.tables.table import Table
@@ -36,7 +36,7 @@ HARDWARE = {
 
 def _labelled(table: Table, **labels: Message) -> dict[str, Term]:
     """Terms for columns of a saved table, which are explained where it is declared."""
-    return {column: Term(label, verbatim(table.columns[column].meaning)) for column, label in labels.items()}
+    return {column: Term(label, table.tooltip(column)) for column, label in labels.items()}
 
 
 TERMS = {
@@ -99,8 +99,7 @@ STEP_PARTS = {
 }
 
 IDLE_CAUSES = {
-    name: Swatch(verbatim(cause.label), f"var(--cause-{name})", verbatim(cause.meaning))
-    for name, cause in CAUSES.items()
+    name: Swatch(cause.label, f"var(--cause-{name})", cause.meaning) for name, cause in CAUSES.items()
 }
 
 COMMUNICATION_PARTS = {

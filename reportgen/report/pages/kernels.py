@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reportgen.kernels.patterns import name_pattern
 from reportgen.messages import Message, say, say_as, verbatim
 from reportgen.model.run import Run
 from reportgen.model.tables import results
@@ -154,11 +155,12 @@ def _about(run: Run, rank: int, limits: pd.DataFrame, data: dict[str, pd.DataFra
     sums = forms[["count", "total_us", "gain_us"]].sum() / (run[results.BREAKDOWN]["rank"] == rank).sum()
     own = {name: rows[rows["rank"] == rank] for name, rows in data.items()}
     sums = sums[sums["gain_us"] > TELLING_CHAIN_SHARE * own["families"]["total_us"].sum()]
+    best = sums.nlargest(MOST_CHAINS, "gain_us").reset_index().fillna("")
     large = own["traffic"][own["traffic"]["call_bytes"] > BEYOND_CACHE_BYTES]
     return {
         **{str(name): value for name, value in limits.loc[[rank]].iloc[0].dropna().items()},
         "families": own["families"].to_dict("records"),
-        "chains": sums.nlargest(MOST_CHAINS, "gain_us").reset_index().fillna("").to_dict("records"),
+        "chains": [chain | {"pattern": name_pattern(chain["pattern"])} for chain in best.to_dict("records")],
         "drawn": {name for name, rows in own.items() if len(rows)},
         "usual_gb_per_s": large["rate_gb_per_s"].median() if len(large) else None,
     }

@@ -62,6 +62,7 @@ export async function embedChart(node, spec, rows, onPick) {
   // The caption and the table beside it speak for the chart, where Vega would label each mark.
   node.querySelector("svg").ariaHidden = true;
   node.setAttribute("role", "img");
+  // biome-ignore lint/performance/useDomNodeTextContent: a caption may hold a form of itself that is hidden
   node.setAttribute("aria-label", node.closest("figure").querySelector("figcaption").innerText);
   result.view.addEventListener("click", (_, item) => {
     const row = rows[item?.datum?.rowIndex];
