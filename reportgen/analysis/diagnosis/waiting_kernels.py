@@ -20,7 +20,6 @@ LEAST_WAIT_STEP_SHARE = 0.03
 """The same kernels differ between healthy ranks by less."""
 LOST_ELSEWHERE_SHARE = 0.75
 """A rank that waits less because it came late must have lost most of that time in something else."""
-SURELY_COMPUTING = "Matmul|Flash Attention|Paged Attention|Conv"
 ORDINARY_ON_A_CPU = "aten::"
 MOST_NAMED = 3
 KERNELS = Need[Case](lambda case: len(case.job[digested.OPERATORS]), say("no kernels are listed"))
@@ -34,7 +33,7 @@ def waiting_kernel(case: Case) -> Detected:
     names = operators["name"].map(
         {name: re.sub(r"[\d_]+$", "", name) or name for name in operators["name"].unique()}
     )
-    operators = operators.assign(name=names, is_sure=operators["path"].str.contains(SURELY_COMPUTING))
+    operators = operators.assign(name=names)
     named = {rank for finding in case.findings for rank in finding.ranks}
     found = [
         seen
@@ -46,7 +45,7 @@ def waiting_kernel(case: Case) -> Detected:
 
 
 def _among_peers(case: Case, operators: pd.DataFrame) -> Detection | None:
-    unsure = operators[~operators["is_sure"]]
+    unsure = operators[~operators["is_arithmetic"]]
     if case.job.records.work_on_host:
         unsure = unsure[~unsure["name"].astype("str").str.startswith(ORDINARY_ON_A_CPU)]
     times_us = unsure.groupby(["rank", "name"], observed=True)["total_us"].sum().unstack().dropna(axis=1)
@@ -67,7 +66,8 @@ def _among_peers(case: Case, operators: pd.DataFrame) -> Detection | None:
     # Of two ranks, each is quicker in something. A wait all but vanishes on the late one, and work does not.
     kept = (times_us.where(is_short).sum(axis=1) / usual_us.where(is_short).sum(axis=1))[is_suspect]
     sure_us = (
-        operators["total_us"].where(operators["is_sure"]).groupby(operators["rank"]).sum() / case.step_count
+        operators["total_us"].where(operators["is_arithmetic"]).groupby(operators["rank"]).sum()
+        / case.step_count
     )
     rank = largest((sure_us + own["idle_us"].fillna(0))[kept.index[kept < kept.min() + 0.1]])
     savings_us = (usual_us - times_us).where(is_short).loc[[rank]].iloc[0].nlargest(MOST_NAMED).dropna()

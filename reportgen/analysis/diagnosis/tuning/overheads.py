@@ -1,6 +1,5 @@
 """Kernel time that is no arithmetic of the model's: conversions, fallbacks to the AI CPU, and a low clock."""
 
-import re
 from collections.abc import Callable, Collection
 
 import pandas as pd
@@ -16,13 +15,11 @@ from reportgen.analysis.diagnosis.tuning.gains import (
     with_gain,
 )
 from reportgen.analysis.rules import Detected, Detection, Need, rule
-from reportgen.kernels.catalogue import words_of
 from reportgen.messages import Message, say
 from reportgen.model.job import Job
 from reportgen.model.names import name_ranks
 from reportgen.model.tables import digested
 
-CONVERTS = re.compile(r"(^|_)cast(_|$)|trans_?data|transpose|nchw_to|nhwc_to|^aten_(copy|to_copy)$")
 CONVERSION_SHARE = 0.08
 """Of compute. Mixed precision needs some conversions."""
 LOW_CLOCK_SHARE = 0.95
@@ -32,13 +29,7 @@ LOW_CLOCK_SHARE = 0.95
 @rule("conversion", say("conversions"), needs=[DEVICE_KERNELS], nature="general")
 def conversion(case: Case) -> Detected:
     operators = case.job[digested.OPERATORS]
-    converts = {
-        name
-        for column in ("operator", "name")
-        for name in operators[column].dropna().unique()
-        if CONVERTS.search(words_of(name)) and "triton" not in name
-    }
-    is_conversion = operators["operator"].isin(converts) | operators["name"].isin(converts)
+    is_conversion = operators["converts"]
     shares = (
         operators["total_us"].where(is_conversion).groupby(operators["rank"]).sum()
         / operators.groupby("rank")["total_us"].sum()

@@ -30,8 +30,6 @@ FAR_BELOW = 0.55
 INTENSITY_FACTOR, SIZE_FACTOR = 2, 4
 """Comparable shapes have at most this many times the FLOPs per byte, and per call. More of either is easier."""
 TILE_ELEMENTS = 128 * 128
-COMMUNICATES = r"(?i)all_?gather|all_?reduce|reduce_?scatter|all_?to_?all"
-"""The time of a matmul that is fused with a collective includes the transfer, so its rate says nothing of its shape."""
 
 Cause = Literal["precision", "tiles", "dimension", "memory", "library"]
 
@@ -53,7 +51,8 @@ class Words(NamedTuple):
 def inefficient_kernel(case: Case) -> Detected:
     work = without_stragglers(case.job[assembled.KERNEL_WORK], case)
     work = work[work["family"].isin(("matmul", "convolution"))]
-    work = work[~work["operator"].str.contains(COMMUNICATES)]
+    # The time of a GEMM that is fused with a collective includes the transfer, so its rate says nothing of its shape.
+    work = work[~work["communicates"]]
     work = work.assign(flops=work["flops"].where(work["bytes"].notna()))
     yield NotCheckable(why_not_checkable(work, "flops", say("GEMMs and convolutions")))
     if (work := work.dropna(subset="flops")).empty:
