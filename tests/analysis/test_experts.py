@@ -247,7 +247,7 @@ def test_both_placement_files_keep_the_rules_of_their_engines_loaders(tmp_path, 
 def test_a_load_by_expert_names_its_hottest_rank(tmp_path):
     (tmp_path / "load.json").write_text('{"logical_count": [[1, 1, 5, 5]]}')
     run = analysed(tmp_path, ranks=2)
-    assert run.findings[0].evidence == ("Layer 0 is the worst: rank 1 has 1.67 times the mean.",)
+    assert [*map(str, run.findings[0].evidence)] == ["Layer 0 is the worst: rank 1 has 1.67 times the mean."]
     assert "The worst is rank 1 in layer 0" in render(run)
 
 
