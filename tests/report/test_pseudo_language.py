@@ -45,7 +45,8 @@ def names_in(run):
     if "comm_ops" in run.tables:
         cells.append(run.tables["comm_ops"]["kind"])  # the name of the collective's API, such as "broadcast"
     names = {run.info.name, *(name for column in cells for name in pd.unique(column))}
-    for origin in (*run.inputs, *run.job_inputs):
+    names |= {origin.path for origin in run.job_inputs}
+    for origin in run.inputs:
         names |= {origin.path, origin.host, origin.device_name, *origin.files, *origin.versions}
     return {name.removeprefix("void ") for name in names if isinstance(name, str) and name}
 

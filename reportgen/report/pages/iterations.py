@@ -110,7 +110,7 @@ def page(run: Run) -> Page | Absent:
             "points": named(points[[*columns, "outlier"]]),
             "bars": bars.assign(lane=bars["kind"].astype("category").cat.rename_categories(LANE_NAMES)),
             "outliers": named(outliers.nlargest(TABLE_ROWS, measures[0])[columns]),
-            "losses": losses.assign(device=[devices.get(key, key) for key in losses["device"]]),
+            "losses": losses.assign(device=losses["device"].map(lambda key: devices.get(key, key))),
         },
         charts={"times": _times(unit), "phases": _phases(unit), "gantt": _gantt(unit)},
     )

@@ -33,7 +33,7 @@ def named(run: Run, table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(group=table["group"].fillna(UNNAMED), role=roles.fillna(UNNAMED))
 
 
-def shown(keys: "pd.Series[str]") -> "pd.Series[Any]":
+def shown(keys: "pd.Series[Any]") -> "pd.Series[Any]":
     return keys.astype("category").cat.rename_categories(NO_NAME)
 
 

@@ -49,7 +49,8 @@ def page(run: Run) -> Page | Absent:
             say("Experts"), say("a MindIE expert dump or deployment, or SGLang's expert load as JSON")
         )
     table = run[results.EXPERT_LOADS]
-    table = table.assign(label=[_label(*row) for row in table[["stage", "version", "kind"]].to_numpy()])
+    labels = [_label(*row) for row in table[["stage", "version", "kind"]].to_numpy()]
+    table = table.assign(label=pd.Series(labels, table.index, object))
     loads = table.astype(object).where(table.notna(), None).to_dict("records")
     layers = run[results.EXPERT_LAYERS]
     history = run[results.EXPERT_HISTORY]
