@@ -8,11 +8,14 @@ import pytest
 from reportgen import messages, pipeline, report, simulate
 from reportgen.compare import compare
 from reportgen.messages import say
+from reportgen.model import tree
 from reportgen.model.settings import Settings, Thresholds
 from tests.report.pseudo_language import PseudoCatalogue, marked, prose_in
 
 NAME_COLUMNS = {"name", "operator", "operators", "type", "component", "role"}
 """The columns in which saved tables hold a capture's own names."""
+OPERATOR_FAMILIES = {tree.MATMUL, tree.CONV, tree.ATTENTION, tree.PAGED_ATTENTION}
+"""Categories that are named after operators, whose names are never translated."""
 TEXTS = """page => {
   const texts = new Set([document.title]);
   for (const root of [page, ...document.querySelectorAll("header, footer")]) {
@@ -61,7 +64,7 @@ def titles_in(spec):
 
 def unmarked(read, run, *baselines):
     """Each text with unmarked prose, as its page, the words and the text."""
-    names = set().union(*map(names_in, (run, *baselines)))
+    names = OPERATOR_FAMILIES.union(*map(names_in, (run, *baselines)))
     reader, found = read(report.render(run)), []
     for page in report.pages_of(run):
         texts = set(titles_in(dict(page.charts)))
