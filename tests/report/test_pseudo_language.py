@@ -20,7 +20,7 @@ TEXTS = """page => {
   const texts = new Set([document.title]);
   for (const root of [page, ...document.querySelectorAll("header, footer")]) {
     for (const node of [root, ...root.querySelectorAll("*")]) {
-      if (node.closest("code, style, [data-language]")) continue;
+      if (node.closest("code, style, noscript, [data-language]")) continue;
       for (const child of node.childNodes) if (child.nodeType === Node.TEXT_NODE) texts.add(child.data);
       // Vega describes each mark in English, within a drawing that is hidden from screen readers.
       if (!node.closest("[aria-hidden=true]")) texts.add(node.ariaLabel);

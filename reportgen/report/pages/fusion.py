@@ -16,7 +16,7 @@ MOST_REJECTED, MOST_PIECES, MOST_TERMS = 100, 512, 6
 SOURCES = {"kernel": say("Split kernel"), "inferred": say("inferred"), "dump": say("graph dump")}
 NEEDS = say(
     "Split or Slice kernels with their shapes, which Level0 does not record, "
-    "or an AutoFuse graph dump (py_code_<graph>.py)"
+    "or an AutoFuse graph dump (py_code_*.py)"
 )
 
 
