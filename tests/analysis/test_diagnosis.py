@@ -52,7 +52,7 @@ def test_with_the_latecomer_uncaptured_nobody_is_blamed(built):
     run = built("ascend/text-level2")
     assert not located(run)
     assert all(finding.saving_us is None for finding in run.findings)
-    assert "Capture ranks 2-7" in run.verdict.detail
+    assert "Profile ranks 2-7" in run.verdict.detail
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -65,7 +65,7 @@ def test_planted_faults_are_found_and_valued(seed):
 def test_a_healthy_job_is_called_balanced(diagnosed):
     run = diagnosed(SMALL, pp=2)
     assert run.verdict.title == "The job is balanced."
-    assert "at most" in run.verdict.detail
+    assert "upper bound" in run.verdict.detail
 
 
 def test_a_hidden_barrier_does_not_hide_the_gain(diagnosed):
@@ -108,7 +108,7 @@ def test_a_lone_group_shows_its_slow_link_in_the_matrix(diagnosed):
 def test_a_missing_culprit_is_asked_for_and_no_link_is_blamed(diagnosed):
     run = diagnosed(SMALL, faults=(SlowCompute(3, 1.4),), missing_ranks=(3,))
     assert not located(run)
-    assert "Capture rank 3" in run.verdict.detail
+    assert "Profile rank 3" in run.verdict.detail
 
 
 @pytest.mark.parametrize("tp", [1, 2])
