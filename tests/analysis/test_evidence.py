@@ -43,6 +43,14 @@ def test_lost_kernels_are_a_warning_and_no_stall(tmp_path, lost, timeless):
     assert any(each.loss == "events" and "5 of its launches" in each.message for each in run.warnings)
 
 
+def test_a_step_whose_mark_was_cut_off_does_not_lengthen_the_one_before(tmp_path):
+    events = busy_steps(3)
+    write(tmp_path / "t.json", sorted(events, key=lambda each: each["name"] == "ProfilerStep#2"))
+    whole = (tmp_path / "t.json").read_text()
+    (tmp_path / "t.json").write_text(whole[: whole.index("ProfilerStep#2")])
+    assert analysed(tmp_path).info.step_times_us == (10_100, 10_100)
+
+
 def test_a_lone_step_with_a_hole_is_not_called_healthy(tmp_path):
     write(tmp_path / "t.json", [each for each in busy_steps(1) if each["ts"] != START + 4010])
     run = analysed(tmp_path)

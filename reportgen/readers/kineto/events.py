@@ -318,7 +318,11 @@ def _is_timeless(spans: Spans) -> NDArray[np.bool_]:
     if is_zero.all() or not is_zero.any():
         return np.zeros_like(is_zero)
     first_ns, last_ns = spans.start_ns[~is_zero].min(), spans.end_ns[~is_zero].max()
-    return is_zero & bool(first_ns > max(last_ns - first_ns, SECOND_NS))
+    if first_ns > max(last_ns - first_ns, SECOND_NS):
+        return is_zero
+    calls = spans.having(Role.RUNTIME)
+    is_launched_later = np.isin(spans.link, calls.link[(calls.start_ns > 0) & (calls.link != UNKNOWN)])
+    return is_zero & np.isin(spans.role, list(DEVICE_ROLES)) & (is_launched_later | (spans.end_ns == 0))
 
 
 def _ranks_in_pids(pids: list[Scalar]) -> Integers | None:

@@ -87,6 +87,8 @@ class TraceSource:
             else work.device_work(spans, trace.names, devices)
         )
         done, steps = work.without_stub(done, work.step_marks(spans, trace.names), remarks.append)
+        if trace.has_gaps:
+            done = work.within_marks(done, steps)
         origin = self._origin(trace, spans, merged_rank, device)
         # An idle trace with no rank may be a server's front end, which only the other traces can tell.
         if (

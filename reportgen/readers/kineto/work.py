@@ -119,6 +119,13 @@ def step_marks(spans: Spans, names: list[str]) -> Steps:
     return Steps(numbers[firsts], marks.start_ns[firsts], marks.end_ns[firsts])
 
 
+def within_marks(work: Work, steps: Steps) -> Work:
+    """In a damaged file, work that follows the last mark is of a step whose mark is lost."""
+    if not len(steps.step):
+        return work
+    return work.take((work.launch_ns == UNKNOWN) | (work.launch_ns < steps.end_ns.max()))
+
+
 def without_stub(work: Work, steps: Steps, warn: Warn) -> tuple[Work, Steps]:
     """Leaves out the step that the profiler opens just before it stops, which would drag the mean down."""
     if len(steps.step) < 2:
