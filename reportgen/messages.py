@@ -71,21 +71,6 @@ class Message:
     def __hash__(self) -> int:
         return hash(self.english)
 
-    # TRANSITION: these go once no code treats a message as a str.
-    def __contains__(self, part: Any) -> bool:
-        return str(part) in self.english
-
-    def __add__(self, other: Any) -> str:
-        return self.english + str(other)
-
-    def __radd__(self, other: Any) -> str:
-        return str(other) + self.english
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(str, name):
-            raise AttributeError(name)
-        return getattr(self.english, name)
-
 
 class Written(Message):
     """Text that no catalogue holds. Its template is the English, and its values are the other languages."""

@@ -27,10 +27,6 @@ def percent(fraction: float) -> str:
     return f"{fraction:.0%}" if abs(fraction) >= 0.0995 or fraction == 0 else f"{fraction:.1%}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def _scaled(value: float, units: Sequence[tuple[float, str]]) -> str:
     # From 999.5 up, three digits round to the next unit.
     factor, unit = next((each for each in units if abs(value) >= 0.9995 * each[0]), units[-1])

@@ -48,7 +48,8 @@ COPIES = Schema(name="category", start_ns="int64", end_ns="int64", launch_ns="In
 """Copies and memsets on the device, other than those within communication."""
 
 LOST_WORK = Schema(start_ns="int64", end_ns="int64")
-"""Launches whose device work is not on record, each until the device is known to be done with it."""
+"""Launches whose device work is not on record, each until the device is known to be done with it; and
+the stretch whose work a cut file may have lost."""
 
 P2P_KINDS = ("send", "recv", "send_recv")
 

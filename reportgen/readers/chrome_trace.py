@@ -51,9 +51,13 @@ class ChromeTrace(Generic[Event]):
         self._longest_loss = 0
 
     @property
+    def is_cut(self) -> bool:
+        return not self._closed
+
+    @property
     def has_gaps(self) -> bool:
         """Whether a stretch of the events is lost, and not just single ones."""
-        return not self._closed or self._longest_loss > NEARBY_BYTES
+        return self.is_cut or self._longest_loss > NEARBY_BYTES
 
     def __iter__(self) -> Iterator[list[Event]]:
         unread = pieces(self._path, self._piece_bytes, self._warn)

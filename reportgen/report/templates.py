@@ -42,7 +42,6 @@ def environment() -> jinja2.Environment:
         duration=units.duration,
         size=units.size,
         percent=units.percent,
-        counted=units.counted,
         worth=Finding.worth,
         name_ranks=name_ranks,
         name_steps=name_steps,

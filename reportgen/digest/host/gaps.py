@@ -13,7 +13,7 @@ from reportgen.model.tables.table import Tables
 PLACE = ["operator", "annotation", "frame"]
 PLACES_OF_A_CAUSE = 8
 MOST_GAPS = 20
-TELLING_SHARE = 0.25
+NAMED_PLACE_SHARE = 0.25
 """Of a gap. A place that holds less of it is not named."""
 NAMES = np.array(list(CAUSES), object)
 
@@ -72,7 +72,7 @@ def _longest_gaps(parts: pd.DataFrame, pieces: Pieces) -> pd.DataFrame:
     of_cause = parts.merge(gaps[["gap", "cause"]])
     for name in PLACE:
         named = _largest_part(of_cause, [name])
-        is_telling = named["idle_us"] > TELLING_SHARE * lengths_us[named["gap"]]
+        is_telling = named["idle_us"] > NAMED_PLACE_SHARE * lengths_us[named["gap"]]
         gaps[name] = np.where(is_telling, named[name], -1)
     firsts, lasts = (np.searchsorted(pieces.gaps, gaps["gap"], side) for side in ("left", "right"))
     return gaps.assign(start_ns=pieces.starts[firsts], end_ns=pieces.ends[lasts - 1])

@@ -131,6 +131,7 @@ class Trace(NamedTuple):
     processes: list[Scalar]  # each `pid` as it is written
     timeless_links: Integers  # the correlations of device events that were lost for want of a time
     has_gaps: bool = False
+    is_cut: bool = False
 
 
 def read_trace(path: Path, warn: Warn, remark: Warn) -> Trace:
@@ -141,7 +142,7 @@ def read_trace(path: Path, warn: Warn, remark: Warn) -> Trace:
     # Damage can move an entry into this block or out of it, so they are all looked up as one.
     distributed = trace.properties.get("distributedInfo")
     properties = trace.properties | (distributed if isinstance(distributed, dict) else {})
-    read = collector.finish(properties)._replace(has_gaps=trace.has_gaps)
+    read = collector.finish(properties)._replace(has_gaps=trace.has_gaps, is_cut=trace.is_cut)
     if collector.invalid:
         warn(
             say_plural(
@@ -322,7 +323,8 @@ def _is_timeless(spans: Spans) -> NDArray[np.bool_]:
         return is_zero
     calls = spans.having(Role.RUNTIME)
     is_launched_later = np.isin(spans.link, calls.link[(calls.start_ns > 0) & (calls.link != UNKNOWN)])
-    return is_zero & np.isin(spans.role, list(DEVICE_ROLES)) & (is_launched_later | (spans.end_ns == 0))
+    is_device_work = np.isin(spans.role, list(DEVICE_ROLES))
+    return np.asarray(is_zero & is_device_work & (is_launched_later | (spans.end_ns == 0)))
 
 
 def _ranks_in_pids(pids: list[Scalar]) -> Integers | None:

@@ -46,6 +46,16 @@ def lost_work(trace: Trace, spans: Spans, steps: Steps) -> pd.DataFrame:
     return LOST_WORK.table({"start_ns": calls.start_ns[is_lost], "end_ns": done_by_ns[is_lost]})
 
 
+def lost_to_a_cut(spans: Spans) -> pd.DataFrame:
+    """Kineto writes its events by kind and thread, so a cut can take the work of steps whose operators remain.
+
+    Only the device's work is known to come in order of time.
+    """
+    work = spans.having(*DEVICE_ROLES)
+    since_ns = work.end_ns.max() if work.size else spans.start_ns.min()
+    return LOST_WORK.table({"start_ns": [since_ns], "end_ns": [spans.end_ns.max()]})
+
+
 def _is_captured_into_a_graph(calls: Spans, names: list[str]) -> NDArray[np.bool_]:
     """While a stream is captured, a launch only adds a node to the graph."""
     begun, ended = (named(calls, names, pattern).cumsum() for pattern in (BEGIN_CAPTURE, END_CAPTURE))

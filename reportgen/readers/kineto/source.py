@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from reportgen.errors import ReportgenError
 from reportgen.files.values import UNKNOWN, known, text, whole
@@ -16,7 +17,7 @@ from reportgen.model.names import readable
 from reportgen.readers.kineto import gloo, memory, tables, work
 from reportgen.readers.kineto.events import Role, Trace, read_trace
 from reportgen.readers.kineto.groups import process_groups
-from reportgen.readers.kineto.losses import lost_work, refuse_interleaved
+from reportgen.readers.kineto.losses import lost_to_a_cut, lost_work, refuse_interleaved
 from reportgen.readers.kineto.spans import Spans
 from reportgen.readers.serving import with_serving_steps
 
@@ -133,7 +134,7 @@ class TraceSource:
             kernels=kernels,
             comm_ops=gloo.as_posted(ops, kernels, host_ops) if device is None else ops,
             copies=tables.copies(trace, work.device_work(spans, trace.names, devices, Role.COPY)),
-            lost_work=lost,
+            lost_work=pd.concat([lost, lost_to_a_cut(spans)]) if trace.is_cut and spans.size else lost,
             host_ops=host_ops,
             frames=tables.frames(trace, spans),
             autograd_links=tables.autograd_links(spans),

@@ -90,7 +90,8 @@ function connectionPath(centres, bend) {
 /** The ranks of a cell, and its place in the layout if that is known. */
 export function cellName({ name, ranks, rank }) {
   if (ranks) return say("{name}: ranks {ranks}", { name, ranks });
-  return name ? say("Rank {rank} ({name})", { rank, name }) : say("Rank {rank}", { rank });
+  // "all" names the one element of a job with no parallelism.
+  return name && name !== "all" ? say("Rank {rank} ({name})", { rank, name }) : say("Rank {rank}", { rank });
 }
 
 function withGap(cell, gap) {
