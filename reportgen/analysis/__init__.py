@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from msgspec import structs
+
 from reportgen.analysis import (
     advisors,
     backlog,
@@ -24,9 +26,10 @@ from reportgen.analysis import (
 from reportgen.analysis.barrier_waits import with_barrier_waits
 from reportgen.analysis.communication import ops
 from reportgen.analysis.describe import describe
+from reportgen.analysis.plan_verdict import lead_with_plan
 from reportgen.analysis.warnings import each_once
 from reportgen.model.job import Job
-from reportgen.model.run import LayoutInfo, Result, Run
+from reportgen.model.run import LayoutInfo, Plan, Result, Run
 from reportgen.model.tables.table import by_name
 
 Analysis = Callable[[Job], Result]
@@ -57,10 +60,19 @@ def analyse(job: Job, name: str) -> Run:
         [each for result in results for each in result.findings], compared.step_time_us
     )
     checks = tuple(check for result in results for check in result.checks)
+    plan = next((result.plan for result in results if result.plan), Plan())
+    info = structs.replace(describe(job, name), unprofiled_step_time_us=plan.unprofiled_step_time_us)
     run = Run(
-        info=describe(job, name),
+        info=info,
+        plan=plan.actions,
+        plan_note=plan.note,
         layout=LayoutInfo.of(job.resolution),
-        verdict=verdict.conclude(findings, checks, compared),
+        verdict=lead_with_plan(
+            verdict.conclude(findings, checks, compared, is_unpriced=plan.misfits),
+            findings,
+            plan.actions,
+            info,
+        ),
         findings=findings,
         checks=checks,
         warnings=each_once([*job.warnings, *(warning for result in results for warning in result.warnings)]),

@@ -71,6 +71,7 @@ class Detection:
     ranks: Sequence[int] = ()
     cause: str | None = None
     idle_cause: str | None = None
+    action: str | None = None
 
     worth_us: float | None = None  # the time at stake in each step
     change: "Scenario | None" = None  # the step after the fix. If it can be replayed, its saving is the worth
@@ -207,6 +208,7 @@ def _finding(
         saving_us=worth_us if is_saving else None,
         at_stake_us=None if is_saving else worth_us,
         gain_type="cost" if gain_type == "estimate" and not is_saving else gain_type,
+        action=seen.action,
         nature=nature,
         is_located=rule.is_located,
         title=seen.title,

@@ -45,8 +45,11 @@ def _likely_gain_us(finding: Finding) -> float:
     return finding.worth_us / (2 if finding.kind == kinds.UNEVEN_WORK else 1)
 
 
-def conclude(findings: Sequence[Finding], checks: Sequence[Check], job: Job) -> Verdict:
-    verdict = _answer(findings, checks, job)
+def conclude(
+    findings: Sequence[Finding], checks: Sequence[Check], job: Job, *, is_unpriced: bool = False
+) -> Verdict:
+    """What the findings alone say. A job whose changes cannot be priced is not called healthy."""
+    verdict = _answer(findings, checks, job, is_unpriced)
     caveats = [finding.title for finding in findings if finding.kind == kinds.BACKLOG]
     if all(finding.severity == "note" for finding in findings):
         caveats += [
@@ -57,7 +60,7 @@ def conclude(findings: Sequence[Finding], checks: Sequence[Check], job: Job) -> 
     return Verdict(verdict.title, sentences(verdict.detail, *caveats), verdict.link)
 
 
-def _answer(findings: Sequence[Finding], checks: Sequence[Check], job: Job) -> Verdict:
+def _answer(findings: Sequence[Finding], checks: Sequence[Check], job: Job, is_unpriced: bool) -> Verdict:
     serious = [finding for finding in findings if finding.severity != "note"]
     specific = [finding for finding in serious if _is_specific(finding)]
     doubt = next((finding for finding in findings if finding.nature == "doubt"), None)
@@ -75,7 +78,7 @@ def _answer(findings: Sequence[Finding], checks: Sequence[Check], job: Job) -> V
             say("The input does not show how long the ranks compute."),
             say("Add their step summaries or kernel lists."),
         )
-    return _without_culprit(serious, doubt, job, step_us)
+    return _without_culprit(serious, doubt, job, step_us, is_unpriced)
 
 
 def _led_by(lead: Finding, specific: Finding, doubt: Finding | None) -> Verdict:
@@ -113,7 +116,9 @@ def _without_ranks(findings: Sequence[Finding], checks: Sequence[Check], job: Jo
     return Verdict(say("The step was not diagnosed: the input holds no rank's capture."), detail)
 
 
-def _without_culprit(serious: Sequence[Finding], doubt: Finding | None, job: Job, step_us: float) -> Verdict:
+def _without_culprit(
+    serious: Sequence[Finding], doubt: Finding | None, job: Job, step_us: float, is_unpriced: bool
+) -> Verdict:
     """Only costs that every job pays are left, and doubts. Own times agree, and the waiting is accounted for."""
     lead = next((finding for finding in serious if finding.severity == "high"), None)
     if lead and lead.kind == kinds.MISSING_RANKS and lead.worth_us <= DOMINATING_SHARE * step_us:
@@ -128,7 +133,9 @@ def _without_culprit(serious: Sequence[Finding], doubt: Finding | None, job: Job
     if lead is None:
         if doubt and doubt.kind == kinds.LOST_EVENTS:
             return Verdict(doubt.title, sentences(doubt.detail, doubt.remedy), doubt.link)
-        title = _all_clear(job, step_us, who, can_compare=can_compare, has_doubt=doubt is not None)
+        title = _all_clear(
+            job, step_us, who, can_compare=can_compare, has_doubt=doubt is not None or is_unpriced
+        )
         return Verdict(title, sentences(_makeup(job, step_us), agreement, caveat), "#breakdown")
     if doubt or not can_compare:
         return Verdict(lead.title, sentences(lead.detail, caveat), lead.link)

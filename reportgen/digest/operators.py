@@ -1,11 +1,13 @@
 """Puts every compute kernel in exactly one leaf of the tree."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from reportgen.arrays import Floats, rows_by
-from reportgen.digest.chains import chains
+from reportgen.arrays import Floats, Rows, rows_by
+from reportgen.digest.chains import chains, fusable
 from reportgen.digest.host.events import Host
 from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Intervals, Times
@@ -15,6 +17,7 @@ from reportgen.model.capture import Capture, spans_of, steps_of
 from reportgen.model.settings import KernelNames
 from reportgen.model.tables import digested
 from reportgen.model.tables.table import Tables
+from reportgen.plan.rank import Chain, Kernel
 
 IDENTITY = (
     "name",
@@ -31,11 +34,21 @@ OWNERS = (*classes.HOST_OPS, None)
 NO_FAMILY = -1
 
 
-def kernel_tables(capture: SteppedCapture, names: KernelNames) -> Tables:
+class Classified(NamedTuple):
+    """The tables of the kernels, and for each row of the capture's kernels what it is."""
+
+    tables: Tables
+    kernels: list[Kernel]
+    kernel_of_row: Rows
+    chains: list[Chain]
+    chain_of_row: Rows  # -1 outside any chain that is worth fusing
+
+
+def classify(capture: SteppedCapture, host: Host, names: KernelNames) -> Classified:
     """The kernels of each step, added up by leaf, name and shapes; and their chains."""
     kernels = _counted_as_computing(capture)
     if kernels.empty:
-        return {}
+        return Classified({}, [], np.empty(0, np.intp), [], np.empty(0, np.intp))
     owners, backward = _owners(capture, kernels)
     labels = [pd.Categorical(kernels[column]) for column in IDENTITY]
     (starts, ends), steps = spans_of(kernels), steps_of(kernels)
@@ -87,15 +100,23 @@ def kernel_tables(capture: SteppedCapture, names: KernelNames) -> Tables:
             "on_cpu": kernels["on_cpu"].to_numpy()[rows],
         }
     )
-    if capture.records.work_on_host:
-        return {digested.OPERATORS: table}
     kind_of_row = (np.cumsum(is_first) - 1)[np.argsort(order)]
-    return {
-        digested.OPERATORS: table,
-        digested.CHAINS: chains(
-            described, kind_of_row, starts, ends, steps, leads, _in_optimizer(capture, kernels)
-        ),
-    }
+    in_optimizer = host.during(host.doing("optimizer")).holds(
+        kernels["launch_ns"].to_numpy(np.int64, na_value=-1)
+    )
+    found, chain_of_row = chains(described, kind_of_row, starts, ends, steps, leads, in_optimizer)
+    worth_fusing, places = fusable(found, names.settings)
+    distinct: dict[Kernel, int] = {}
+    codes = [
+        distinct.setdefault(Kernel(name or "", each), len(distinct))
+        for name, each in zip(texts["name"], described, strict=True)
+    ]
+    tables = {digested.OPERATORS: table}
+    if not capture.records.work_on_host:
+        tables[digested.CHAINS] = digested.CHAINS.from_rows(found)
+    return Classified(
+        tables, list(distinct), np.array(codes)[kind_of_row], worth_fusing, places[chain_of_row]
+    )
 
 
 def _leads_its_call(kernels: pd.DataFrame) -> NDArray[np.bool_]:
@@ -106,16 +127,6 @@ def _leads_its_call(kernels: pd.DataFrame) -> NDArray[np.bool_]:
         longest_first = np.argsort(starts - ends, kind="stable")
         leads[longest_first[np.unique(calls[longest_first], return_index=True)[1]]] = True
     return leads
-
-
-def _in_optimizer(capture: Capture, kernels: pd.DataFrame) -> NDArray[np.bool_]:
-    """Whether each kernel was launched while the host was in an optimizer's step."""
-    if not (capture.host_ops["activity"] == "optimizer").any():
-        return np.zeros(len(kernels), bool)
-    host = Host.of(capture)
-    optimizer = host.during(host.doing("optimizer"))
-    launches = kernels["launch_ns"].to_numpy(np.int64, na_value=-1)
-    return np.asarray(optimizer.length_within(launches, launches + 1) > 0)
 
 
 def _counted_as_computing(capture: SteppedCapture) -> pd.DataFrame:

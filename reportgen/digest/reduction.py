@@ -19,6 +19,8 @@ from reportgen.digest import (
 )
 from reportgen.digest.backlog import without_backlog
 from reportgen.digest.host import times
+from reportgen.digest.host.events import Host
+from reportgen.digest.program import program_tables
 from reportgen.digest.steps import SteppedCapture, assign_steps
 from reportgen.digest.waiting_kernels import with_waiting_kernels_as_ops
 from reportgen.model.capture import Capture
@@ -46,7 +48,6 @@ REDUCTIONS: dict[Table, Callable[[SteppedCapture], pd.DataFrame]] = {
     digested.PROGRESS: progress.progress,
     digested.PAUSES: progress.pauses,
     digested.HOST_TIMES: times.host_times,
-    digested.HOST_BUSY: times.host_busy,
     digested.COMPUTE_SPANS: spans.compute_spans,
     digested.PASSES: passes.passes_of,
     digested.SERVING_STEPS: host.serving_steps,
@@ -57,8 +58,13 @@ REDUCTIONS: dict[Table, Callable[[SteppedCapture], pd.DataFrame]] = {
 def reduce(capture: Capture, names: KernelNames = USUAL_NAMES) -> Digest:
     stepped = without_backlog(with_waiting_kernels_as_ops(assign_steps(capture), names.communication))
     tables = {table: reduction(stepped) for table, reduction in REDUCTIONS.items()}
-    tables |= operators.kernel_tables(stepped, names)
-    tables |= host.host_tables(stepped, tables[digested.BREAKDOWN])
+    if len(stepped.kernels) or len(stepped.waiting_kernels) or stepped.only_copies:
+        events, steps = Host.of(stepped), host.bounds_of(tables[digested.BREAKDOWN])
+        classified = operators.classify(stepped, events, names)
+        tables |= {**classified.tables, **host.host_tables(stepped, events, steps)}
+        tables |= program_tables(stepped, events, steps, classified, names.settings)
+    else:
+        tables[digested.PEAK_MEMORY] = memory.at_the_peak(stepped, None)
     return Digest(
         origin=capture.origin,
         groups=tuple(map(DigestGroup.of, capture.groups)),

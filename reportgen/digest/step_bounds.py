@@ -26,7 +26,7 @@ class Bounds(NamedTuple):
 
 
 def step_bounds(capture: SteppedCapture) -> dict[int, Bounds]:
-    on_host, copying, bounds = _host_spans(capture), _copy_spans(capture), dict[int, Bounds]()
+    on_host, copying, bounds = host_spans(capture), _copy_spans(capture), dict[int, Bounds]()
     for busy in capture.busy:
         if not busy.either:
             continue
@@ -45,7 +45,7 @@ def step_bounds(capture: SteppedCapture) -> dict[int, Bounds]:
     return bounds
 
 
-def _host_spans(capture: SteppedCapture) -> dict[int, Span]:
+def host_spans(capture: SteppedCapture) -> dict[int, Span]:
     """By step, when the host began and ended it."""
     marks = capture.step_marks[::-1]
     if len(marks):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
 import msgspec
 
@@ -11,6 +12,9 @@ from reportgen.messages import Message, say, say_as, verbatim
 from reportgen.model.capture import Platform
 from reportgen.model.settings import KernelSettings, Pattern
 
+ARROW = " → "
+FEWEST_UNNAMED = 3
+"""Kernels in a chain that fits no pattern. Fusing two would save too little to be worth the work."""
 NAMES = {
     "cross-entropy": say("cross-entropy"),
     "optimizer": say_as("pattern", "optimizer"),
@@ -44,6 +48,20 @@ class BuiltIn(Pattern, frozen=True, kw_only=True):
     without: tuple[str, ...] = ()
     shape: str = ""
     is_optimizer: bool = False
+
+
+class Fusion(NamedTuple):
+    pattern: str | None
+    passes: float
+
+
+def fusion_of(operators: str, shape: str, in_optimizer: bool, settings: KernelSettings) -> Fusion | None:
+    """What a chain would be once it is fused, if that is worth doing. Its operators are joined by arrows."""
+    names = operators.split(ARROW)
+    if found := pattern_of(names, shape, settings, in_optimizer=in_optimizer):
+        return Fusion(found[0], found[1].passes)
+    # Whatever it is, it probably has more than one input or output.
+    return Fusion(None, 2) if len(names) >= FEWEST_UNNAMED and len(set(names)) > 1 else None
 
 
 def pattern_of(

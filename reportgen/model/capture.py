@@ -44,7 +44,16 @@ KERNELS = Schema(
 )
 """What the profiler counts as computing. Communication ops, copies and event waits are not among them."""
 
-COPIES = Schema(name="category", start_ns="int64", end_ns="int64", launch_ns="Int64", launch_thread="Int64")
+COPIES = Schema(
+    name="category",
+    direction="category",  # "to-device" or "to-host", where it is known to be either
+    is_pageable="bool",  # the host's side of it is not pinned
+    bytes="Int64",
+    start_ns="int64",
+    end_ns="int64",
+    launch_ns="Int64",
+    launch_thread="Int64",
+)
 """Copies and memsets on the device, other than those within communication."""
 
 LOST_WORK = Schema(start_ns="int64", end_ns="int64")
@@ -207,6 +216,7 @@ class Origin(Struct, frozen=True, kw_only=True):
     cores: int | None = None  # cube cores, or a GPU's multiprocessors
     clock_mhz: float | None = None  # the mean over its kernels
     top_clock_mhz: float | None = None
+    framework: str | None = None  # such as "lightning", "megatron" or "vllm", where the capture shows it
     level: str | None = None  # the profiler's level of detail
     captured_at_ns: int | None = None  # since 1970
     simulated: bool = False
@@ -246,6 +256,7 @@ class Capture:
     hints: LayoutHints = field(default_factory=LayoutHints)
     warnings: tuple[Notice, ...] = ()
     has_gaps: bool = False  # damage may have cost a stretch of its events, so that steps are incomplete
+    stack_frames: int = 0  # how many Python frames were recorded, of which `frames` keeps a few
     kernels: pd.DataFrame = field(default_factory=KERNELS.empty)
     comm_ops: pd.DataFrame = field(default_factory=COMM_OPS.empty)
     copies: pd.DataFrame = field(default_factory=COPIES.empty)

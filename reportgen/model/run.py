@@ -37,6 +37,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     saving_us: float | None = None  # per step
     at_stake_us: float | None = None  # per step, where no saving can be estimated
     gain_type: GainType | None = None  # what either of those is; null with no figure
+    action: str | None = None  # the one that addresses it
     nature: Nature = "specific"
     is_located: bool = False  # it says which ranks, stage or link the others wait for, or that it is none
     title: Message  # one short sentence: what, and where
@@ -58,6 +59,24 @@ class Finding(Struct, frozen=True, kw_only=True):
         if self.gain_type == "bound":
             return say("saves at most {time}", time=time)
         return say("costs {time}", time=time) if self.gain_type == "cost" else say("saves {time}", time=time)
+
+
+class PlannedAction(Struct, frozen=True, kw_only=True):
+    """One entry of the plan. Times are scaled to today's samples in a step."""
+
+    action: str
+    setting: str | None = None
+    ranks: tuple[int, ...] = ()
+    title: Message  # the change, as an order
+    problem: Message = NOTHING
+    evidence: Message = NOTHING
+    snippet: str = ""
+    caution: Message = NOTHING
+    gain_type: GainType = "estimate"
+    saving_us: float  # what it adds to the actions before it
+    step_time_us: float  # after it and all before it
+    unprofiled_step_time_us: float | None = None
+    link: str = "#verdict"
 
 
 class Verdict(Struct, frozen=True):
@@ -85,6 +104,14 @@ def grade(time_us: float | None, step_time_us: float | None, thresholds: Thresho
     )
 
 
+@dataclass(frozen=True)
+class Plan:
+    actions: tuple[PlannedAction, ...] = ()
+    note: Message = NOTHING
+    misfits: bool = False  # the ranks' replays miss their captures, so a change inside one may go unseen
+    unprofiled_step_time_us: float | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """What one analysis adds to the Run."""
@@ -93,6 +120,7 @@ class Result:
     findings: tuple[Finding, ...] = ()
     checks: tuple[Check, ...] = ()
     warnings: tuple[Notice, ...] = ()
+    plan: Plan | None = None
 
 
 class RunInfo(Struct, frozen=True, kw_only=True):
@@ -106,6 +134,8 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     phase: str | None = None  # of a serving engine: the one that the steps and their times cover
     step_time_us: float | None = None
     step_times_us: tuple[float, ...] = ()  # of each step whose time is known
+    unprofiled_step_time_us: float | None = None  # with no profiler attached
+    unprofiled_is_measured: bool = False  # and not estimated
     parts_us: dict[str, float] = {}  # the average rank's step, by column of the breakdown
     simulated: bool = False
     platform: Platform = "ascend"
@@ -195,6 +225,8 @@ class Run(Struct, frozen=True, kw_only=True, eq=False):
     layout: LayoutInfo = LayoutInfo()
     verdict: Verdict = Verdict()
     comparison: Comparison | msgspec.UnsetType = msgspec.UNSET  # unset is false, and is not saved
+    plan: tuple[PlannedAction, ...] = ()
+    plan_note: Message = NOTHING  # what limits the pricing of changes inside a rank
     findings: tuple[Finding, ...] = ()
     checks: tuple[Check, ...] = ()
     warnings: tuple[Notice, ...] = ()

@@ -87,6 +87,7 @@ class KernelNames(NamedTuple):
 
     communication: tuple[str, ...] = ()
     families: tuple[tuple[str, str], ...] = ()
+    settings: KernelSettings = KernelSettings()
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -110,7 +111,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def kernel_names(self) -> KernelNames:
         families = tuple((family, part) for family, parts in self.kernels.families.items() for part in parts)
-        return KernelNames(self.communication_kernels, families)
+        return KernelNames(self.communication_kernels, families, self.kernels)
 
     @property
     def recordings(self) -> list[int]:

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 import pandas as pd
@@ -30,10 +30,21 @@ ACTIVITIES = {
     GRAPH_LAUNCH: r"^(cuda|hip|cu)GraphLaunch|aclmdlRIExecute",
 }
 FRAMEWORKS = {"torch", "torch_npu", "triton", "numpy", "mindspore", *sys.stdlib_module_names}
+FRAMEWORK_SIGNS = {
+    "vllm": r"^execute_(\d+_)?context_|^vllm::|^_C_cache_ops::",
+    "sglang": r"^step\[[A-Z_]+ bs=|^sgl_kernel::",
+    "megatron": r"LinearWithGradAccumulationAndAsync|_VocabParallelCrossEntropy|megatron/core/",
+    "trainer": r"transformers/trainer\.py\(",
+    "lightning": r"^\[pl\]|lightning/(pytorch/)?trainer/",
+    "deepspeed": r"^Optimizer\.step#DeepSpeed|deepspeed/runtime/",
+    "accelerate": r"accelerate/accelerator\.py\(",
+}
+"""What drives the job. Where one is built on another, the first is that which the user configures."""
 FRAME = re.compile(r"(?P<folders>.*[/\\])?(?P<shown>[^/\\]+\.py\(\d+\): .*)", re.DOTALL)
 FOLDERS = re.compile(r"(?:[A-Za-z]:)?[^\s:()]*[/\\](?=[^/\\\s]+\.py\b)")
 SHORTEST_FRAME_US = 10
 """The time of a shorter frame goes to the one around it."""
+LONGEST_SIGN = 120
 MODULE = "nn.Module: "
 _PATTERNS = {activity: re.compile(pattern) for activity, pattern in ACTIVITIES.items()}
 
@@ -54,6 +65,13 @@ def frame_kind(name: str) -> str | None:
         return None
     path = re.split(r"(?:site|dist)-packages/|/lib/python[\d.]+/(?!site|dist)", name.partition(".py(")[0])[-1]
     return None if path.partition("/")[0] in FRAMEWORKS or "/torch/" in path else "frame"
+
+
+def framework_of(names: Iterable[str]) -> str | None:
+    lines = "\n".join(name[:LONGEST_SIGN] for name in names)
+    return next(
+        (name for name, signs in FRAMEWORK_SIGNS.items() if re.search(signs, lines, re.MULTILINE)), None
+    )
 
 
 def is_kept_frame(name: str, duration_us: float) -> bool:

@@ -23,6 +23,8 @@ from reportgen.analysis.diagnosis.barriers import hidden_barriers
 from reportgen.analysis.diagnosis.case import Case
 from reportgen.analysis.diagnosis.holes import without_holes
 from reportgen.analysis.diagnosis.own_time import own_times
+from reportgen.analysis.diagnosis.plan import with_plan
+from reportgen.analysis.diagnosis.prices import Prices
 from reportgen.analysis.diagnosis.program import program_of
 from reportgen.analysis.diagnosis.replay import Replay
 from reportgen.analysis.rules import Rule, run_rules
@@ -57,7 +59,7 @@ RULES: tuple[Rule[Case], ...] = (
 
 def analyse(job: Job) -> Result:
     """A serving engine's other phases are diagnosed by themselves, and add what can be fixed in them."""
-    result = _diagnosed(job)
+    result = _diagnosed(job, plans=True)
     others = [each for phase in list(job.phases)[1:] for each in _of_other_phase(job, phase)]
     return replace(result, findings=(*result.findings, *others))
 
@@ -81,8 +83,8 @@ def _of_other_phase(job: Job, phase: str) -> Iterator[Finding]:
             )
 
 
-def _diagnosed(job: Job) -> Result:
-    job = without_holes(job)
+def _diagnosed(whole: Job, *, plans: bool = False) -> Result:
+    job = without_holes(whole)
     if not (step_us := job.step_time_us) or not job[digested.BREAKDOWN]["computing_us"].count():
         return Result()
     stages = stages_of(job)
@@ -90,8 +92,10 @@ def _diagnosed(job: Job) -> Result:
     replay = Replay(program, hidden_barriers(program, job, step_us), len(job.steps))
     own_time = own_times(replay, doubts.unmatched_time(replay))
     scope = say("among the profiled ranks") if job.missing_ranks else NOTHING
-    case = Case(job, replay, own_time, stages, replay.recorded, scope=scope)
+    case = Case(job, replay, own_time, stages, Prices(job, program), replay.recorded, scope=scope)
     result = run_rules(RULES, case)
+    if plans:
+        result = with_plan(result, case, whole.judged().step_time_us or step_us)
     return replace(result, tables={**_tables(case), **result.tables}, warnings=doubts.poor_matches(job))
 
 

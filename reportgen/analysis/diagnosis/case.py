@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from reportgen.analysis.diagnosis.prices import Key, Option, Prices, Saved
 from reportgen.analysis.diagnosis.program import Program
 from reportgen.analysis.diagnosis.replay import Replay, Scenario
 from reportgen.analysis.rules import Context, Need
@@ -20,6 +21,7 @@ class Case(Context):
     replay: Replay
     own_time: pd.DataFrame  # its rows are those of the program's steps
     stages: "pd.Series[int]"
+    prices: Prices
     scenario: Scenario
     """The step that changes start from. Stragglers are fixed in it once found, so their delay is not found twice."""
     trusted: bool = True
@@ -27,6 +29,7 @@ class Case(Context):
     update_steps: list[int] = field(default_factory=list)  # under gradient accumulation
     explained_steps: set[int] = field(default_factory=set)  # those in which alone some rank is slow
     slow_steps: set[int] = field(default_factory=set)
+    options: list[Option] = field(default_factory=list)  # the actions that rules have found for the plan
 
     @property
     def program(self) -> Program:
@@ -35,6 +38,10 @@ class Case(Context):
     @cached_property
     def step_count(self) -> int:
         return self.own_time["step"].nunique()
+
+    @cached_property
+    def inside_ranks(self) -> list[Option]:
+        return self.prices.options(self.job)
 
     def at_points(self, by_step: "pd.Series[Any]") -> Floats:
         """A value for each rank and step, repeated for each of its points."""
@@ -47,6 +54,23 @@ class Case(Context):
 
     def savings(self, changes: Sequence[Scenario]) -> Sequence[float] | None:
         return self.replay.savings(self.scenario, changes).tolist() if self.trusted else None
+
+    def after(self, keys: Sequence[Key], *, given: Sequence[Key] = ()) -> Scenario:
+        """The step after these actions inside the ranks, beyond what the given ones save.
+
+        A straggler's or a slow step's own excess is a finding already, so only what all peers save counts.
+        """
+        both, before = self.prices.saved([*keys, *given]), self.prices.saved(given)
+        table = self.own_time[["stage", "step"]].assign(
+            own_us=both.own_us - before.own_us, computing_us=both.computing_us - before.computing_us
+        )
+        least = table.groupby(["stage", "step"])["own_us"].transform("idxmin")
+        saved = table.loc[least, ["own_us", "computing_us"]].set_axis(table.index)
+        is_slow = table["step"].isin(self.slow_steps)
+        saved[is_slow] = saved[is_slow].clip(upper=saved[~is_slow].median(), axis=1)
+        return self.prices.applied(
+            self.scenario, Saved(saved["own_us"].to_numpy(), saved["computing_us"].to_numpy())
+        )
 
     def worth(self, base: Scenario, changes: Iterable[Scenario], at_stake_us: Sequence[float]) -> list[float]:
         """For rules that choose between changes: what each saves, or what is at stake if the replay cannot tell."""

@@ -37,6 +37,19 @@ HOST_FIXES = {
 DEVICE_FIXES = {"stall": say("Remove the stalls"), "gaps": say("Remove gaps between kernels")}
 REMOVABLE = ("gc", "compile", "data-loading", "allocation", "sync", "stall")
 """A fix can remove these causes altogether. Every job keeps some of the others, so their saving is a bound."""
+EXCEPTIONS = ("no-debug-mode", "compute-on-device")
+ACTIONS = {
+    "gc": ("less-gc",),
+    "compile": ("warm-up",),
+    "data-loading": ("loader-workers",),
+    "allocation": ("keep-cache",),
+    "sync": ("remove-sync",),
+    "copy": ("pin-memory", "remove-sync"),
+    "optimizer": (*EXCEPTIONS, "fused-optimizer", "cuda-graphs"),
+    "launch": (*EXCEPTIONS, "cuda-graphs", "compile"),
+    "gaps": ("cuda-graphs",),
+}
+"""The first that addresses a cause is its finding's action."""
 IDLE_TIME = Need[Case](
     lambda case: case.own_time["idle_us"].notna().any(), say("no rank's idle time is known")
 )
@@ -62,7 +75,17 @@ def _by_cause(case: Case, fixes: Mapping[str, Message]) -> Detected:
         # Ranks wait out one another's idle time, so a saving can exceed it.
         if case.matters(2 * shared[cause].mean()) and not (has_losses and cause == "unknown"):
             kept = case.at_points((1 - shared[cause] / idle_us.clip(lower=1e-3)).clip(0, 1))
-            yield _detection(case, cause, shared[cause].mean(), replace(base, idle=base.idle * kept), fix)
+            change = _replayed(case, cause) or replace(base, idle=base.idle * kept)
+            yield _detection(case, cause, shared[cause].mean(), change, fix)
+
+
+def _replayed(case: Case, cause: str) -> Scenario | None:
+    """The step after the action that removes the cause. Without a wait, the host could hide its loader too."""
+    if cause not in REMOVABLE or not (keys := case.prices.keys_of(*ACTIONS.get(cause, ())[:1])):
+        return None
+    return case.after(
+        keys, given=case.prices.keys_of("loader-workers", "compute-on-device") * (cause == "sync")
+    )
 
 
 def _shared(case: Case, idle_us: "pd.Series[float]", slow_steps: Collection[int]) -> pd.DataFrame:
@@ -93,6 +116,17 @@ def _detection(case: Case, cause: str, time_us: float, change: Scenario, fix: Me
     facts, remedy = _particulars(case, cause, time_us)
     causes = LAUNCHING if cause == "launch" else [cause]
     in_turn = say("That exceeds one rank's idle time, as ranks also wait out one another's.")
+    action = next((each for each in ACTIONS.get(cause, ()) if _addresses(case, each, time_us)), None)
+    title = _title(case, cause)
+    if action in EXCEPTIONS:
+        # The idle time looks like launch overhead, and is not.
+        advice = next(each.advice for each in case.inside_ranks if each.action == action)
+        title, facts, remedy, fix = (
+            advice.problem,
+            [advice.evidence],
+            say("{order}.", order=advice.title),
+            advice.title,
+        )
     return Detection(
         worth_us=time_us,
         change=change,
@@ -100,7 +134,8 @@ def _detection(case: Case, cause: str, time_us: float, change: Scenario, fix: Me
         # Every kernel takes a moment to start, so that is worth saying only where it adds up to much.
         least_severity="high" if cause == "gaps" else "note",
         cause=None if cause == "stall" else cause,
-        title=_title(case, cause),
+        action=action,
+        title=title,
         detail=sentences(
             _how_long(case, time_us),
             say("No launch is on record for that time.") if cause == "unknown" else None,
@@ -110,6 +145,14 @@ def _detection(case: Case, cause: str, time_us: float, change: Scenario, fix: Me
         remedy=remedy,
         fix=fix,
         link="#host?show=causes",
+    )
+
+
+def _addresses(case: Case, action: str, time_us: float) -> bool:
+    """It applies, and an action that only some jobs need explains most of the idle time."""
+    keys = case.prices.keys_of(action)
+    return bool(keys) and (
+        action not in EXCEPTIONS or case.prices.saved(keys).own_us.mean() > MOSTLY * time_us
     )
 
 

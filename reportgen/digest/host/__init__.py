@@ -18,18 +18,16 @@ ROWS_OF_A_JOB = 64_000
 MOST_ROWS, FEWEST_ROWS = 8000, 100
 
 
-def host_tables(capture: SteppedCapture, breakdown: pd.DataFrame) -> Tables:
+def host_tables(capture: SteppedCapture, host: Host, steps: StepBounds) -> Tables:
     if capture.kernels.empty and not capture.only_copies:
         return {digested.PEAK_MEMORY: memory.at_the_peak(capture, None)}
     # A digest's detail shrinks as the job grows, since the report has room for only so much.
     room = min(max(ROWS_OF_A_JOB // (capture.origin.world_size or 1), FEWEST_ROWS), MOST_ROWS)
-    steps = _step_bounds(breakdown)
     if capture.host_ops.empty and capture.copies.empty:
         return {
             digested.DETAIL: detail.detail(capture, None, steps, room),
             digested.PEAK_MEMORY: memory.at_the_peak(capture, None),
         }
-    host = Host.of(capture)
     work = work_of(capture, host)
     pieces = idle_pieces(capture, host, work, steps)
     return {
@@ -41,7 +39,7 @@ def host_tables(capture: SteppedCapture, breakdown: pd.DataFrame) -> Tables:
     }
 
 
-def _step_bounds(breakdown: pd.DataFrame) -> StepBounds:
+def bounds_of(breakdown: pd.DataFrame) -> StepBounds:
     """Each step from the end of the one before, so that the time between steps belongs to one."""
     ends_ns, times_us = (
         breakdown["end_ns"].to_numpy(np.int64, na_value=0),

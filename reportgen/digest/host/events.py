@@ -1,5 +1,6 @@
 """The host's events and the device's work, as arrays."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -60,8 +61,7 @@ class Host:
 
     def _with_closures_outside_the_optimizer(self) -> Self:
         """Lightning runs forward and backward inside Optimizer.step. The optimizer is what follows them."""
-        is_backward = np.append(np.asarray(self.names.categories.str.contains(BACKWARD)), False)
-        rows, steps = np.flatnonzero(is_backward[self.names.codes]), np.flatnonzero(self.doing("optimizer"))
+        rows, steps = np.flatnonzero(self.named(BACKWARD)), np.flatnonzero(self.doing("optimizer"))
         ends = np.sort(self.ends[rows])
         last_ends = np.append(NO_TIME, ends)[np.searchsorted(ends, self.ends[steps], side="right")]
         starts = self.starts.copy()
@@ -73,6 +73,14 @@ class Host:
 
     def doing(self, activity: str) -> Mask:
         return np.asarray(self.activities == activity)
+
+    def named(self, pattern: str) -> Mask:
+        found = re.compile(pattern).search
+        return np.array([*(bool(found(name)) for name in self._texts), False])[self.names.codes]
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        return list(self.names.categories.tolist())
 
     def during(self, rows: Mask) -> Intervals:
         return Intervals.union_of(self.starts[rows], self.ends[rows])
@@ -97,9 +105,7 @@ class Host:
     @cached_property
     def wrappers(self) -> Mask:
         """Annotations. Some formats record them as ops, and the usual ones are then told by their names."""
-        is_named = np.append(np.asarray(self.names.categories.str.contains(r"^## |\.forward$")), False)[
-            self.names.codes
-        ]
+        is_named = self.named(r"^## |\.forward$")
         is_usual = is_named | self.doing("data-loading") | self.doing("optimizer")
         return np.asarray(self.of_kind("annotation") | (self.of_kind("op") & is_usual))
 
@@ -133,6 +139,14 @@ def work_of(capture: SteppedCapture, host: Host) -> Work:
     names[: len(capture.kernels)] = pd.Categorical(capture.kernels["name"]).codes
     order = np.argsort(columns[0], kind="stable")
     starts, ends, steps, threads, launches = (column[order] for column in columns)
+    launches, returns, by_graph = launch_calls(capture, host, starts, threads, launches)
+    return Work(starts, ends, steps, names[order], threads, launches, returns, by_graph)
+
+
+def launch_calls(
+    capture: SteppedCapture, host: Host, starts: Times, threads: NDArray[np.int64], launches: Times
+) -> tuple[Times, Times, Mask]:
+    """For each piece of work: when its launch began, when the host was done with it, and if a graph launched it."""
     calls = host.around(host.of_kind("op", "runtime"), threads, launches)
     # Where the call itself is not on record, the span around the launch is some larger operator.
     calls[np.append(host.starts, 0)[calls] != launches] = -1
@@ -148,5 +162,4 @@ def work_of(capture: SteppedCapture, host: Host) -> Work:
         launches = np.where(launches == NO_TIME, sent, launches)
     if capture.records.work_on_host:
         returns = np.full(len(starts), NEVER)
-    by_graph = np.append(host.doing(GRAPH_LAUNCH), False)[calls]
-    return Work(starts, ends, steps, names[order], threads, launches, returns, by_graph)
+    return launches, returns, np.append(host.doing(GRAPH_LAUNCH), False)[calls]

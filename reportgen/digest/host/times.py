@@ -4,13 +4,10 @@ import numpy as np
 import pandas as pd
 
 from reportgen.arrays import enclosing
-from reportgen.intervals import Intervals
 from reportgen.model.capture import UNMARKED_STEP, Capture, spans_of, steps_of
 from reportgen.model.tables import digested
 
 MOST_HOST_OPS = 200
-WAITING_CALLS = "(?i)sync|memcpy"
-BLOCKED_CALL_NS = 1_000_000
 
 
 def host_times(capture: Capture) -> pd.DataFrame:
@@ -38,18 +35,3 @@ def host_times(capture: Capture) -> pd.DataFrame:
             "total_us": totals["total_us"].to_numpy(),
         }
     )
-
-
-def host_busy(capture: Capture) -> pd.DataFrame:
-    """Each step's host time outside the calls that wait for the device, where such calls are recorded."""
-    ops = capture.host_ops
-    if ops.empty or capture.step_marks.empty:
-        return digested.HOST_BUSY.empty()
-    (starts, ends), names = spans_of(ops), pd.Categorical(ops["name"])
-    waits = np.append(np.asarray(names.categories.str.contains(WAITING_CALLS)), False)[names.codes]
-    # A launch that takes this long has found the device's queue full.
-    waits = (waits | (ends - starts > BLOCKED_CALL_NS)) & (ops["kind"] == "runtime").to_numpy()
-    step_starts, step_ends = spans_of(capture.step_marks)
-    waiting = Intervals.union_of(starts[waits], ends[waits]).length_within(step_starts, step_ends)
-    busy_us = np.where(waiting > 0, (step_ends - step_starts - waiting) / 1e3, np.nan)
-    return digested.HOST_BUSY.table({"step": steps_of(capture.step_marks), "busy_us": busy_us})

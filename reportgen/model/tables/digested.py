@@ -145,6 +145,33 @@ HOST_TIMES = ALL.declare(
     within=text("The op around its longest call."),
     total_us=number("The time of all calls."),
 )
+ACTIONS = ALL.declare(
+    "actions",
+    "action that applies, and setting",
+    action=text("Its name."),
+    bit=integer("What stands for it in the prices."),
+    is_combined=flag("It is priced in every combination with the others that are."),
+    is_advised=flag("Nothing keeps it out of a plan."),
+    samples=integer("How many times today's samples a step then takes."),
+    setting=text("This and the rest are what its advice may quote."),
+    time_us=number("Per step."),
+    number=number("Per step."),
+    name=text("Such as an operator's."),
+    variant=text("Chooses among the advice's sentences."),
+)
+PRICES = ALL.declare(
+    "prices",
+    "replayed step and set of actions",
+    step=STEP,
+    bits=integer("The sum of the actions' bits."),
+    has_host=flag("The replay knows the host's side."),
+    step_us=number("The step after them."),
+    computing_us=number("Its compute."),
+    host_us=number("The host's own work in it."),
+    unprofiled_step_us=number("This and the next two: the same with no profiler attached."),
+    unprofiled_computing_us=number("Its compute."),
+    unprofiled_host_us=number("The host's own work in it."),
+)
 HOST_BUSY = ALL.declare(
     "host_busy", "step", step=STEP, busy_us=number("Host time outside the calls that wait for the device.")
 )

@@ -103,6 +103,23 @@ RANK_SAVINGS = ALL.declare(
     rank=RANK,
     saving_us=number(say("The estimated saving per step if this rank alone were as fast as its peers.")),
 )
+WHAT_IF = ALL.declare(
+    "what_if",
+    "action that applies, alone, even if it saves nothing",
+    action=text("Such as mixed-precision."),
+    setting=text("Which of several it is, such as the pattern to fuse or the factor of the batch."),
+    step_time_us=number("The predicted step after it. Where the batch grows, this is the larger step."),
+    unprofiled_step_time_us=number("The same with no profiler attached."),
+    gain_type=text("estimate, or bound if the step can only be longer."),
+    title=text("The action in words."),
+)
+PLAN_SUBSETS = ALL.declare(
+    "plan_subsets",
+    "set of the plan's actions",
+    ticked=integer("The sum of 1 for the plan's first action, 2 for its second, 4 for its third, and so on."),
+    step_time_us=number("The predicted step after them, scaled to today's samples."),
+    unprofiled_step_time_us=number("The same with no profiler attached."),
+)
 ALTERNATIVES = ALL.declare(
     "alternatives",
     "remedy whose saving differs from its finding's",

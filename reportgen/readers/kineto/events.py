@@ -68,6 +68,7 @@ class Args(Struct, gc=False):
     correlation: int | None = None
     device: Scalar = None
     stream: Any = None
+    copied: Scalar = field(name="bytes", default=None)
     dims: Raw = field(name="Input Dims", default=Raw())
     types: Raw = field(name="Input type", default=Raw())
     values: Raw = field(name="Concrete Inputs", default=Raw())
@@ -130,6 +131,7 @@ class Trace(NamedTuple):
     collectives: list[Args]
     processes: list[Scalar]  # each `pid` as it is written
     timeless_links: Integers  # the correlations of device events that were lost for want of a time
+    frames: int  # how many Python frames it holds, kept or not
     has_gaps: bool = False
     is_cut: bool = False
 
@@ -179,7 +181,7 @@ class _Collector:
     """Takes a piece's events a column at a time, which is three times as quick as an event at a time."""
 
     def __init__(self) -> None:
-        self.invalid = 0
+        self.invalid = self.frames = 0
         self._spans, self._allocations = Rows(*COLUMNS), Rows(*Allocations._fields)
         self._names: dict[str, int] = defaultdict(count().__next__)
         self._inputs: dict[tuple[bytes, bytes, bytes], int] = defaultdict(count().__next__)
@@ -191,6 +193,7 @@ class _Collector:
 
     def add(self, events: list[_Event]) -> None:
         spans = [each for each in events if each.ph == "X" and each.cat not in NOT_WORK]
+        self.frames += sum(each.cat == "python_function" for each in spans)
         # Frames can be nine tenths of a trace, and only the user's own are shown.
         spans = [
             each for each in spans if each.cat != "python_function" or is_kept_frame(each.name, each.dur)
@@ -220,11 +223,14 @@ class _Collector:
         places = _coded(self._threads, [each.tid for each in events])
         streams = np.where(on_device, places, 0)
         places[on_device] = wholes([each.device for each in compress(args, on_device.tolist())])
+        sizes, copies = np.full(len(events), UNKNOWN), roles == Role.COPY
+        sizes[copies] = wholes([each.copied for each in compress(args, copies.tolist())])
         columns: dict[str, ArrayLike] = {
             "role": roles,
             "name": _coded(self._names, [each.name for each in events]),
             "place": places,
             "stream": streams,
+            "bytes": sizes,
             "link": wholes([each.correlation or None for each in args]),
             "inputs": [
                 self._inputs[
@@ -310,6 +316,7 @@ class _Collector:
             self._collectives,
             list(self._processes),
             timeless_links,
+            self.frames,
         )
 
 

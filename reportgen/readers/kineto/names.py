@@ -56,6 +56,13 @@ def element_bytes(dtype: str) -> int | None:
     return next((size for pattern, size in ELEMENT_BYTES.items() if re.search(pattern, name)), None)
 
 
+def direction_of(copy: str) -> str:
+    """ROCm spells the sides out. Empty for a memset, or a copy between devices."""
+    if re.search("HtoD|HostToDevice|H2D|M2D", copy):
+        return "to-device"
+    return "to-host" if re.search("DtoH|DeviceToHost|D2H|D2M", copy) else ""
+
+
 def tensors(dims: bytes, types: bytes) -> list[tuple[list[int], str]]:
     """The shape and type of each input that has a shape, from `Input Dims` and `Input type`."""
     try:

@@ -14,6 +14,7 @@ from reportgen.files.values import UNKNOWN, known, text, whole
 from reportgen.messages import Message, clauses, say, say_plural, verbatim
 from reportgen.model.capture import EARLIEST_DATE_NS, STEP_MARKS, Capture, Notice, Origin, Records
 from reportgen.model.names import readable
+from reportgen.readers.host_names import framework_of
 from reportgen.readers.kineto import gloo, memory, tables, work
 from reportgen.readers.kineto.events import Role, Trace, read_trace
 from reportgen.readers.kineto.groups import process_groups
@@ -131,6 +132,7 @@ class TraceSource:
                 *(Notice(self.label, message) for message in remarks),
             ),
             has_gaps=trace.has_gaps,
+            stack_frames=trace.frames * spans.size // max(trace.spans.size, 1),
             kernels=kernels,
             comm_ops=gloo.as_posted(ops, kernels, host_ops) if device is None else ops,
             copies=tables.copies(trace, work.device_work(spans, trace.names, devices, Role.COPY)),
@@ -163,6 +165,7 @@ class TraceSource:
             unused_device=_first_device(properties) if is_unused else None,
             memory_bytes=known(whole(about.get("totalGlobalMem"))),
             cores=known(whole(about.get("numSms"))),
+            framework=framework_of(trace.names),
             captured_at_ns=first_ns if first_ns > EARLIEST_DATE_NS else None,
             versions={
                 name: version for key, name in VERSIONS.items() if (version := text(properties.get(key)))

@@ -41,6 +41,7 @@ class Spans:
     start_ns = _Column()
     end_ns = _Column()
     link = _Column()  # the correlation, or a flow's id
+    bytes = _Column()  # of a copy
     inputs = _Column()  # position in Trace.inputs
     collective = _Column()  # position in Trace.collectives
 

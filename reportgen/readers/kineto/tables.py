@@ -116,6 +116,9 @@ def copies(trace: Trace, work: Work) -> pd.DataFrame:
     own = work.spans
     columns = {
         "name": _texts(own.name, trace.names.__getitem__),
+        "direction": _texts(own.name, lambda code: names.direction_of(trace.names[code])),
+        "is_pageable": where_name(own, trace.names, lambda name: "Pageable" in name),
+        "bytes": pa.array(own.bytes, pa.int64(), mask=own.bytes == UNKNOWN),
         "start_ns": own.start_ns,
         "end_ns": own.end_ns,
     }

@@ -1,9 +1,12 @@
 """Chains of memory-bound kernels that one fused kernel could replace."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from reportgen import units
 from reportgen.analysis.diagnosis.case import DEVICE_KERNELS, Case
+from reportgen.analysis.diagnosis.prices import Key
 from reportgen.analysis.diagnosis.tuning.gains import (
     MOST_FINDINGS,
     in_a_step,
@@ -13,16 +16,13 @@ from reportgen.analysis.diagnosis.tuning.gains import (
     with_gain,
 )
 from reportgen.analysis.rules import Detected, Detection, NotCheckable, rule
-from reportgen.kernels.patterns import fused_form, name_pattern, pattern_of
+from reportgen.kernels.patterns import fused_form, fusion_of, name_pattern
 from reportgen.kernels.work import ARITHMETIC
 from reportgen.messages import Message, say, say_plural
 from reportgen.model.job import Job
 from reportgen.model.tables import digested, results
 
-FEWEST_UNNAMED = 3
-"""Kernels in a chain that fits no pattern. Fusing two would save too little to be worth the work."""
 FORM = ["operators", "shape", "in_optimizer"]
-ARROW = " → "
 
 
 @rule("unfused-chain", say("unfused chains"), needs=[DEVICE_KERNELS])
@@ -36,7 +36,20 @@ def unfused_chain(case: Case) -> Detected:
     named = chains.assign(pattern=chains["pattern"].fillna(""))
     for pattern in named.groupby("pattern")["gain_us"].sum().nlargest(MOST_FINDINGS + 1).index:
         own = named[named["pattern"] == pattern]
-        yield from with_gain(case, own, _detection(case, pattern, own))
+        key = _action_of(pattern)
+        detection = replace(
+            _detection(case, pattern, own), action=key[0] if key in case.prices.keys_of(key[0]) else None
+        )
+        if pattern and detection.action:
+            at_stake_us = in_a_step(case, own, "gain_us")
+            yield replace(detection, worth_us=at_stake_us, change=case.after([key]))
+        else:
+            yield from with_gain(case, own, detection)
+
+
+def _action_of(pattern: str) -> Key:
+    whole = {"": "compile", "softmax attention": "fused-attention", "optimizer": "fused-optimizer"}
+    return (whole[pattern], None) if pattern in whole else ("fused-kernel", pattern)
 
 
 def _fusable(job: Job) -> pd.DataFrame:
@@ -44,14 +57,10 @@ def _fusable(job: Job) -> pd.DataFrame:
     settings = job.settings.kernels
     described = []
     for form in chains[FORM].drop_duplicates().itertuples(index=False):
-        text, shape, in_optimizer = form
-        operators = text.split(ARROW)
-        if found := pattern_of(operators, shape, settings, in_optimizer=in_optimizer):
-            name, pattern = found
-            described.append((*form, name, fused_form(name, settings, job.platform), pattern.passes))
-        elif len(operators) >= FEWEST_UNNAMED and len(set(operators)) > 1:
-            # Whatever it is, it probably has more than one input or output.
-            described.append((*form, None, fused_form(None, settings, job.platform), 2))
+        if fusion := fusion_of(form[0], form[1], form[2], settings):
+            described.append(
+                (*form, fusion.pattern, fused_form(fusion.pattern, settings, job.platform), fusion.passes)
+            )
     if not described:
         return results.CHAINS.empty()
     chains = chains.merge(pd.DataFrame(described, columns=[*FORM, "pattern", "fused", "passes"]), on=FORM)

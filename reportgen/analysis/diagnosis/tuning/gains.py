@@ -11,6 +11,7 @@ from reportgen import units
 from reportgen.analysis.diagnosis.case import Case
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.analysis.rules import Detected, Detection
+from reportgen.arrays import Floats
 from reportgen.messages import NOTHING, Message, listed, say
 from reportgen.model.names import name_ranks
 from reportgen.model.tables import digested
@@ -23,6 +24,7 @@ class Gain(NamedTuple):
     at_stake_us: float
     change: Scenario
     most_us: float
+    work_kept: Floats  # for each point
 
 
 def with_gain(case: Case, saved: pd.DataFrame, detection: Detection) -> Detected:
@@ -42,9 +44,10 @@ def gain_of(case: Case, base: Scenario, saved: pd.DataFrame) -> Gain | None:
     if not case.matters(at_stake_us):
         return None
     kept = (1 - saved_us / table["computing_us"].clip(lower=1)).fillna(1).clip(0, 1)
-    host_us = case.job[digested.HOST_BUSY].groupby("rank")["busy_us"].min().median()
+    host_us = case.prices.saved([]).host_us
     most_us = np.inf if np.isnan(host_us) else max(case.step_us - host_us, 0)
-    return Gain(at_stake_us, replace(base, work=base.work * case.at_points(kept)), most_us)
+    work_kept = case.at_points(kept)
+    return Gain(at_stake_us, replace(base, work=base.work * work_kept), most_us, work_kept)
 
 
 def why_not_checkable(kernels: pd.DataFrame, column: str, what: Message) -> Message:

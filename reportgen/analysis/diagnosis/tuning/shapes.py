@@ -1,6 +1,7 @@
 """Shapes that run far below the rate that the same device reaches on comparable shapes."""
 
 import re
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -8,8 +9,10 @@ import pandas as pd
 
 from reportgen import units
 from reportgen.analysis.diagnosis.case import DEVICE_KERNELS, Case
+from reportgen.analysis.diagnosis.prices import Option
 from reportgen.analysis.diagnosis.tuning.gains import (
     MOST_FINDINGS,
+    gain_of,
     in_a_step,
     name_shapes,
     on_ranks,
@@ -20,6 +23,7 @@ from reportgen.analysis.diagnosis.tuning.gains import (
 from reportgen.analysis.rules import Detected, Detection, NotCheckable, rule
 from reportgen.messages import Message, listed, say
 from reportgen.model.tables import assembled, results
+from reportgen.plan.action import Advice
 
 SHAPE = list(results.SHAPE)
 MOST_SHAPES = 200
@@ -73,11 +77,51 @@ def inefficient_kernel(case: Case) -> Detected:
     by_shape = rows.groupby(SHAPE)
     for shape in by_shape["gain_us"].sum().nlargest(MOST_FINDINGS).index:
         own = by_shape.get_group(shape)
-        yield from with_gain(case, own, _detection(case, own))
+        detection = _detection(case, own)
+        if (option := _option(case, own, detection)) is not None:
+            case.options.append(option)
+        yield from with_gain(case, own, replace(detection, action=option and option.action))
     gains = rows.groupby(["rank", *SHAPE, "like"], as_index=False).agg({"gain_us": "sum", "reason": "first"})
     gains["gain_us"] /= case.step_count
     labels = gains.pop("reason").map(lambda reason: _words(reason).label)
     case.tables[results.KERNEL_GAINS] = results.KERNEL_GAINS.table(gains).assign(reason=labels)
+
+
+def _option(case: Case, rows: pd.DataFrame, seen: Detection) -> Option | None:
+    """A GEMM in FP32 has its own actions, and one with too few tiles has none but a larger batch."""
+    first, gain = rows.iloc[0], gain_of(case, case.scenario, rows)
+    reason, shapes = first["reason"], _operands(first["input_shapes"])
+    if gain is None or reason.cause in ("precision", "tiles"):
+        return None
+    if reason.cause == "dimension":
+        action, padded = "pad-shape", -(-reason.extent // 128) * 128
+        title = say("Pad the dimension of {extent:,} to {padded:,}", extent=reason.extent, padded=padded)
+        lines = [f"size = {padded}", f"outputs = outputs[..., :{reason.extent}]"]
+        caution = say("Mask or drop the padding, so that it changes no result.")
+    else:
+        action, title = "tune-kernel", say("Tune the kernel on {shapes}", shapes=shapes)
+        lines = ["import torch", "torch.backends.cudnn.benchmark = True"]
+        if case.job.platform == "ascend":
+            lines = [
+                "parts = [inputs @ part for part in weight.chunk(4, dim=-1)]",
+                "outputs = torch.cat(parts, dim=-1)",
+            ]
+        elif first["family"] == "matmul":
+            lines = ["import torch", "torch.cuda.tunable.enable(True)"]
+        caution = say(
+            "The library may have no better kernel for this shape, so time the change before you keep it."
+        )
+    advice = Advice(
+        title, seen.title, seen.detail, "\n".join(lines), caution, "estimate" if reason.extent else "bound"
+    )
+    return Option(
+        action,
+        f"{first['operator']} {first['input_shapes']}",
+        advice,
+        seen.link,
+        tuple(seen.ranks or case.job.origins),
+        lambda base: replace(base, work=base.work * gain.work_kept),
+    )
 
 
 def _far_below_comparable(shapes: pd.DataFrame) -> pd.DataFrame:

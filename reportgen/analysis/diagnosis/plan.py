@@ -1,0 +1,180 @@
+"""The plan: the action that saves most, then the best on top of it, and so on."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from reportgen import units
+from reportgen.analysis.diagnosis.case import Case
+from reportgen.analysis.diagnosis.prices import Option
+from reportgen.analysis.diagnosis.replay import Scenario
+from reportgen.messages import NOTHING, Message, say
+from reportgen.model.run import GainType, Plan, PlannedAction, Result
+from reportgen.model.tables import results
+
+MOST_ACTIONS = 6
+SMALLEST_SHARE = 0.02
+"""Of the step that the earlier actions leave."""
+ABOUT_AS_MUCH = 0.9
+
+
+class Times(NamedTuple):
+    """Of a step that takes `samples` times today's samples."""
+
+    step_us: float
+    unprofiled_us: float
+    samples: float
+
+    @property
+    def for_todays_samples(self) -> "Times":
+        return Times(self.step_us / self.samples, self.unprofiled_us / self.samples, 1)
+
+
+class Planner:
+    """`step_us` is the headline's step time, which may cover more steps than the diagnosis compares."""
+
+    def __init__(self, case: Case, step_us: float) -> None:
+        self._case, self._scale = case, step_us / case.step_us
+        self.options = [*case.inside_ranks, *case.options]
+        self._recorded_us = self._replayed_us([case.replay.recorded])[0]
+        self._times: dict[frozenset[Option], Times] = {}
+
+    def times(self, sets: Iterable[Iterable[Option]]) -> list[Times]:
+        wanted = list(map(frozenset, sets))
+        if new := [each for each in dict.fromkeys(wanted) if each not in self._times]:
+            profiled = self._steps_us(new, unprofiled=False)
+            unprofiled = self._steps_us(new, unprofiled=True) if self._case.prices.has_hosts else profiled
+            for each, *both in zip(new, profiled, unprofiled, strict=True):
+                samples = float(np.prod([option.samples for option in each]))
+                self._times[each] = Times(both[0], min(both), samples)
+        return [self._times[each] for each in wanted]
+
+    def _steps_us(self, sets: Sequence[frozenset[Option]], *, unprofiled: bool) -> list[float]:
+        case, hosts_us = self._case, []
+
+        def scenario(chosen: frozenset[Option]) -> Scenario:
+            keys = [(option.action, option.setting) for option in chosen if option.change is None]
+            saved = case.prices.saved(keys, unprofiled=unprofiled)
+            hosts_us.append(saved.host_us)
+            changed = case.prices.applied(case.replay.recorded, saved)
+            for option in self.options:
+                changed = option.change(changed) if option.change and option in chosen else changed
+            return changed
+
+        steps_us = case.step_us + self._replayed_us(map(scenario, sets)) - self._recorded_us
+        # No step is shorter than its host's own work, wherever the change was made.
+        return list(
+            (np.fmax(steps_us, np.minimum(hosts_us, case.step_us)).clip(min=0) * self._scale).tolist()
+        )
+
+    def _replayed_us(self, scenarios: Iterable[Scenario]) -> np.ndarray:
+        """With no replay across ranks to trust, a step changes as much as its longest own time."""
+        case = self._case
+        if case.trusted:
+            return case.replay.step_times(scenarios)
+        return np.array(
+            [case.totals(each.own).groupby(case.own_time["step"]).max().mean() for each in scenarios]
+        )
+
+    def chosen(self) -> list[Option]:
+        """Actions are ranked by what they save with no profiler attached."""
+        chosen: list[Option] = []
+        while len(chosen) < MOST_ACTIONS and (
+            open_ := [each for each in self.options if _may_follow(each, chosen)]
+        ):
+            now, *after = (
+                each.for_todays_samples for each in self.times([chosen, *([*chosen, one] for one in open_)])
+            )
+            gains = [
+                now.unprofiled_us - each.unprofiled_us if each.step_us <= now.step_us else 0 for each in after
+            ]
+            least_us = SMALLEST_SHARE * now.unprofiled_us
+            if max(gains) <= least_us:
+                break
+            wanted_us = max(ABOUT_AS_MUCH * max(gains), least_us)
+            chosen.append(
+                next(option for option, gain in zip(open_, gains, strict=True) if gain >= wanted_us)
+            )
+        return chosen
+
+
+def _may_follow(option: Option, chosen: Sequence[Option]) -> bool:
+    """A plan enlarges the step once at most."""
+    is_second_growth = option.samples > 1 and any(each.samples > 1 for each in chosen)
+    return option.is_advised and option not in chosen and not is_second_growth
+
+
+def with_plan(result: Result, case: Case, step_us: float) -> Result:
+    planner = Planner(case, step_us)
+    chosen, options = planner.chosen(), planner.options
+    subsets = [
+        [each for place, each in enumerate(chosen) if ticked >> place & 1]
+        for ticked in range(1 << len(chosen))
+    ]
+    by_subset = [each.for_todays_samples for each in planner.times(subsets)]
+    knows_overhead = case.prices.has_hosts and case.prices.can_price
+
+    def columns(times: Sequence[Times]) -> dict[str, list[float | None]]:
+        return {
+            "step_time_us": [each.step_us for each in times],
+            "unprofiled_step_time_us": [each.unprofiled_us if knows_overhead else None for each in times],
+        }
+
+    def planned(place: int, option: Option) -> PlannedAction:
+        before, after = by_subset[(1 << place) - 1], by_subset[(2 << place) - 1]
+        return PlannedAction(
+            action=option.action,
+            setting=option.setting,
+            ranks=option.ranks,
+            link=option.link,
+            **(option.advice._asdict() | {"gain_type": _gain_type(option, case)}),
+            saving_us=before.step_us - after.step_us,
+            step_time_us=after.step_us,
+            unprofiled_step_time_us=after.unprofiled_us if knows_overhead else None,
+        )
+
+    alone = {
+        "action": [each.action for each in options],
+        "setting": [each.setting for each in options],
+        "gain_type": [_gain_type(each, case) for each in options],
+        **columns(planner.times([each] for each in options)),
+    }
+    what_if = results.WHAT_IF.table(alone)
+    if options:
+        what_if["title"] = pd.Series([each.advice.title for each in options], dtype=object)
+    tables = {results.WHAT_IF: what_if}
+    if chosen:
+        tables[results.PLAN_SUBSETS] = results.PLAN_SUBSETS.table(
+            {"ticked": range(len(subsets)), **columns(by_subset)}
+        )
+    plan = Plan(
+        tuple(planned(place, option) for place, option in enumerate(chosen)),
+        _note(case),
+        misfits=not (case.prices.can_price or np.isnan(case.prices.misfit)),
+        unprofiled_step_time_us=by_subset[0].unprofiled_us if knows_overhead else None,
+    )
+    return replace(result, tables={**result.tables, **tables}, plan=plan)
+
+
+def _gain_type(option: Option, case: Case) -> GainType:
+    """Ranks that cannot be replayed together may lose the saving again in waiting for one another."""
+    return option.advice.gain_type if case.trusted else "bound"
+
+
+def _note(case: Case) -> Message:
+    prices = case.prices
+    if np.isnan(prices.misfit):
+        return say("Changes inside a rank cannot be priced, as no kernels are listed.")
+    if not prices.can_price:
+        return say(
+            "Changes inside a rank cannot be priced: the replay of its host and device misses the step by {share}.",
+            share=units.percent(prices.misfit),
+        )
+    if not prices.has_hosts:
+        return say(
+            "These savings are priced on the device alone. The capture does not show if the host limits them."
+        )
+    return NOTHING

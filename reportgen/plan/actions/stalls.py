@@ -1,0 +1,159 @@
+"""Host work that need not be in the step at all."""
+
+from reportgen import units
+from reportgen.messages import NOTHING, say
+from reportgen.plan.action import Action, Advice, Edit, Edits, Seen, Setup, without
+from reportgen.plan.rank import HostWork, Rank, Row
+
+LINK = "#host?show=causes"
+
+
+def _removing(work: HostWork, rank: Rank) -> Edits:
+    if time_us := rank.host_us(work):
+        yield Edit(seen=Seen(time_us=time_us), host={work: 0})
+
+
+def _with_batches_ready(rank: Rank) -> Edits:
+    # On a CPU the loader's own operators count as work, and move to the workers with it.
+    rows = rank.in_loader & rank.being(Row.KERNEL) & rank.on_cpu
+    if time_us := rank.host_us("data-loading") + rank.device_us(rows):
+        seen = Seen(time_us=time_us, variant="workers" if rank.loader_has_workers else None)
+        yield Edit(seen=seen, host={"data-loading": 0}, device={"passes": without(rows)})
+
+
+def _add_workers(seen: Seen, setup: Setup) -> Advice:
+    time, workers = units.duration(seen.time_us), 8 if seen.variant else 4
+    pins = setup.platform != "cpu"
+    return Advice(
+        say("Give the data loader more workers") if seen.variant else say("Give the data loader workers"),
+        say("The step waits for the data loader."),
+        say("Its workers fall behind, and the host waits {time} per step for a batch.", time=time)
+        if seen.variant
+        else say("It runs in the training process itself, for {time} per step.", time=time),
+        setup.snippet(
+            "loader = torch.utils.data.DataLoader(",
+            f"    dataset, batch_size=batch_size, num_workers={workers},",
+            f"    persistent_workers=True,{' pin_memory=True,' if pins else ''}",
+            ")",
+            trainer=[f"args = TrainingArguments(..., dataloader_num_workers={workers})"],
+            megatron=[f"--num-workers {workers}"],
+        ),
+        say("Each worker needs a free CPU core, and memory of its own."),
+        "bound" if seen.variant else "estimate",
+    )
+
+
+def _warm_up(seen: Seen, setup: Setup) -> Advice:
+    on_npu = ["torch.npu.set_compile_mode(jit_compile=False)"] if setup.platform == "ascend" else []
+    return Advice(
+        say("Warm up before measuring"),
+        say("The profiled steps hold a cold start."),
+        say(
+            "Loading, tuning or compiling kernels takes the host {time} per step.",
+            time=units.duration(seen.time_us),
+        ),
+        setup.snippet(
+            *on_npu, "schedule = torch.profiler.schedule(skip_first=10, wait=0, warmup=1, active=5)"
+        )
+        if setup.platform != "ascend"
+        else setup.snippet(
+            *on_npu, "schedule = torch_npu.profiler.schedule(skip_first=10, wait=0, warmup=1, active=5)"
+        ),
+        say(
+            "A long job pays this once. If it recurs in later steps, shapes are changing: pad them to a few sizes."
+        ),
+    )
+
+
+def _collect_rarely(seen: Seen, setup: Setup) -> Advice:
+    return Advice(
+        say("Collect garbage rarely"),
+        say("The step waits for Python's garbage collector."),
+        say("Collections take {time} per step.", time=units.duration(seen.time_us)),
+        setup.snippet(
+            "gc.freeze()",
+            "gc.disable()",
+            "if step % 1000 == 0:",
+            "    gc.collect()",
+            megatron=["--manual-gc --manual-gc-interval 1000"],
+        ),
+        say("Reference cycles keep their memory until the next collection."),
+    )
+
+
+def _with_cache_kept(rank: Rank) -> Edits:
+    waits = rank.being(Row.WAIT_IN_ALLOCATOR)
+    if time_us := rank.host_us("allocation"):
+        yield Edit(
+            seen=Seen(time_us=time_us, variant="frees" if waits.any() else None),
+            host={"allocation": 0},
+            waits_gone=waits,
+        )
+
+
+def _keep_cache(seen: Seen, setup: Setup) -> Advice:
+    return Advice(
+        say("Let the memory allocator keep its cache"),
+        say("The step waits for the memory allocator."),
+        say(
+            "Asking the driver for memory, or returning it, takes {time} per step.",
+            time=units.duration(seen.time_us),
+        ),
+        setup.snippet(
+            "import os",
+            f'os.environ["PYTORCH_{setup.device.upper()}_ALLOC_CONF"] = "expandable_segments:True"',
+        ),
+        say(
+            "Set it before the first allocation, and remove calls to empty_cache() from the loop. In a job's first "
+            "steps the cache is still growing, and that ends by itself."
+        ),
+    )
+
+
+def _on_the_device(rank: Rank) -> Edits:
+    if time_us := rank.host_us("cpu"):
+        name = rank.cpu_operator or ""
+        is_optimizer = name.startswith("Optimizer.step")
+        seen = Seen(time_us=time_us, name=name, variant="optimizer" if is_optimizer else None)
+        yield Edit(seen=seen, host={"cpu": 0})
+
+
+def _move_to_the_device(seen: Seen, setup: Setup) -> Advice:
+    evidence = say(
+        "The host computes for {time} per step and launches nothing meanwhile, longest in {operator}.",
+        time=units.duration(seen.time_us),
+        operator=seen.name,
+    )
+    if seen.variant:
+        return Advice(
+            say("Run the optimizer on the device"),
+            say("The optimizer computes on the CPU."),
+            evidence,
+            setup.snippet(
+                f'model.to("{setup.device}")',
+                "optimizer = torch.optim.AdamW(model.parameters(), lr=lr, fused=True)",
+                deepspeed=['"zero_optimization": {', '  "offload_optimizer": {"device": "none"}', "}"],
+            ),
+            say("The optimizer's state then needs device memory: 8 to 12 bytes for each parameter."),
+            "bound",
+        )
+    fallback = say(
+        "If its inputs are on the NPU already, it falls back to the CPU: replace it with supported operators."
+    )
+    return Advice(
+        say("Run {operator} on the device", operator=seen.name),
+        say("{operator} computes on the CPU.", operator=seen.name),
+        evidence,
+        setup.snippet(
+            f'inputs = inputs.to("{setup.device}")', f'noise = torch.randn(shape, device="{setup.device}")'
+        ),
+        fallback if setup.platform == "ascend" else NOTHING,
+        "bound",
+    )
+
+
+LOADER_WORKERS = Action("loader-workers", LINK, _with_batches_ready, _add_workers)
+WARM_UP = Action("warm-up", LINK, lambda rank: _removing("compile", rank), _warm_up)
+LESS_GC = Action("less-gc", LINK, lambda rank: _removing("gc", rank), _collect_rarely)
+KEEP_CACHE = Action("keep-cache", LINK, _with_cache_kept, _keep_cache)
+COMPUTE_ON_DEVICE = Action("compute-on-device", LINK, _on_the_device, _move_to_the_device)
