@@ -112,6 +112,8 @@ class Prices:
             advice = action.advice(seen, Setup(job.origins[worst["rank"]], is_training))
             affected = tuple(saved_us.index[saved_us >= AFFECTED_SHARE * saved_us.max()].tolist())
             is_advised = all(each["is_advised"] for each in own.values())
+            # A batch grows on all ranks or on none.
+            is_advised &= worst["samples"] == 1 or len(own) == self._rank_count
             options.append(Option(*key, advice, action.link, affected, None, worst["samples"], is_advised))
         return options
 

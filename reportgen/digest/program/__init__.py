@@ -59,7 +59,7 @@ def program_tables(
             host=np.sum(list(parts.values()), axis=0),
             latency=lined.latency,
             gap=lined.gap,
-            duration=of_tasks(work.exposed_us, 0),
+            duration=lined.duration,
             waits=lined.waits,
         ),
         has_host=lined.has_host,

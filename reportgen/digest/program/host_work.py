@@ -18,6 +18,8 @@ from reportgen.plan.rank import HostWork, Row
 LOADS_A_MODULE_NS = 1_000_000
 COMPUTES_NS = 2_000_000
 """Dispatch takes microseconds, so an operator that takes this long for no kernel computes on the CPU."""
+LONGEST_DISPATCH_NS = 100_000
+"""For each operator within it. One that makes thousands of views is slow, and computes nothing."""
 MOVES_OR_WAITS = r"^aten::(to|_to_copy|copy_|_?pin_memory|item|_local_scalar_dense|is_nonzero|empty\w*|resize_|set_|record_stream)$"
 BACKWARD_CALL = r"^autograd::engine::evaluate_function"
 ANOMALY_CHECK = r"^aten::(isnan|_is_any_true|item)$"
@@ -79,8 +81,10 @@ def _on_the_cpu(host: Host, tasks: Tasks, unexplained: Intervals) -> tuple[Inter
     unexplained -= host.during(host.of_kind("runtime"))
     own_ns = unexplained.length_within(starts, ends)
     computes = np.where(is_optimizer[rows], own_ns / (kernels + 1), own_ns * (kernels == 0)) > COMPUTES_NS
+    began = np.sort(host.starts)
+    computes &= own_ns > LONGEST_DISPATCH_NS * (np.searchsorted(began, ends) - np.searchsorted(began, starts))
     # An operator also launches nothing if its kernels were lost, or ran where launches are not recorded.
-    if not computes.any() or (tasks.launches[tasks.kinds == Row.KERNEL] == NO_TIME).mean() > 0.5:
+    if not computes.any() or (tasks.launches == NO_TIME).mean() > 0.5:
         return NOTHING, None
     totals_ns = np.bincount(host.name_codes(rows[computes]), own_ns[computes])
     return Intervals.union_of(starts[computes], ends[computes]) & unexplained, host.texts(

@@ -30,6 +30,7 @@ class Lined(NamedTuple):
     called: Times  # an instant within the call; NO_TIME if there is none
     latency: Floats
     gap: Floats
+    duration: Floats
     waits: Mask
     own_time: Intervals  # all of the host's own work
     has_host: bool
@@ -46,8 +47,9 @@ def rows_of(capture: SteppedCapture, host: Host, tasks: Tasks, steps: StepBounds
     if _hides_its_waits(tasks, steps, waits, idle_ns * is_late):
         return _in_turn(capture, tasks, steps, sampled)
 
+    tasks, outlasts = _after_the_waits_that_it_outlasts(tasks, waits)
     # Work with no launch on record follows the work that began before it.
-    issued = np.where(is_launched, tasks.launches, np.maximum.accumulate(tasks.launches))
+    issued = np.where(is_launched, tasks.issued, np.maximum.accumulate(tasks.issued))
     issued = issued.clip(windows.starts[tasks.places], windows.ends[tasks.places])
     latency_us, gap_us = (tasks.starts - issued) / 1e3, idle_ns / 1e3
     usual_latency_us = np.median(latency_us[is_late]) if is_late.any() else USUAL_LATENCY_US
@@ -57,10 +59,25 @@ def rows_of(capture: SteppedCapture, host: Host, tasks: Tasks, steps: StepBounds
         [is_late, is_launched], [latency_us, latency_us.clip(max=usual_latency_us)], -np.inf
     )
     gap_us = np.where(is_late, gap_us.clip(max=usual_gap_us), gap_us)
+    latency_us[outlasts], gap_us[outlasts] = 0, 0
     own_time = Intervals.union_of(windows.starts[sampled], windows.ends[sampled]) - waits.blocked
     lined = _lined(tasks, issued, latency_us, gap_us, waits, windows, sampled, own_time)
     is_alone = not (tasks.kinds == Row.COMMUNICATION).any()
     return lined._replace(host_is_known=is_alone or bool(waits.blocked))
+
+
+def _after_the_waits_that_it_outlasts(tasks: Tasks, waits: Waits) -> tuple[Tasks, Mask]:
+    """Communication that the host did not wait for must not hold it up in the one queue, so only its rest counts."""
+    ended = np.append(NO_TIME, np.sort(waits.ends))
+    last_ns = ended[np.searchsorted(ended, tasks.ends) - 1]
+    outlasts = (tasks.kinds == Row.COMMUNICATION) & (tasks.issued != NO_TIME) & (last_ns > tasks.issued)
+    if not outlasts.any():
+        return tasks, outlasts
+    computes, since = tasks.kinds == Row.KERNEL, np.where(outlasts, last_ns, tasks.ends)
+    computing = Intervals.union_of(tasks.starts[computes], tasks.ends[computes])
+    rest_us = (tasks.ends - since - computing.length_within(since, tasks.ends)) / 1e3
+    exposed_us = np.where(outlasts, np.minimum(tasks.exposed_us, rest_us), tasks.exposed_us)
+    return tasks._replace(issued=np.where(outlasts, last_ns + 1, tasks.issued), exposed_us=exposed_us), outlasts
 
 
 def _hides_its_waits(tasks: Tasks, steps: StepBounds, waits: Waits, starved_ns: Times) -> bool:
@@ -88,7 +105,7 @@ def _host_windows(capture: SteppedCapture, tasks: Tasks, steps: StepBounds) -> S
     """Each step on the host, from the end of the step before."""
     spans = host_spans(capture)
     ends = np.array([span.end_ns if (span := spans.get(step)) else 0 for step in steps.numbers.tolist()])
-    np.maximum.at(ends, tasks.places, tasks.launches)
+    np.maximum.at(ends, tasks.places, tasks.issued)
     ends = np.maximum.accumulate(ends.clip(min=steps.starts[0]))
     starts = np.where(_follows_a_step(steps), np.append(0, ends[:-1]), np.minimum(steps.starts, ends))
     return StepBounds(starts, ends, steps.numbers)
@@ -127,6 +144,7 @@ def _lined(
         called=np.concatenate([tasks.launches, waits.starts, np.full(len(sampled), NO_TIME)])[rows],
         latency=np.append(latency_us, -np.inf)[of_task],
         gap=np.append(gap_us, 0)[of_task],
+        duration=np.append(tasks.exposed_us, 0)[of_task],
         waits=(of_task < 0) & (kinds[rows] != Row.STEP_END),
         own_time=own_time,
         has_host=True,

@@ -21,6 +21,7 @@ class Tasks(NamedTuple):
     ends: Times
     launches: Times  # NO_TIME where none is on record
     returns: Times
+    issued: Times  # when the launching thread had put it in a queue
     places: Rows  # of its step among the steps
     kinds: NDArray[np.int8]  # each a Row
     kernels: Rows  # its row of the capture's kernels, or -1
@@ -57,11 +58,14 @@ def tasks_of(capture: SteppedCapture, host: Host, steps: StepBounds) -> Tasks:
     rows = rows[np.argsort(starts[rows], kind="stable")]
     starts, ends, kinds = starts[rows].clip(min=steps.starts[:1].sum()), ends[rows], kinds[rows]
     launches, returns, by_graph = launch_calls(capture, host, starts, threads[rows], launches[rows])
+    # A copy's call may return only after the copy, which says nothing of when it was queued.
+    returns = np.where(is_copy[rows] & (returns > starts), launches, returns)
     return Tasks(
         starts,
         ends,
         launches,
         returns,
+        launches if len(capture.handovers) else np.maximum(launches, np.minimum(returns, starts)),
         places[rows],
         kinds,
         np.where(rows < counts[0], rows, -1),

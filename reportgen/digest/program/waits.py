@@ -79,7 +79,7 @@ def waits_of(host: Host, tasks: Tasks) -> Waits:
         np.append(until[empties], np.minimum(tasks.ends, tasks.returns)[in_launch]),
         np.append(causes[empties], np.full(in_launch.sum(), Row.WAIT_IN_LAUNCH)).astype(np.int8),
         blocked
-        | Intervals.union_of(tasks.launches[in_launch], np.minimum(tasks.ends, tasks.returns)[in_launch]),
+        | Intervals.union_of(tasks.issued[in_launch], np.minimum(tasks.ends, tasks.returns)[in_launch]),
     )
 
 

@@ -15,6 +15,8 @@ from reportgen.plan.rank import Chain, Rank, Row
 
 CHAINS = "#kernels?show=chains"
 FUSED_UPDATE = re.compile(r"(?i)fused|apply_?adam")
+AROUND_A_KERNEL = 0.5
+"""Of a chain's host time. Unless the whole model is compiled, the views and the Python around it remain."""
 ROUNDING = say("A fused kernel rounds differently, so results change in their last bits.")
 
 
@@ -24,6 +26,8 @@ def _fusing(rank: Rank, is_wanted: Callable[[Chain], bool], setting: str | None 
         return
     kept = np.array([*(chain.kept_share for chain in rank.chains), 1])[rank.chain_of_row]
     launches = np.array([*(1 / chain.length for chain in rank.chains), 1])[rank.chain_of_row]
+    if setting:
+        launches = launches.clip(min=AROUND_A_KERNEL)
     yield Edit(
         seen=Seen(setting, rank.device_us(rows), rank.per_step(rows)),
         device={"passes": without(rows, kept)},

@@ -11,8 +11,6 @@ from reportgen.plan.replay import Mask, step_times
 LONGEST_LAUNCH_US = 1000
 """Of host time before one kernel. What exceeds this is other code, which no graph takes over."""
 FEWEST_LAUNCHES = 10
-BUSY_SHARE = 0.7
-"""A device that computes for less of the step has room for a larger batch."""
 BATCH_FACTORS = (2, 4, 8)
 IN_A_GRAPH: tuple[HostWork, ...] = ("rest", "optimizer")
 
@@ -95,8 +93,9 @@ def _with_larger_batches(rank: Rank) -> Edits:
     """Device work is taken to grow in full, which is cautious: small kernels have room to spare."""
     if rank.is_serving or _launched_singly(rank) is None:
         return
-    busy_us = rank.per_step(rank.program.duration)
-    if busy_us > BUSY_SHARE * step_times(rank.program).mean():
+    busy_us, step_us = rank.per_step(rank.program.duration), step_times(rank.program).mean()
+    launching_us = sum(rank.per_step(rank.host.get(work, np.zeros(1)).clip(max=LONGEST_LAUNCH_US)) for work in IN_A_GRAPH)
+    if launching_us < max(busy_us, step_us / 2):
         return
     grows, is_last_resort = (
         rank.being(Row.KERNEL, Row.UPLOAD, Row.DOWNLOAD) & ~rank.in_optimizer,

@@ -119,8 +119,9 @@ def _option(case: Case, rows: pd.DataFrame, seen: Detection) -> Option | None:
         f"{first['operator']} {first['input_shapes']}",
         advice,
         seen.link,
-        tuple(seen.ranks or case.job.origins),
+        tuple(case.stages.index[case.stages.isin(case.stages[rows["rank"].unique()])].tolist()),
         lambda base: replace(base, work=base.work * gain.work_kept),
+        is_advised=all(each.action != "tune-kernel" for each in case.options) or action == "pad-shape",
     )
 
 
