@@ -37,7 +37,7 @@ def lead_with_plan(
 
 
 def _is_culprit(finding: Finding, step_us: float) -> bool:
-    """Something that no action inside a rank addresses: a rank, a stage, a link, or a cost that is most of the story."""
+    """A rank, a stage, a link or a dominating cost, which no action inside a rank addresses."""
     if finding.action or finding.kind in (kinds.UNFUSED_CHAIN, kinds.INEFFICIENT_KERNEL):
         return False
     return finding.nature == "specific" or finding.worth_us > DOMINATING_SHARE * step_us

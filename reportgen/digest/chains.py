@@ -71,7 +71,8 @@ def chains(
 
 def fusable(found: Sequence[dict[str, Any]], settings: KernelSettings) -> tuple[list[Chain], Rows]:
     """The chains that fusing would shorten, and for each that was found, and then for none, its place among those."""
-    worth_fusing, places, fusions = [], np.full(len(found) + 1, -1), {}
+    worth_fusing: list[Chain] = []
+    places, fusions = np.full(len(found) + 1, -1), {}
     for row, chain in enumerate(found):
         form = chain["operators"], chain["shape"], chain["in_optimizer"]
         if form not in fusions:

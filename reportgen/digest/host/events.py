@@ -76,7 +76,8 @@ class Host:
 
     def named(self, pattern: str) -> Mask:
         found = re.compile(pattern).search
-        return np.array([*(bool(found(name)) for name in self._texts), False])[self.names.codes]
+        matches: Mask = np.array([*(bool(found(name)) for name in self._texts), False])
+        return matches[self.names.codes]
 
     @cached_property
     def _texts(self) -> list[str]:

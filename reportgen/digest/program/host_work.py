@@ -20,10 +20,16 @@ COMPUTES_NS = 2_000_000
 """Dispatch takes microseconds, so an operator that takes this long for no kernel computes on the CPU."""
 LONGEST_DISPATCH_NS = 100_000
 """For each operator within it. One that makes thousands of views is slow, and computes nothing."""
-MOVES_OR_WAITS = r"^aten::(to|_to_copy|copy_|_?pin_memory|item|_local_scalar_dense|is_nonzero|empty\w*|resize_|set_|record_stream)$"
+MOVES_OR_WAITS = (
+    r"^aten::(to|_to_copy|copy_|_?pin_memory|item|_local_scalar_dense|is_nonzero"
+    r"|empty\w*|resize_|set_|record_stream)$"
+)
 BACKWARD_CALL = r"^autograd::engine::evaluate_function"
 ANOMALY_CHECK = r"^aten::(isnan|_is_any_true|item)$"
-FORWARD_ONLY = r"^aten::(linear|conv[123]d|(layer|rms|batch|group)_norm|gelu|silu|relu|softmax|dropout|scaled_dot_product_attention)$"
+FORWARD_ONLY = (
+    r"^aten::(linear|conv[123]d|(layer|rms|batch|group)_norm"
+    r"|gelu|silu|relu|softmax|dropout|scaled_dot_product_attention)$"
+)
 OPTIMIZER = re.compile(r"Optimizer\.step#(\w+)\.step")
 
 

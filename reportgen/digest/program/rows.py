@@ -77,7 +77,9 @@ def _after_the_waits_that_it_outlasts(tasks: Tasks, waits: Waits) -> tuple[Tasks
     computing = Intervals.union_of(tasks.starts[computes], tasks.ends[computes])
     rest_us = (tasks.ends - since - computing.length_within(since, tasks.ends)) / 1e3
     exposed_us = np.where(outlasts, np.minimum(tasks.exposed_us, rest_us), tasks.exposed_us)
-    return tasks._replace(issued=np.where(outlasts, last_ns + 1, tasks.issued), exposed_us=exposed_us), outlasts
+    return tasks._replace(
+        issued=np.where(outlasts, last_ns + 1, tasks.issued), exposed_us=exposed_us
+    ), outlasts
 
 
 def _hides_its_waits(tasks: Tasks, steps: StepBounds, waits: Waits, starved_ns: Times) -> bool:

@@ -40,11 +40,8 @@ def waits_of(host: Host, tasks: Tasks) -> Waits:
         host.doing("sync"),
         host.doing("allocation") & host.named("Free"),
     )
-    if (syncs & is_runtime).any():
-        syncs = syncs & is_runtime
-    else:
-        # With no runtime call on record, the operator stands in. That of a host tensor's .item() is brief.
-        syncs = syncs & (host.ends - host.starts > SHORTEST_WAIT_NS)
+    # With no runtime call on record, the operator stands in. That of a host tensor's .item() is brief.
+    syncs = syncs & (is_runtime if (syncs & is_runtime).any() else host.ends - host.starts > SHORTEST_WAIT_NS)
     calls = np.flatnonzero(syncs | frees | host.doing("copy"))
     began, returned, is_sync = host.starts[calls], host.ends[calls], syncs[calls]
     ahead = np.searchsorted(launches, np.where(is_runtime[calls], began, returned), side="right")

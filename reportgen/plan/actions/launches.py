@@ -94,7 +94,9 @@ def _with_larger_batches(rank: Rank) -> Edits:
     if rank.is_serving or _launched_singly(rank) is None:
         return
     busy_us, step_us = rank.per_step(rank.program.duration), step_times(rank.program).mean()
-    launching_us = sum(rank.per_step(rank.host.get(work, np.zeros(1)).clip(max=LONGEST_LAUNCH_US)) for work in IN_A_GRAPH)
+    launching_us = sum(
+        rank.per_step(rank.host.get(work, np.zeros(1)).clip(max=LONGEST_LAUNCH_US)) for work in IN_A_GRAPH
+    )
     if launching_us < max(busy_us, step_us / 2):
         return
     grows, is_last_resort = (
