@@ -65,8 +65,8 @@ class Message:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Message) and self.english == other.english
 
-    def __lt__(self, other: "Message") -> bool:
-        return self.english < other.english
+    def __lt__(self, other: object) -> bool:
+        return self.english < other.english if isinstance(other, Message) else NotImplemented
 
     def __hash__(self) -> int:
         return hash(self.english)

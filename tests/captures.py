@@ -7,6 +7,7 @@ from reportgen.model import capture as model
 from reportgen.model.settings import Settings
 from reportgen.readers import ascend
 from reportgen.readers.kineto.source import ON_CPU, ON_GPU
+from reportgen.store.languages import in_english
 
 
 def table(schema, rows, **defaults):
@@ -42,4 +43,4 @@ def assembled(*captures, **settings):
 
 
 def analysed(*captures, **settings):
-    return analysis.analyse(assembled(*captures, **settings), "test")
+    return in_english(analysis.analyse(assembled(*captures, **settings), "test"))

@@ -82,7 +82,9 @@ def _led_by(lead: Finding, specific: Finding, doubt: Finding | None) -> Verdict:
     """`specific` is the first finding that can be fixed, which is the lead unless it is small."""
     title, parts = lead.title, [lead.detail]
     if specific is not lead:
-        parts.append(say("A smaller cost ({worth}): {title}", worth=specific.worth(), title=specific.title))
+        parts.append(
+            say("A smaller cost ({worth}): {title}", worth=specific.worth_message(), title=specific.title)
+        )
     if doubt and doubt.kind == kinds.MISSING_RANKS:
         title = sentences(title, say("That is among the profiled ranks.")) if lead.is_located else title
         parts.append(_caveat(doubt, lead))

@@ -103,7 +103,7 @@ def _facts(run: Run) -> Iterator[Message | str]:
 
 
 def _headline(finding: Finding) -> Message | str:
-    title, worth = str(finding.title).rstrip(".。"), finding.worth()
+    title, worth = str(finding.title).rstrip(".。"), finding.worth_message()
     return say("{title}: {worth}", title=title, worth=worth) if worth else title
 
 

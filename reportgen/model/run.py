@@ -50,7 +50,11 @@ class Finding(Struct, frozen=True, kw_only=True):
     def worth_us(self) -> float:
         return self.saving_us or self.at_stake_us or 0.0
 
-    def worth(self) -> Message:
+    def worth(self) -> str:
+        """`worth_message` in English, for programs."""
+        return self.worth_message().english
+
+    def worth_message(self) -> Message:
         """What the finding is worth in each step, in a few words."""
         time = units.duration(self.worth_us)
         if self.saving_us is None:

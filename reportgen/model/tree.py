@@ -31,6 +31,7 @@ _NODES = {
     COMMUNICATION: Node("Exposed communication", say("Exposed communication")),
     FREE: Node("Idle", say("Idle")),
     TOTAL: Node("Total", say("Total")),
+    TENSOR_MOVE: Node(TENSOR_MOVE, say("Tensor Move")),
     OTHER_CUBE: Node(OTHER_CUBE, say("Other Cube")),
     OTHER_VECTOR: Node(OTHER_VECTOR, say("Other Vector")),
     OTHER_KERNELS: Node(OTHER_KERNELS, say("Other Kernels")),

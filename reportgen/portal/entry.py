@@ -9,7 +9,7 @@ from typing import Self
 
 from msgspec import Struct
 
-from reportgen.messages import Message, verbatim
+from reportgen.messages import Message
 from reportgen.model.run import Run, Verdict
 
 MOST_FINDINGS = 20
@@ -62,7 +62,7 @@ class Entry(Struct, frozen=True, kw_only=True):
             parts_us=info.parts_us,
             verdict=run.verdict,
             findings=tuple(
-                ListedFinding(each.severity, each.title, verbatim(each.worth()), each.link)
+                ListedFinding(each.severity, each.title, each.worth_message(), each.link)
                 for each in run.findings[:MOST_FINDINGS]
             ),
             finding_count=len(run.findings),

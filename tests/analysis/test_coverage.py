@@ -5,6 +5,7 @@ from reportgen.assemble import assemble
 from reportgen.model.capture import STEP_SUMMARY, UNMARKED_STEP, Group
 from reportgen.model.settings import Settings
 from reportgen.model.source import JobData, JobOrigin
+from reportgen.store.languages import in_english
 from tests.captures import analysed, capture, span
 
 
@@ -93,7 +94,7 @@ def test_events_of_no_duration_give_no_step_time():
 
 def test_without_ranks_the_verdict_says_what_was_not_looked_at():
     placement = JobData(origin=JobOrigin(path="a.json", format="expert placement"))
-    verdict = analysis.analyse(assemble([], Settings(), [placement]), "test").verdict
+    verdict = in_english(analysis.analyse(assemble([], Settings(), [placement]), "test").verdict)
     assert verdict.title.startswith("The step was not diagnosed")
     assert all(words in verdict.detail for words in ("expert placement", "were not looked at"))
 

@@ -12,6 +12,7 @@ from reportgen.model.capture import MEMORY, STEP_SUMMARY, Group
 from reportgen.model.settings import Settings
 from reportgen.simulate import HeavyStage, HostStall, Job, SlowCompute, SlowLink, simulate, write_captures
 from reportgen.simulate.recording import Recording
+from reportgen.store.languages import in_english
 from tests.captures import analysed, capture, span
 
 SMALL = Job(tp=2, dp=4, pp=1, layers=1, steps=3)
@@ -34,7 +35,7 @@ def diagnosed(tmp_path):
             )
         return pipeline.analyse([tmp_path / "job"], settings, lambda outcomes, _: outcomes)
 
-    return run
+    return lambda *arguments, **options: in_english(run(*arguments, **options))
 
 
 def test_a_culprit_is_only_among_the_captured_ranks_while_others_may_be_later(diagnosed):

@@ -145,7 +145,9 @@ def test_a_file_that_two_processes_wrote_in_turns_is_refused(tmp_path):
     )
     turns = [(first, second)[at // 4096 % 2][at : at + 4096] for at in range(0, len(first), 4096)]
     (tmp_path / "shared.json").write_text("#".join(turns))
-    with pytest.raises(ReportgenError, match=r"shared\.json: is damaged, and holds the events of several"):
+    with pytest.raises(
+        ReportgenError, match=r"shared\.json: is damaged: several processes wrote their events"
+    ):
         analysed(tmp_path)
 
 

@@ -184,7 +184,7 @@ def test_a_rate_above_the_peak_is_left_out_with_a_note(tmp_path):
 def test_a_comparison_tells_more_work_from_less_speed(tmp_path, rows, words):
     old = trace(tmp_path / "old.json", [matmul(1000, 1000, 1000, 1000)])
     new = trace(tmp_path / "new.json", [matmul(rows, 1000, 1000, 2000)])
-    assert words in compare(analysed(old), analysed(new), Thresholds()).comparison.detail
+    assert words in str(compare(analysed(old), analysed(new), Thresholds()).comparison.detail)
 
 
 def test_operators_on_the_ai_cpu_are_named():

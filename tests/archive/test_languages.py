@@ -15,7 +15,9 @@ SLOW, LATE = Written("slow", {"zh": "慢"}), Written("late", {"zh": "晚"})
 
 
 def save(folder, tags=None, tables=None):
-    finding = Finding(kind="slow-rank", severity="high", title=SLOW, evidence=(LATE, "as is"), link="#host")
+    finding = Finding(
+        kind="slow-rank", severity="high", is_located=True, title=SLOW, evidence=(LATE, "as is"), link="#host"
+    )
     info = RunInfo(name="job", tags=tags or {})
     saved.save(Run(info=info, verdict=Verdict(SLOW, LATE), findings=(finding,), tables=tables or {}), folder)
     return json.loads((folder / "summary.json").read_bytes())

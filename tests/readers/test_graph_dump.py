@@ -68,7 +68,7 @@ def test_a_dangling_reference_costs_one_split_and_names_its_line(tmp_path):
 )
 def test_an_unusable_size_costs_its_statement(size):
     graph, (loss,) = parse(f"{SYMBOLIC}L.attr.ir_attr.offset = {size}\nD.attr.ir_attr.index = 7\n")
-    assert loss.startswith("line 13: ")
+    assert str(loss).startswith("line 13: ")
     assert (graph.nodes["ld"].offset, graph.nodes["x"].index) == (0, 7)
 
 

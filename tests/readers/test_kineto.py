@@ -306,10 +306,10 @@ def test_a_lone_rank_of_a_cpu_job_builds(built):
 def test_numbers_count_however_they_are_written(read):
     op = event("cpu_op", "mm", 0, 9, args={"Input Dims": [["2", 3.0]], "Input type": ["float"]})
     config = [{"pg_name": 0, "ranks": [0.0, "1"]}]
-    events = [op, launch(1, 5), kernel(0, 1, link=5, device=2.0)]
+    events = [op, launch(1, 5), kernel(2, 1, link=5, device=2.0)]
     capture = read(events, rank=1.0, world="2", base=float(BASE_NS), pg_config=config)
     assert (capture.origin.rank, capture.origin.world_size, capture.origin.device) == (1, 2, 2)
-    assert capture.kernels.loc[0, ["start_ns", "input_shapes"]].tolist() == [BASE_NS, "2,3"]
+    assert capture.kernels.loc[0, ["start_ns", "input_shapes"]].tolist() == [BASE_NS + 2000, "2,3"]
     assert capture.groups[0].ranks == (0, 1)
 
 

@@ -136,4 +136,4 @@ def test_folding_keeps_the_colour_and_the_culprit(read, demo):
 
 def test_gpu_collectives_are_listed_with_their_kind_and_size(read, reported):
     shown = read(reported("kineto/rccl-ddp-4rank")).open("#timeline")
-    assert {"Kind", "Size"} <= set(shown.locator("[data-rows=listed] th").all_inner_texts())
+    assert {"Kind", "Message size"} <= set(shown.locator("[data-rows=listed] th").all_inner_texts())

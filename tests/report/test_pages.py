@@ -1,6 +1,7 @@
 import csv
 
 import altair as alt
+import msgspec
 import pytest
 
 from reportgen import pipeline, report
@@ -17,7 +18,7 @@ def test_the_demo_is_light(demo):
 
 def test_every_chart_is_valid_vega_lite(demo_run):
     specs = [
-        alt.TopLevelSpec.validate(chart)
+        alt.TopLevelSpec.validate(msgspec.to_builtins(chart, enc_hook=str))
         for page in report.pages_of(demo_run)
         for chart in page.charts.values()
     ]

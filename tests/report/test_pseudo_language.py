@@ -12,7 +12,7 @@ from reportgen.model import tree
 from reportgen.model.settings import Settings, Thresholds
 from tests.report.pseudo_language import PseudoCatalogue, marked, prose_in
 
-NAME_COLUMNS = {"name", "operator", "operators", "type", "component", "role"}
+NAME_COLUMNS = {"name", "operator", "operators", "type", "component", "role", "annotation", "frame"}
 """The columns in which saved tables hold a capture's own names."""
 OPERATOR_FAMILIES = {tree.MATMUL, tree.CONV, tree.ATTENTION, tree.PAGED_ATTENTION}
 """Categories that are named after operators, whose names are never translated."""

@@ -40,8 +40,8 @@ def page(run: Run, absent: Sequence[Absent]) -> Page:
     )
     settings = defaultdict(list)
     for origin in run.inputs:
-        device = {"device": origin.device_name} if origin.device_name else {}
-        for setting in (device | origin.versions | origin.tuning).items():
+        device = [(say("device"), origin.device_name)] if origin.device_name else []
+        for setting in (*device, *(origin.versions | origin.tuning).items()):
             settings[setting].append(origin.rank)
     unused = [*run.skipped, *(notice for origin in run.inputs for notice in origin.unused)]
     skipped = pd.DataFrame([(each.path, each.message) for each in unused], columns=["path", "message"])
