@@ -42,7 +42,7 @@ def environment() -> jinja2.Environment:
         duration=units.duration,
         size=units.size,
         percent=units.percent,
-        worth=Finding.worth,
+        worth=Finding.worth_message,
         name_ranks=name_ranks,
         name_steps=name_steps,
         sentence=lambda text: capitalized(verbatim(text)),
