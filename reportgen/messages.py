@@ -8,6 +8,8 @@ from functools import cache, cached_property, total_ordering
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from reportgen import spacing
+
 Language = Literal["en", "zh"]
 LANGUAGES: tuple[Language, ...] = get_args(Language)
 ENGLISH: Language = "en"
@@ -46,11 +48,12 @@ class Message:
     def __str__(self) -> str:
         words = catalogue()
         if self.plural:
-            return words.ngettext(self.template, self.plural, self.values["count"]).format_map(self.values)
-        template = (
-            words.pgettext(self.context, self.template) if self.context else words.gettext(self.template)
-        )
-        return template.format_map(self.values)
+            template = words.ngettext(self.template, self.plural, self.values["count"])
+        elif self.context:
+            template = words.pgettext(self.context, self.template)
+        else:
+            template = words.gettext(self.template)
+        return spacing.space_values(with_marked_values(template).format_map(self.values))
 
     def __format__(self, spec: str) -> str:
         text = str(self)
@@ -135,6 +138,11 @@ def speaking(language: Language) -> Iterator[None]:
         yield
     finally:
         _language.reset(token)
+
+
+def with_marked_values(template: str) -> str:
+    """Ready for `spacing.space_values`, where the language that is being written needs that."""
+    return spacing.mark_values(template) if _language.get() == "zh" else template
 
 
 def catalogue() -> gettext.NullTranslations:

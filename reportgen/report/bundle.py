@@ -10,7 +10,8 @@ from typing import Any
 import msgspec
 import pandas as pd
 
-from reportgen.messages import LANGUAGES, Language, Message, speaking
+from reportgen import spacing
+from reportgen.messages import ENGLISH, LANGUAGES, Language, Message, speaking
 from reportgen.model.run import Run
 from reportgen.report import words
 from reportgen.report.coverage import partial_ranks
@@ -54,9 +55,10 @@ def _body(pages: Sequence[Page], shared: dict[str, Any], language: Language) -> 
             jinja.get_template(f"report/pages/{page.id}.html").render(shared, **page.context)
             for page in pages
         ]
-        return jinja.get_template("report/body.html").render(
+        body = jinja.get_template("report/body.html").render(
             shared, language=language, pages=list(zip(pages, texts, strict=True))
         )
+    return body if language == ENGLISH else spacing.join_sentences(body)
 
 
 def _payload(page: Page) -> str:
