@@ -212,7 +212,7 @@ def test_a_nest_of_host_ops_is_one_line_and_hashes_are_none():
         return replace(whole, host_ops=capture(host_ops=nest).host_ops)
 
     (line,) = analysed(*map(with_host, data_parallel([[0, 2000, 0]]))).findings[0].evidence
-    assert line.startswith("On the host, load takes 2 ms")
+    assert line.startswith("load (on the host) takes 2 ms")
     assert line.endswith("is in decode.")
 
 
