@@ -59,7 +59,7 @@ def test_an_earlier_run_renders_in_each_language_with_its_english_findings(cli, 
     assert ('href="#compare"' in html) == ("comparison" in stored)
     summary = text_of("report/summary.md")
     assert stored["verdict"]["title"] in summary
-    assert {"en": "(simulated)", "zh": "（模拟）"}[language] in summary  # noqa: RUF001
+    assert {"en": "(simulated)", "zh": "（模拟）"}[language] in summary
 
 
 @pytest.mark.parametrize(("language", "slower"), [("en", "+100.0% ▲ slower"), ("zh", "+100.0% ▲ 变慢")])
