@@ -101,7 +101,7 @@ def at_the_peak(capture: Capture, namer: Namer | None) -> pd.DataFrame:
             alive["thread"].to_numpy(np.int64), alive["start_ns"].to_numpy()
         )
     parts = (
-        alive.fillna({"operator": "outside any operator"})
+        alive.fillna({"operator": digested.NO_OPERATOR})
         .groupby(["operator", "phase"], dropna=False)["bytes"]
         .sum()
     )

@@ -184,3 +184,5 @@ OUTSIDE_MEMORY = ALL.declare("outside_memory", "component", **shared.OUTSIDE_MEM
 MEMORY_FLOORS = ALL.declare(
     "memory_floors", "step", step=STEP, bytes=number("The least that was allocated in it.")
 )
+
+NO_OPERATOR = "outside any operator"  # in place of an operator's name, for memory that none allocated

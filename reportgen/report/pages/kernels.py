@@ -15,6 +15,7 @@ from reportgen.report import charts
 from reportgen.report.charts import alt
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import ranks_within
+from reportgen.report.shapes import shapes_as_shown
 
 DETAILED_RANKS = 8
 MOST_SHAPES = 300
@@ -95,9 +96,7 @@ def _shapes(run: Run, work: pd.DataFrame, limits: pd.DataFrame) -> pd.DataFrame:
     shapes["peak_share"] = shapes["tflops"] / results.peak_tflops(shapes["precision"], own)
     shapes["bandwidth_share"] = shapes["rate_gb_per_s"] / shapes["roof_gb_per_s"]
     shapes["bound"] = shapes.pop("reason").astype(object).fillna(_bounds(shapes))
-    shapes["input_shapes"] = (
-        shapes["input_shapes"].str.strip(";").str.replace(",", "×").str.replace(";", "; ")
-    )
+    shapes["input_shapes"] = shapes_as_shown(shapes["input_shapes"])
     return shapes.sort_values(["gain_us", "total_us"], ascending=False)
 
 

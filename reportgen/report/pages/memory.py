@@ -6,7 +6,7 @@ import pandas as pd
 
 from reportgen.messages import Message, say, say_as
 from reportgen.model.run import Run
-from reportgen.model.tables import results
+from reportgen.model.tables import digested, results
 from reportgen.report import charts
 from reportgen.report.charts import alt
 from reportgen.report.page import Absent, Page
@@ -94,7 +94,7 @@ def _alive(run: Run, ranks: list[int]) -> pd.DataFrame:
     alive = alive[alive["rank"].isin(ranks) & (alive["bytes"] > 0)].sort_values("bytes", ascending=False)
     return alive.assign(
         is_earlier=alive["operator"].isna(),
-        operator=alive["operator"].map(lambda name: say("before the capture") if pd.isna(name) else name),
+        operator=alive["operator"].map(_allocated_by),
         phase=alive["phase"].map(lambda phase: PHASES.get(phase, phase)),
         peak_share=alive["bytes"] / alive.groupby("rank")["bytes"].transform("sum"),
         place=alive.groupby("rank").cumcount(),
@@ -164,3 +164,9 @@ def _curve(columns: tuple[str, ...]) -> alt.Chart:
             ),
         )
     )
+
+
+def _allocated_by(operator: str) -> Message | str:
+    if pd.isna(operator):
+        return say("before the capture")
+    return say("outside any operator") if operator == digested.NO_OPERATOR else operator

@@ -12,6 +12,7 @@ from reportgen.report.charts import Spec, alt
 from reportgen.report.coverage import partial_ranks
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import ALL, CHART_RANKS, Steps, ranks_within, steps_within
+from reportgen.report.shapes import shapes_as_shown
 
 TITLE = say("Overall")
 TREE_RANKS = 1024
@@ -108,6 +109,7 @@ def _kernels(
     table = pd.concat([spread.assign(rank=ALL), own]).merge(
         named.drop_duplicates("kind")[["kind", *KERNEL_KEYS]]
     )
+    table["input_shapes"] = shapes_as_shown(table["input_shapes"])
     table["mean_us"] = table["total_us"] / table["count"]
     table["spread_us"] = (table["most_us"] - table["least_us"]).where(table["ranks"] > 1)
     table = table.sort_values(["step", "rank", "total_us"], ascending=[True, True, False])
