@@ -141,6 +141,8 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     unprofiled_step_time_us: float | None = None  # with no profiler attached
     unprofiled_is_measured: bool = False  # and not estimated
     parts_us: dict[str, float] = {}  # the average rank's step, by column of the breakdown
+    micro_batches: int | None = None  # in a step of a pipeline
+    layers_by_stage: tuple[int, ...] | None = None  # inferred from how often each stage repeats its kernels
     simulated: bool = False
     platform: Platform = "ascend"
     captured_at: datetime | None = None  # when the job ran, in UTC
