@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from importlib.metadata import version
 
+from reportgen.analysis import model_facts
 from reportgen.analysis.breakdown import as_measured
 from reportgen.model.capture import EARLIEST_DATE_NS
 from reportgen.model.job import Job
@@ -16,6 +17,7 @@ def describe(whole: Job, name: str) -> RunInfo:
     job = whole.judged()
     origins, breakdown = job.origins.values(), as_measured(job)
     stamps_ns = [stamp for origin in origins if (stamp := origin.captured_at_ns or 0) > EARLIEST_DATE_NS]
+    tokens = model_facts.tokens_per_step(job)
     return RunInfo(
         name=name,
         tags=job.settings.tags,
@@ -28,6 +30,11 @@ def describe(whole: Job, name: str) -> RunInfo:
         step_time_us=job.step_time_us,
         step_times_us=job.step_times_us,
         parts_us=parts_of(breakdown),
+        tokens_per_step=tokens,
+        tokens_are_inferred=bool(tokens) and not (job.settings.tokens_per_step or job.phases),
+        throughput=model_facts.throughput(whole),
+        mfu=model_facts.mfu(job),
+        overlap_share=model_facts.overlap_share(job),
         simulated=any(origin.simulated for origin in origins)
         or any(each.origin.simulated for each in job.job_data),
         platform=job.platform,

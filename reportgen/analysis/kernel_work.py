@@ -17,7 +17,7 @@ def analyse(job: Job) -> Result:
         return Result()
     tables = {
         results.KERNEL_WORK: work[list(results.KERNEL_WORK.columns)],
-        results.DEVICE_LIMITS: _utilisation(job.judged()),
+        results.DEVICE_LIMITS: utilisation(job.judged()),
     }
     return run_rules([miscounted_flops], Context(job, tables=tables))
 
@@ -38,7 +38,7 @@ def miscounted_flops(context: Context) -> Detected:
     )
 
 
-def _utilisation(job: Job) -> pd.DataFrame:
+def utilisation(job: Job) -> pd.DataFrame:
     work, limits = job[assembled.KERNEL_WORK], job[assembled.DEVICE_LIMITS]
     at_peak_us = work["flops"] / work["peak_tflops"] / 1e6
     parts = {

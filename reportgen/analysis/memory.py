@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from reportgen import units
+from reportgen.analysis.memory_budget import NEARLY_FULL_SHARE, memory_budget
 from reportgen.analysis.rules import Context, Detected, Detection, rule, run_rules
 from reportgen.arrays import largest, median_of_others
 from reportgen.messages import Message, say
@@ -25,6 +26,7 @@ def analyse(job: Job) -> Result:
     memory = _curves(job[digested.MEMORY])
     tables = {
         results.MEMORY: memory,
+        results.MEMORY_BUDGET: memory_budget(job),
         results.PEAK_MEMORY: job[digested.PEAK_MEMORY].drop(columns="step"),
         results.OUTSIDE_MEMORY: job[digested.OUTSIDE_MEMORY],
     }
@@ -73,10 +75,6 @@ def imbalance(memory: Memory) -> Detected:
                 "Look for longer inputs on it, or for state that only it keeps. It limits every rank's batch size."
             ),
         )
-
-
-NEARLY_FULL_SHARE = 0.93
-"""Of the device's memory. The runtime and the communication library need most of the rest."""
 
 
 @rule("memory-headroom")

@@ -38,6 +38,8 @@ def lead_with_plan(
 
 def _is_culprit(finding: Finding, step_us: float) -> bool:
     """A rank, a stage, a link or a dominating cost, which no action inside a rank addresses."""
+    if finding.is_located:
+        return True
     if finding.action or finding.kind in (kinds.UNFUSED_CHAIN, kinds.INEFFICIENT_KERNEL):
         return False
     return finding.nature == "specific" or finding.worth_us > DOMINATING_SHARE * step_us

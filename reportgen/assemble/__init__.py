@@ -17,6 +17,7 @@ from reportgen.assemble.stacking import stacked
 from reportgen.assemble.window import with_shared_step_numbers, within_shared_window
 from reportgen.assemble.work import with_checked_work
 from reportgen.errors import ReportgenError
+from reportgen.kernels.devices import with_capacity
 from reportgen.model.capture import Notice, Records
 from reportgen.model.digest import Digest
 from reportgen.model.job import Job
@@ -62,7 +63,7 @@ def _laid_out(digests: Mapping[int, Digest], settings: Settings) -> Job:
     world = _within_limit(groups.known_world(digests, merged), digests)
     resolution = layout.resolve(settings.layout, groups.layout_evidence(digests, merged, tables))
     return Job(
-        origins={rank: digest.origin for rank, digest in digests.items()},
+        origins={rank: with_capacity(digest.origin, settings.kernels) for rank, digest in digests.items()},
         world_size=resolution.layout.world if resolution.layout and digests else world,
         groups=groups.with_layout_roles(merged, resolution.layout),
         resolution=resolution,

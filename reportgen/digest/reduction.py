@@ -20,6 +20,7 @@ from reportgen.digest import (
 from reportgen.digest.backlog import without_backlog
 from reportgen.digest.host import times
 from reportgen.digest.host.events import Host
+from reportgen.digest.op_context import op_context
 from reportgen.digest.program import program_tables
 from reportgen.digest.steps import SteppedCapture, assign_steps
 from reportgen.digest.waiting_kernels import with_waiting_kernels_as_ops
@@ -62,6 +63,7 @@ def reduce(capture: Capture, names: KernelNames = USUAL_NAMES) -> Digest:
         events, steps = Host.of(stepped), host.bounds_of(tables[digested.BREAKDOWN])
         classified = operators.classify(stepped, events, names)
         tables |= {**classified.tables, **host.host_tables(stepped, events, steps)}
+        tables[digested.OP_CONTEXT] = op_context(stepped, events, classified)
         tables |= program_tables(stepped, events, steps, classified, names.settings)
     else:
         tables[digested.PEAK_MEMORY] = memory.at_the_peak(stepped, None)

@@ -24,7 +24,8 @@ class Card(Device, frozen=True, kw_only=True):
 def device_of(origin: Origin, settings: KernelSettings) -> tuple[Device, Message]:
     """Its known limits, and where they come from. The settings replace only those that they give."""
     known, known_source = _from_counters(origin) or _from_data_sheet(origin) or (None, NOTHING)
-    if not (own := _best_fitting(settings.devices, origin)):
+    own = _best_fitting(settings.devices, origin)
+    if not own or msgspec.structs.replace(own, memory_gb=None) == Device():
         return known or Device(), known_source
     own_source = verbatim(own.source) if own.source else say("the settings")
     if not known:
@@ -38,6 +39,17 @@ def device_of(origin: Origin, settings: KernelSettings) -> tuple[Device, Message
     )
     return device, own_source if is_all_given else say(
         "{source}; {other}", source=own_source, other=known_source
+    )
+
+
+def with_capacity(origin: Origin, settings: KernelSettings) -> Origin:
+    """The settings win over the capture. Ascend's profiler does not record the device's memory."""
+    sized = {name: device for name, device in settings.devices.items() if device.memory_gb}
+    own = _best_fitting(sized, origin)
+    return (
+        msgspec.structs.replace(origin, memory_bytes=round(own.memory_gb * 2**30))
+        if own and own.memory_gb
+        else origin
     )
 
 

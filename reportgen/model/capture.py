@@ -132,7 +132,7 @@ FRAMES = Schema(**HOST_OPS.dtypes)
 HANDOVERS = Schema(start_ns="int64", sent_ns="int64")
 """Where launches pass through a queue on the host: when the driver got the work that began at `start_ns`."""
 
-SERVING_STEPS = Schema(step="int64", phase="str", requests="Int64", tokens="Int64")
+SERVING_STEPS = Schema(step="int64", phase="str", requests="Int64", tokens="Int64", decode_tokens="Int64")
 """The steps of a serving engine: "prefill", "decode", "mixed", or a mode that the engine names."""
 IDLE_PHASE = "idle"
 """The phase of a pass that serves no request."""

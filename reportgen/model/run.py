@@ -127,6 +127,14 @@ class Result:
     plan: Plan | None = None
 
 
+class Throughput(Struct, frozen=True, kw_only=True):
+    """Of the average step in one phase of a serving engine."""
+
+    tokens: float
+    tokens_per_second: float
+    decode_tokens: float | None = None  # of a mixed step; the rest are prefilled
+
+
 class RunInfo(Struct, frozen=True, kw_only=True):
     name: str
     tags: dict[str, str] = {}
@@ -143,6 +151,11 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     parts_us: dict[str, float] = {}  # the average rank's step, by column of the breakdown
     micro_batches: int | None = None  # in a step of a pipeline
     layers_by_stage: tuple[int, ...] | None = None  # inferred from how often each stage repeats its kernels
+    tokens_per_step: int | None = None  # of the whole job
+    tokens_are_inferred: bool = False  # from shapes; if not, the settings or the engine gave them
+    throughput: dict[str, Throughput] = {}  # by phase
+    mfu: float | None = None
+    overlap_share: float | None = None  # of communication
     simulated: bool = False
     platform: Platform = "ascend"
     captured_at: datetime | None = None  # when the job ran, in UTC

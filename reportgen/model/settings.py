@@ -58,6 +58,7 @@ class Device(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     source: str = ""  # such as the title of a data sheet
     plain_fp32_tflops: Positive | None = None  # without TF32
     pinned_gb_per_s: Positive | None = None  # from pinned host memory to the device
+    memory_gb: Annotated[float, Meta(gt=0, le=1e6)] | None = None  # its capacity, in GiB as data sheets count
 
 
 class Pattern(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -95,6 +96,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     tags: dict[str, str] = {}
     steps: str | None = None  # "3-7,9"
     recording: int | str | tuple[int, ...] | None = None  # 2, "1,2" or [1, 2]
+    tokens_per_step: Annotated[int, Meta(ge=1, le=1 << 50)] | None = None  # of the whole job
     lang: Language = ENGLISH
     communication_kernels: tuple[PartOfName, ...] = ()
     jobs: Annotated[int, Meta(ge=1)] | None = None

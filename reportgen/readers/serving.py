@@ -28,6 +28,7 @@ class Batch(NamedTuple):
     requests: int
     tokens: int | None
     mode: str = ""  # SGLang's
+    decode_tokens: int | None = None
 
 
 def with_serving_steps(capture: Capture) -> Capture:
@@ -105,7 +106,11 @@ def _batch(name: str) -> Batch | None:
     if mark := VLLM.match(name):
         prefills, prompt, decodes, generated = map(int, mark.groups())
         phase = "mixed" if prefills and decodes else "prefill" if prefills else "decode"
-        return Batch(phase, prefills + decodes, prompt + generated) if prefills + decodes else None
+        return (
+            Batch(phase, prefills + decodes, prompt + generated, decode_tokens=generated)
+            if prefills + decodes
+            else None
+        )
     if mark := SGLANG.match(name):
         mode, requests = mark["mode"], int(mark["requests"])
         phase = "decode" if mode.startswith("DRAFT") else PHASES.get(mode, mode.lower())

@@ -12,6 +12,7 @@ from reportgen.analysis.diagnosis import (
     bounds,
     doubts,
     idle,
+    slow_collective,
     slow_links,
     slow_ranks,
     slow_steps,
@@ -21,6 +22,7 @@ from reportgen.analysis.diagnosis import (
 )
 from reportgen.analysis.diagnosis.barriers import hidden_barriers
 from reportgen.analysis.diagnosis.case import Case
+from reportgen.analysis.diagnosis.cluster import gradients, imbalance
 from reportgen.analysis.diagnosis.holes import without_holes
 from reportgen.analysis.diagnosis.own_time import own_times
 from reportgen.analysis.diagnosis.plan import with_plan
@@ -53,6 +55,7 @@ RULES: tuple[Rule[Case], ...] = (
     bounds.pipeline_bubble,
     waiting.staggered_start,
     waiting.unexplained_wait,
+    slow_collective.slow_collective,
 )
 """In order: each sees what the earlier ones found."""
 
@@ -93,6 +96,8 @@ def _diagnosed(whole: Job, *, plans: bool = False) -> Result:
     own_time = own_times(replay, doubts.unmatched_time(replay))
     scope = say("among the profiled ranks") if job.missing_ranks else NOTHING
     case = Case(job, replay, own_time, stages, Prices(job, program), replay.recorded, scope=scope)
+    if plans:
+        case.options += [*gradients.options(case), *imbalance.options(case)]
     result = run_rules(RULES, case)
     if plans:
         result = with_plan(result, case, whole.judged().step_time_us or step_us)

@@ -8,6 +8,7 @@ import pandas as pd
 from reportgen import units
 from reportgen.analysis.diagnosis import evidence
 from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
+from reportgen.analysis.diagnosis.cluster import imbalance
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.analysis.diagnosis.slow_ranks import host_limits
 from reportgen.analysis.diagnosis.waiting import staggered_entry_us, steady_leader
@@ -208,11 +209,13 @@ def uneven_work(case: Case) -> Detected:
     work_us, idle_us = (
         case.totals(each).abs().sum() for each in (even.work - base.work, even.idle - base.idle)
     )
-    if work_us >= idle_us:
+    option = case.best_of(*imbalance.ACTIONS) if work_us >= idle_us else None
+    if option:
+        cause, where = "compute", option.advice.evidence
+        remedy = say("{change}.", change=option.advice.title)
+    elif work_us >= idle_us:
         cause, where = "compute", say("The differences lie mostly in compute.")
-        remedy = say(
-            "Balance sequence lengths between data-parallel ranks and micro-batches, by packing or sorting."
-        )
+        remedy = imbalance.without_a_cause(case)
     else:
         cause, where = "host", say("The differences lie mostly in idle time, so on the hosts.")
         remedy = say(
@@ -222,6 +225,7 @@ def uneven_work(case: Case) -> Detected:
         change=even,
         most_us=host_limits(case).max() - stragglers_us,
         cause=cause,
+        action=option and option.action,
         title=_uneven_title(case),
         detail=say("At each collective the ranks wait for whichever has most to do."),
         evidence=[where],

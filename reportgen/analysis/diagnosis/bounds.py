@@ -6,8 +6,9 @@ from reportgen import units
 from reportgen.analysis.breakdown import as_measured
 from reportgen.analysis.diagnosis.balance import STAGES, evened, rebalanced
 from reportgen.analysis.diagnosis.case import PIPELINE, REPLAY, Case
+from reportgen.analysis.diagnosis.cluster import gradients
 from reportgen.analysis.rules import Detected, Detection, Need, rule
-from reportgen.messages import NOTHING, Message, say
+from reportgen.messages import NOTHING, Message, say, sentences
 from reportgen.model import kinds
 from reportgen.model.capture import P2P_KINDS
 from reportgen.model.tables import assembled, digested
@@ -44,10 +45,13 @@ def exposed_communication(case: Case) -> Detected:
         if each.ranks and (each.is_located or each.kind in (kinds.WAITING_KERNEL, kinds.SLOW_STEP))
     )
     title, remedy = _communication_words(case)
+    if option := case.best_of(*gradients.ACTIONS):
+        remedy = sentences(option.advice.problem, say("{change}.", change=option.advice.title))
     in_turn = say("That is more than one rank loses, as ranks lose it in turn and wait for one another.")
     yield Detection(
         worth_us=exposed_us - waiting_us,
         change=replace(base, transfer=base.transfer * case.replay.ops["is_fused"].to_numpy()),
+        action=option and option.action,
         title=title,
         detail=say(
             "Exposed communication, waiting included, takes the average rank {time} of the {step} step.",

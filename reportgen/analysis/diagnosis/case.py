@@ -6,14 +6,21 @@ from functools import cached_property
 from typing import Any
 
 import pandas as pd
+from msgspec import structs
 
+from reportgen.analysis.diagnosis import room
+from reportgen.analysis.diagnosis.cluster.ops import ops_in_context
 from reportgen.analysis.diagnosis.prices import Key, Option, Prices, Saved
 from reportgen.analysis.diagnosis.program import Program
 from reportgen.analysis.diagnosis.replay import Replay, Scenario
+from reportgen.analysis.memory_budget import memory_budget
 from reportgen.analysis.rules import Context, Need
 from reportgen.arrays import Floats
 from reportgen.messages import NOTHING, Message, say
 from reportgen.model.tables import digested
+from reportgen.plan.action import Setup
+
+MEGATRON_GROUPS = frozenset({"dp_cp", "embd"})
 
 
 @dataclass
@@ -41,7 +48,43 @@ class Case(Context):
 
     @cached_property
     def inside_ranks(self) -> list[Option]:
-        return self.prices.options(self.job)
+        return [
+            self.if_it_fits(option, room.needed_bytes(self.job, self._budget, option))
+            for option in self.prices.options(self.job)
+        ]
+
+    @cached_property
+    def _budget(self) -> pd.DataFrame:
+        return memory_budget(self.job)
+
+    def if_it_fits(self, option: Option, more_bytes: "pd.Series[float] | float") -> Option:
+        return room.if_it_fits(self._budget, option, more_bytes)
+
+    @cached_property
+    def ops(self) -> pd.DataFrame:
+        return ops_in_context(self.job, self.replay)
+
+    @cached_property
+    def setup(self) -> Setup:
+        """Captures that do not show the framework may still show Megatron's own process groups."""
+        origin = next(iter(self.job.origins.values()))
+        if origin.framework is None and not MEGATRON_GROUPS.isdisjoint(self.job.roles.values()):
+            origin = structs.replace(origin, framework="megatron")
+        return Setup(origin, bool(self.job.holders_of(digested.BACKWARD)))
+
+    def best_of(self, *actions: str) -> Option | None:
+        """Of the advised options with these actions, the one that saves most, unless that is next to nothing."""
+        options = [each for each in self.options if each.action in actions and each.is_advised]
+        if not options or not self.trusted:
+            return next(iter(options), None)
+        savings_us = self.replay.savings(self.replay.recorded, map(self.changed_by, options))
+        return options[savings_us.argmax()] if self.matters(savings_us.max()) else None
+
+    def changed_by(self, option: Option) -> Scenario:
+        """The recorded step after this action alone."""
+        if option.change:
+            return option.change(self.replay.recorded)
+        return self.prices.applied(self.replay.recorded, self.prices.saved([(option.action, option.setting)]))
 
     def at_points(self, by_step: "pd.Series[Any]") -> Floats:
         """A value for each rank and step, repeated for each of its points."""

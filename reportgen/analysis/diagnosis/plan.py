@@ -11,7 +11,7 @@ from reportgen import units
 from reportgen.analysis.diagnosis.case import Case
 from reportgen.analysis.diagnosis.prices import Option
 from reportgen.analysis.diagnosis.replay import Scenario
-from reportgen.messages import NOTHING, Message, say
+from reportgen.messages import NOTHING, Message, say, sentences
 from reportgen.model.run import GainType, Plan, PlannedAction, Result
 from reportgen.model.tables import results
 
@@ -71,13 +71,18 @@ class Planner:
         )
 
     def _replayed_us(self, scenarios: Iterable[Scenario]) -> np.ndarray:
-        """With no replay across ranks to trust, a step changes as much as its longest own time."""
+        """With no replay across ranks to trust, a step follows its longest own time and its exposed transfers."""
         case = self._case
         if case.trusted:
             return case.replay.step_times(scenarios)
-        return np.array(
-            [case.totals(each.own).groupby(case.own_time["step"]).max().mean() for each in scenarios]
-        )
+        of_step, stalled_us = (case.replay.ops[column].to_numpy() for column in ("of_step", "stalled_us"))
+
+        def longest_us(each: Scenario) -> float:
+            exposed_us = np.bincount(of_step, np.minimum(stalled_us, each.transfer), len(case.own_time))
+            own_us = case.totals(each.own).groupby(case.own_time["step"]).max().mean()
+            return float(own_us + exposed_us.mean())
+
+        return np.array(list(map(longest_us, scenarios)))
 
     def chosen(self) -> list[Option]:
         """Actions are ranked by what they save with no profiler attached."""
@@ -152,7 +157,9 @@ def with_plan(result: Result, case: Case, step_us: float) -> Result:
         )
     plan = Plan(
         tuple(planned(place, option) for place, option in enumerate(chosen)),
-        _note(case),
+        sentences(
+            _note(case), *{each.action: each.left_out for each in reversed(options) if each.left_out}.values()
+        ),
         misfits=not (case.prices.can_price or np.isnan(case.prices.misfit)),
         unprofiled_step_time_us=by_subset[0].unprofiled_us if knows_overhead else None,
     )

@@ -10,6 +10,7 @@ import pandas as pd
 from reportgen.analysis.diagnosis.program import END, Program
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.arrays import Floats
+from reportgen.messages import NOTHING, Message
 from reportgen.model.job import Job
 from reportgen.model.tables import digested
 from reportgen.plan.action import Advice, Seen, Setup
@@ -37,6 +38,7 @@ class Option:
     change: Callable[[Scenario], Scenario] | None = None  # unless the ranks' own replays have priced it
     samples: float = 1  # how many times today's samples a step then takes
     is_advised: bool = True
+    left_out: Message = NOTHING  # why it is not advised, where the user should know
 
 
 class Saved(NamedTuple):

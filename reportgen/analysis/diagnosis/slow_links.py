@@ -8,6 +8,7 @@ import pandas as pd
 
 from reportgen import units
 from reportgen.analysis.diagnosis.case import Case
+from reportgen.analysis.diagnosis.cluster.culprits import with_link_action
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.analysis.rules import Detected, Detection, Need, NotCheckable, rule
 from reportgen.arrays import median_of_others, numbered
@@ -185,9 +186,10 @@ def _detection(case: Case, slow: pd.DataFrame, cells: pd.DataFrame) -> Detection
         lines.append(say("It lies within {host}.", host=hosts[0]))
     elif len(hosts) == 2:
         lines.append(say("It lies between {host} and {other}.", host=hosts[0], other=hosts[1]))
-    return Detection(
+    fixed = _at_usual_speed(case, slow)
+    seen = Detection(
         worth_us=_excess_us(slow) / case.step_count,
-        change=_at_usual_speed(case, slow),
+        change=fixed,
         ranks=sorted(ranks),
         title=title,
         detail=detail,
@@ -199,3 +201,4 @@ def _detection(case: Case, slow: pd.DataFrame, cells: pd.DataFrame) -> Detection
         fix=say("Fix the link ({ranks})", ranks=name_ranks(ranks, 12)),
         link=f"#communication?{urlencode({'role': group.role or '', 'rank': ranks[0]})}&show=links",
     )
+    return with_link_action(case, seen, fixed)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.analysis.diagnosis.case import NO_PEERS, Case
+from reportgen.analysis.diagnosis.cluster.culprits import with_straggler_action
 from reportgen.analysis.diagnosis.replay import Edges, Scenario
 from reportgen.analysis.diagnosis.straggler_words import describe
 from reportgen.analysis.diagnosis.suspects import Suspect, find_suspects, like_peers, stage_idle
@@ -42,7 +43,8 @@ def stragglers(case: Case) -> Detected:
     for culprit, worth_us in weighed:
         worth_us = min(worth_us if first_order_us is None else first_order_us, limits[_ranks(culprit)].max())
         if case.matters(worth_us):
-            yield describe(case, culprit, worth_us, is_first_order=first_order_us is not None)
+            seen = describe(case, culprit, worth_us, is_first_order=first_order_us is not None)
+            yield with_straggler_action(case, seen, _fixed(case, base, usual, culprit))
             case.explained_steps |= {
                 step for each in culprit if len(each.steps) < case.step_count for step in each.steps
             }

@@ -124,6 +124,23 @@ BESIDE_MATMUL = ALL.declare(
     "beside_matmul", "op", step=STEP, op=OP, overlapped=flag("It overlaps or touches a matmul.")
 )
 
+OP_CONTEXT = ALL.declare(
+    "op_context",
+    "op of a rank that lists kernels",
+    step=STEP,
+    op=OP,
+    issuer=Column("category", "The module and the operator around its launch."),
+    wrapper=Column("category", "ddp, fsdp or fsdp2: what marks the rank's forward passes."),
+    forward=number("How many of those began before it."),
+    update=number("How many optimizer steps did; null if none follows."),
+    in_forward=flag("It was launched inside such a mark."),
+    work_us=number("The time of the kernels that began since the previous op of its step did."),
+    arithmetic_us=number("Of the matmuls, attention and convolutions among those."),
+    attention_us=number("Of attention."),
+    expert_us=number("Of the experts' matmuls."),
+    copies_us=number("Of the copies into and out of gradient buckets."),
+)
+
 PROGRESS = ALL.declare(
     "progress",
     "instant at which an op or a step starts or ends",

@@ -515,7 +515,24 @@ DEVICE_LIMITS = ALL.declare(
     known_share=number("Of all kernel time, the part whose FLOPs or bytes are known."),
 )
 PEAK_MEMORY = ALL.declare("peak_memory", "rank and operator", rank=RANK, **shared.PEAK_MEMORY)
+MEMORY_BUDGET = ALL.declare(
+    "memory_budget",
+    "rank with memory records",
+    rank=RANK,
+    staying_bytes=number(
+        say("What stays allocated between steps: mostly weights and the optimizer's state.")
+    ),
+    growing_bytes=number(say("The rest of the peak, which is taken to grow with the batch.")),
+    spare_bytes=number(
+        "How much more the allocator could hand out; null if the device's capacity is unknown."
+    ),
+    batch_factor=number("How many times today's micro-batch should fit, as an estimate."),
+)
 OUTSIDE_MEMORY = ALL.declare("outside_memory", "rank and component", rank=RANK, **shared.OUTSIDE_MEMORY)
+
+
+COUNTED_SHARE = 0.5
+"""Of the arithmetic's time. With FLOPs counted for less, a utilisation would mislead."""
 
 
 def peak_tflops(precisions: "pd.Series[str]", limits: pd.DataFrame) -> "pd.Series[float]":

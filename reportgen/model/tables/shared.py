@@ -111,6 +111,7 @@ SERVING_STEPS = {
     "phase": text("prefill, decode, mixed, or another mode that the engine names."),
     "requests": optional_integer("In the batch."),
     "tokens": optional_integer("New tokens that the step processes."),
+    "decode_tokens": optional_integer("Those of them that are generated, where the engine tells them apart."),
     "gap_us": number("Since the end of the previous step on the host."),
 }
 CHAINS = {

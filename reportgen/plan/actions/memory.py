@@ -9,6 +9,8 @@ from reportgen.plan.action import Action, Advice, Edit, Edits, Seen, Setup, with
 from reportgen.plan.rank import HostWork, Rank
 
 TRANSPOSES = re.compile(r"(?i)nchw_?to_?nhwc|nhwc_?to_?nchw")
+KEPT_BYTES = 4
+"""Of activations for each element of a matmul's result: itself in 16 bits, and as much for the operators between."""
 
 
 def _without_transposes(rank: Rank) -> Edits:
@@ -33,8 +35,12 @@ def _use_channels_last(seen: Seen, setup: Setup) -> Advice:
 def _without_recomputation(rank: Rank) -> Edits:
     if (shares := rank.recomputed_share).any():
         host: dict[HostWork, Floats] = {"rest": 1 - shares} if rank.has_host and not rank.on_cpu else {}
+        results_bytes = rank.of_kernels(lambda kernel: KEPT_BYTES * kernel.described.work.output_elements)
         yield Edit(
-            seen=Seen(time_us=rank.per_step(rank.program.duration * shares)),
+            seen=Seen(
+                time_us=rank.per_step(rank.program.duration * shares),
+                number=rank.per_step(results_bytes * shares),
+            ),
             device={"passes": 1 - shares},
             host=host,
         )

@@ -20,6 +20,7 @@ from reportgen.analysis.diagnosis.tuning.gains import (
     with_gain,
     without_stragglers,
 )
+from reportgen.analysis.model_facts import vocabulary
 from reportgen.analysis.rules import Detected, Detection, NotCheckable, rule
 from reportgen.messages import Message, listed, say
 from reportgen.model.tables import assembled, results
@@ -207,6 +208,8 @@ def _detection(case: Case, rows: pd.DataFrame) -> Detection:
         first["family"] == "matmul",
     )
     kernel = say("GEMM") if is_gemm else say("convolution")
+    if is_gemm and str(vocabulary(case.job)) in re.findall(r"\d+", first["input_shapes"]):
+        kernel = say("GEMM of the LM head")
     return Detection(
         ranks=ranks,
         title=say(
