@@ -40,7 +40,7 @@ PHASES = {
 }
 LANES = {
     "time": Swatch(
-        say("Iteration"),
+        say_as("of a graph", "Iteration"),
         "var(--heat-3)",
         say("From the model's start, or the last iteration's end, to this one's end."),
     ),
@@ -210,13 +210,17 @@ def _by_iteration(unit: str) -> alt.Chart:
             x=alt.X(
                 "iteration:Q",
                 axis=alt.Axis(
-                    title=charts.worded(say("Iteration")), tickMinStep=1, tickCount=8, format=",d", grid=False
+                    title=charts.worded(say_as("of a graph", "Iteration")),
+                    tickMinStep=1,
+                    tickCount=8,
+                    format=",d",
+                    grid=False,
                 ),
                 scale=alt.Scale(nice=False, zero=False, padding=10),
             ),
             tooltip=charts.tooltips(
                 series_name=say("Device and model"),
-                iteration=say("Iteration"),
+                iteration=say_as("of a graph", "Iteration"),
                 **{f"time_{unit}": say("Time")},
                 **titles,
             ),
@@ -264,7 +268,9 @@ def _gantt(unit: str) -> alt.LayerChart:
     base = charts.chart().encode(
         x=alt.X(f"{start}:Q", axis=_axis(unit, say("Time in the window")), scale=alt.Scale(nice=False)),
         y=alt.Y("lane:N", title=None, sort=lanes, scale=alt.Scale(paddingInner=0.3)),
-        tooltip=charts.tooltips(lane=say("Kind"), iteration=say("Iteration"), **{time: say("Duration")}),
+        tooltip=charts.tooltips(
+            lane=say("Kind"), iteration=say_as("of a graph", "Iteration"), **{time: say("Duration")}
+        ),
     )
     bars = (
         base.transform_calculate(end=f"datum.{start} + (datum.{time} || 0)")
