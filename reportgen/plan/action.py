@@ -51,6 +51,7 @@ class Setup:
 
     origin: Origin
     is_training: bool
+    prefill_tokens: int = 0  # the most in one step, if the steps are a serving engine's and hold prefills
 
     @property
     def platform(self) -> Platform:
@@ -59,6 +60,8 @@ class Setup:
     @property
     def device(self) -> str:
         """As PyTorch names it."""
+        if self.platform == "gpu" and "Intel" in (self.origin.device_name or ""):
+            return "xpu"
         return {"ascend": "npu", "gpu": "cuda", "cpu": "cpu"}[self.platform]
 
     def snippet(self, *lines: str, **by_framework: Sequence[str]) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from reportgen import units
 from reportgen.analysis.diagnosis.case import Case
-from reportgen.analysis.diagnosis.idle_words import WORDS, places
+from reportgen.analysis.diagnosis.idle_words import WORDS, places, remedy_for
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.analysis.rules import Detected, Detection, Need, rule
 from reportgen.messages import NOTHING, Message, say, say_plural, sentences
@@ -218,7 +218,7 @@ def _particulars(case: Case, cause: str, time_us: float) -> tuple[list[Message],
     counts = job[digested.LAUNCHES].mean().fillna(0)
     if cause == "launch":
         return _launch_particulars(job, counts, time_us)
-    facts, remedy = [], WORDS["queued" if cause == "stall" else cause].remedy
+    facts, remedy = [], remedy_for("queued" if cause == "stall" else cause, job)
     if (
         cause == "data-loading"
         and job[digested.IDLE_PLACES]["annotation"].str.contains("SingleProcess").any()
@@ -249,7 +249,8 @@ def _particulars(case: Case, cause: str, time_us: float) -> tuple[list[Message],
         ]
         if counts["syncs"] > MOSTLY * counts["kernels"] > 1:
             remedy = say(
-                "Most launches are followed by a synchronisation: unset CUDA_LAUNCH_BLOCKING or ASCEND_LAUNCH_BLOCKING."
+                "Most launches are followed by a synchronisation: unset {variable}.",
+                variable="ASCEND_LAUNCH_BLOCKING" if job.platform == "ascend" else "CUDA_LAUNCH_BLOCKING",
             )
     return facts, remedy
 
@@ -291,4 +292,4 @@ def _launch_particulars(
         return facts, say(
             "A graph launches most kernels already. Shorten the code above, or overlap it with the device's work."
         )
-    return facts, WORDS["launch"].remedy
+    return facts, remedy_for("launch", job)

@@ -47,15 +47,14 @@ WORDS = {
         say("compilation"),
         say(
             "Profile after the warm-up. If it recurs, shapes change: pad them or mark them dynamic, and see "
-            "TORCH_LOGS=recompiles. On Ascend, aclopCompileAndExecute is the slow legacy path: set jit_compile=False."
+            "TORCH_LOGS=recompiles."
         ),
     ),
     "allocation": Words(
         say("the memory allocator"),
         say(
             "The allocator frees its cache and asks the driver again when memory is short or fragmented. "
-            "Lower the peak, put expandable_segments:True in PYTORCH_CUDA_ALLOC_CONF "
-            "(on Ascend, PYTORCH_NPU_ALLOC_CONF), "
+            "Lower the peak, put expandable_segments:True in PYTORCH_CUDA_ALLOC_CONF, "
             "and remove calls to empty_cache()."
         ),
     ),
@@ -69,7 +68,7 @@ WORDS = {
     "optimizer": Words(
         say("the optimizer's launches"),
         say(
-            "Pass fused=True to an optimizer of torch.optim; Ascend has that for AdamW and SGD, and not for Adam. "
+            "Pass fused=True to an optimizer of torch.optim. "
             "In one of your own, update many tensors in each call, as the torch._foreach operators do."
         ),
     ),
@@ -99,6 +98,29 @@ WORDS = {
         ),
     ),
 }
+ON_ASCEND = {
+    "compile": say(
+        "Profile after the warm-up. If it recurs, operators take the slow path of aclopCompileAndExecute: "
+        "set jit_compile=False and allow_internal_format=False."
+    ),
+    "allocation": say(
+        "The allocator frees its cache and asks the driver again when memory is short or fragmented. "
+        "Lower the peak, put expandable_segments:True in PYTORCH_NPU_ALLOC_CONF, and remove calls to empty_cache()."
+    ),
+    "optimizer": say(
+        "Pass fused=True to AdamW or SGD, or replace Adam with torch_npu.optim.NpuFusedAdam. "
+        "In one of your own, update many tensors in each call, as the torch._foreach operators do."
+    ),
+    "launch": say(
+        "Set TASK_QUEUE_ENABLE=2 and CPU_AFFINITY_CONF=1, and launch fewer, larger kernels: use torch_npu's fused "
+        "operators, graph mode, or larger batches."
+    ),
+}
+
+
+def remedy_for(cause: str, job: Job) -> Message:
+    remedy = WORDS[cause].remedy
+    return ON_ASCEND.get(cause, remedy) if job.platform == "ascend" else remedy
 
 
 def places(

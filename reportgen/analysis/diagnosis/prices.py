@@ -47,6 +47,12 @@ class Saved(NamedTuple):
     host_us: float = np.nan  # what the usual rank's host still needs in a step, where that is known
 
 
+def _prefill_tokens(job: Job) -> int:
+    steps = job[digested.SERVING_STEPS]
+    steps = steps[steps["step"].isin(job.steps) & steps["phase"].isin(("prefill", "mixed"))]
+    return int(max(steps["tokens"].dropna(), default=0))
+
+
 class Prices:
     def __init__(self, job: Job, program: Program) -> None:
         self._program, steps = program, program.steps
@@ -109,7 +115,7 @@ class Prices:
             saved_us = pd.Series(self.saved([key]).own_us[is_among]).groupby(ranks[is_among]).mean().abs()
             worst = own[int(saved_us[list(own)].idxmax())]
             seen = Seen(*(None if pd.isna(worst[field]) else worst[field] for field in Seen._fields))
-            advice = action.advice(seen, Setup(job.origins[worst["rank"]], is_training))
+            advice = action.advice(seen, Setup(job.origins[worst["rank"]], is_training, _prefill_tokens(job)))
             affected = tuple(saved_us.index[saved_us >= AFFECTED_SHARE * saved_us.max()].tolist())
             is_advised = all(each["is_advised"] for each in own.values())
             # A batch grows on all ranks or on none.

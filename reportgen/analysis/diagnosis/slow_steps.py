@@ -4,7 +4,7 @@ import pandas as pd
 
 from reportgen import units
 from reportgen.analysis.diagnosis.case import Case
-from reportgen.analysis.diagnosis.idle_words import WORDS, what_differs
+from reportgen.analysis.diagnosis.idle_words import WORDS, remedy_for, what_differs
 from reportgen.analysis.rules import Detected, Detection, Need, rule
 from reportgen.arrays import largest
 from reportgen.messages import Message, capitalized, say, say_plural, sentences
@@ -108,7 +108,7 @@ def slow_steps(case: Case) -> Detected:
         detail=sentences(times, grew),
         caveat=lambda _: say("Those figures are means over all steps."),
         evidence=[on_rank, *((growth.sentence, *growth.places) if growth else ())],
-        remedy=WORDS[growth.cause].remedy if growth else REMEDIES[cause],
+        remedy=remedy_for(growth.cause, case.job) if growth else REMEDIES[cause],
         fix=say("Remove the slow steps"),
         link=f"#host?step={worst}&show=causes" if growth else f"#breakdown?step={worst}&show=steps",
     )

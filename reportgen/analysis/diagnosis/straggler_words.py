@@ -6,7 +6,7 @@ from typing import NamedTuple
 from reportgen import units
 from reportgen.analysis.diagnosis import evidence
 from reportgen.analysis.diagnosis.case import Case
-from reportgen.analysis.diagnosis.idle_words import WORDS, what_differs
+from reportgen.analysis.diagnosis.idle_words import WORDS, remedy_for, what_differs
 from reportgen.analysis.diagnosis.suspects import Suspect
 from reportgen.analysis.diagnosis.tuning.overheads import clock_evidence
 from reportgen.analysis.rules import Detection
@@ -93,7 +93,7 @@ def describe(case: Case, culprit: Sequence[Suspect], worth_us: float, *, is_firs
     cause = "device" if growth and growth.cause == "queued" else worst.cause
     fault, remedy = WORDINGS[cause].fault, WORDINGS[cause].remedy
     if growth and growth.is_main:
-        remedy = WORDS[growth.cause].remedy
+        remedy = remedy_for(growth.cause, case.job)
         if growth.cause not in ("queued", "dispatch", "python"):
             fault = say("stalls on the host, waiting for {what}", what=WORDS[growth.cause].waits_for)
     figures, step = _figures(case, worst, others, whom, is_alone=len(ranks) == 1)

@@ -2,6 +2,7 @@
 
 from reportgen.messages import say
 from reportgen.plan.action import Action, Advice, Edit, Edits, Seen, Setup
+from reportgen.plan.actions.frameworks import lightning
 from reportgen.plan.rank import Rank, Row
 
 
@@ -27,7 +28,7 @@ def _turn_off(seen: Seen, setup: Setup) -> Advice:
             setup.snippet(
                 "import torch",
                 "torch.autograd.set_detect_anomaly(False)",
-                lightning=["trainer = Trainer(detect_anomaly=False)"],
+                lightning=lightning("detect_anomaly=False"),
             ),
         )
     variable = "ASCEND_LAUNCH_BLOCKING" if setup.platform == "ascend" else "CUDA_LAUNCH_BLOCKING"
@@ -38,7 +39,8 @@ def _turn_off(seen: Seen, setup: Setup) -> Advice:
             "The host waits for the device {number:,.0f} times per step, and so never runs ahead.",
             number=seen.number,
         ),
-        f"unset {variable}",
+        f"unset {variable}\npython ...",
+        say("Look for it in the launch script and in os.environ too."),
     )
 
 

@@ -10,14 +10,15 @@ from reportgen.kernels.catalogue import data_file
 from reportgen.kernels.patterns import name_pattern
 from reportgen.messages import say
 from reportgen.plan.action import Action, Advice, Edit, Edits, Seen, Setup, without
-from reportgen.plan.actions.fused_forms import ATTENTION, fused_snippet
+from reportgen.plan.actions.frameworks import trainer
+from reportgen.plan.actions.fused_forms import ATTENTION, fused_caution, fused_snippet
 from reportgen.plan.rank import Chain, Rank, Row
 
 CHAINS = "#kernels?show=chains"
 FUSED_UPDATE = re.compile(r"(?i)fused|apply_?adam")
+MOMENTUM = re.compile(r"(?i)mul(?!ti)|multiplies")
 AROUND_A_KERNEL = 0.5
 """Of a chain's host time. Unless the whole model is compiled, the views and the Python around it remain."""
-ROUNDING = say("A fused kernel rounds differently, so results change in their last bits.")
 
 
 def _fusing(rank: Rank, is_wanted: Callable[[Chain], bool], setting: str | None = None) -> Edits:
@@ -55,7 +56,7 @@ def _compile(seen: Seen, setup: Setup) -> Advice:
         setup.snippet(
             "model = torch.compile(model)",
             "outputs = model(inputs)",
-            trainer=["args = TrainingArguments(..., torch_compile=True)"],
+            trainer=trainer("torch_compile=True"),
         ),
         say("The first steps compile, which can take minutes, and each new shape may compile again."),
     )
@@ -77,7 +78,7 @@ def _fuse(seen: Seen, setup: Setup) -> Advice:
             time=units.duration(seen.time_us),
         ),
         fused_snippet(pattern, setup),
-        ROUNDING,
+        fused_caution(pattern, setup),
     )
 
 
@@ -88,20 +89,30 @@ def _in_one_pass(rank: Rank) -> Edits:
     is_fused = rank.kernels_where(lambda each: FUSED_UPDATE.search(f"{each.name} {each.described.operator}"))
     if kept is None or not rows.any() or (is_fused & rows).any():
         return
+    decays = rank.kernels_where(lambda each: MOMENTUM.search(f"{each.name} {each.described.operator}"))
+    is_plain = rank.optimizer == "SGD" and not (decays & rows).any()
     yield Edit(
         seen=Seen(
             None,
             rank.device_us(rows) + rank.host_us("optimizer") * rank.on_cpu,
             rank.per_step(rows),
             rank.optimizer,
+            "no-momentum" if is_plain else None,
         ),
-        device={"passes": without(rows, kept)},
+        device={"passes": without(rows, 1 if is_plain else kept)},
         host={"optimizer": ratios["host"]},
         in_graph=rows,
     )
 
 
 def _fuse_optimizer(seen: Seen, setup: Setup) -> Advice:
+    others = "" if seen.variant else ", momentum=momentum" if seen.name == "SGD" else ", weight_decay=decay"
+    arguments = f"model.parameters(), lr=lr{others}"
+    lines = [f"optimizer = torch.optim.{seen.name}(", f"    {arguments}, fused=True", ")"]
+    caution = say("Keep the optimizer's other arguments, apart from foreach.")
+    if setup.platform == "ascend" and seen.name == "Adam":
+        lines = ["optimizer = torch_npu.optim.NpuFusedAdam(", f"    {arguments}", ")"]
+        caution = say("Its zero_grad() does not accept set_to_none=True.")
     return Advice(
         say("Use the fused optimizer"),
         say("The optimizer updates the parameters in many passes."),
@@ -112,10 +123,9 @@ def _fuse_optimizer(seen: Seen, setup: Setup) -> Advice:
             time=units.duration(seen.time_us),
         ),
         setup.snippet(
-            f"optimizer = torch.optim.{seen.name}(model.parameters(), lr=lr, fused=True)",
-            "optimizer.zero_grad(set_to_none=True)",
-            trainer=['args = TrainingArguments(..., optim="adamw_torch_fused")'],
+            *lines, trainer=trainer('optim="adamw_torch_fused"') if seen.name == "AdamW" else lines
         ),
+        caution,
     )
 
 

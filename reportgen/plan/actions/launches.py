@@ -5,6 +5,8 @@ import numpy as np
 from reportgen import units
 from reportgen.messages import NOTHING, say, sentences
 from reportgen.plan.action import Action, Advice, Edit, Edits, Seen, Setup, without
+from reportgen.plan.actions.frameworks import megatron, trainer
+from reportgen.plan.actions.graph_forms import graph_form
 from reportgen.plan.rank import HostWork, Rank, Row
 from reportgen.plan.replay import Mask, step_times
 
@@ -65,27 +67,21 @@ def _use_graphs(seen: Seen, setup: Setup) -> Advice:
             "A synchronisation between the kernels prevents it, so move that out of the captured part."
         ),
     }
-    on_npu = setup.platform == "ascend"
-    lines = ['model = torch.compile(model, mode="reduce-overhead")', "outputs = model(inputs)"]
-    if on_npu:
-        lines = ["model = torch.npu.make_graphed_callables(model, (inputs,))", "outputs = model(inputs)"]
+    form = graph_form(setup)
+    needs = sentences(
+        obstacles.get(seen.variant or "", NOTHING), say("A graph needs fixed shapes, and keeps its memory.")
+    )
     return Advice(
-        say("Run the step in graph mode") if on_npu else say("Capture the step as a CUDA graph"),
+        form.title,
         say("Launch overhead leaves the device idle."),
         say(
             "The host spends {time} per step on launching {number:,.0f} kernels one by one.",
             time=units.duration(seen.time_us),
             number=seen.number,
         ),
-        setup.snippet(
-            *lines,
-            vllm=["""--no-enforce-eager --compilation-config '{"cudagraph_mode": "FULL_AND_PIECEWISE"}'"""],
-            sglang=["--cuda-graph-max-bs 256"],
-        ),
-        sentences(
-            obstacles.get(seen.variant or "", NOTHING),
-            say("A graph needs fixed shapes, and keeps its memory."),
-        ),
+        form.snippet,
+        sentences(needs if form.is_graph else None, form.caution),
+        form.gain_type,
     )
 
 
@@ -121,8 +117,15 @@ def _enlarge_batch(seen: Seen, setup: Setup) -> Advice:
         setup.snippet(
             f"batch_size *= {seen.setting}",
             "loader = torch.utils.data.DataLoader(dataset, batch_size=batch_size)",
+            trainer=trainer(f"per_device_train_batch_size={seen.setting} * batch_size"),
+            megatron=megatron(
+                f"--micro-batch-size $(({seen.setting} * MBS))",
+                f"--global-batch-size $(({seen.setting} * GBS))",
+            ),
         ),
-        say("This changes the training, and needs more memory. Times are scaled to today's batch."),
+        say("This changes the training, and needs more memory. Times are scaled to today's batch.")
+        if setup.is_training
+        else say("This needs more memory. Times are scaled to today's batch."),
     )
 
 

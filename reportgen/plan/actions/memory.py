@@ -4,8 +4,9 @@ import re
 
 from reportgen import units
 from reportgen.arrays import Floats
-from reportgen.messages import say
+from reportgen.messages import say, sentences
 from reportgen.plan.action import Action, Advice, Edit, Edits, Seen, Setup, without
+from reportgen.plan.actions.frameworks import megatron, trainer
 from reportgen.plan.rank import HostWork, Rank
 
 TRANSPOSES = re.compile(r"(?i)nchw_?to_?nhwc|nhwc_?to_?nchw")
@@ -47,12 +48,16 @@ def _keep_activations(seen: Seen, setup: Setup) -> Advice:
         say("That takes {time} per step.", time=units.duration(seen.time_us)),
         setup.snippet(
             "for block in blocks:",
+            "    # hidden = checkpoint(block, hidden)",
             "    hidden = block(hidden)",
-            trainer=["args = TrainingArguments(..., gradient_checkpointing=False)"],
-            megatron=["--recompute-granularity selective"],
+            trainer=trainer("gradient_checkpointing=False"),
+            megatron=megatron("--recompute-granularity selective"),
         ),
-        say(
-            "Without checkpoint(), the activations need device memory. If they do not fit, recompute only some layers."
+        sentences(
+            say("The activations then need device memory. If they do not fit, recompute only some layers."),
+            say("Remove --recompute-method and --recompute-num-layers.")
+            if setup.origin.framework == "megatron"
+            else None,
         ),
     )
 

@@ -10,13 +10,16 @@ from reportgen.kernels.catalogue import data_file
 from reportgen.kernels.work import ARITHMETIC
 from reportgen.messages import say, sentences
 from reportgen.plan.action import Action, Advice, Edit, Edits, Seen, Setup, without
+from reportgen.plan.actions.frameworks import accelerate, deepspeed, lightning, megatron, trainer
 from reportgen.plan.rank import Kernel, Rank, Row
 from reportgen.plan.replay import Mask
 
 NAMED_FP32 = re.compile(r"sgemm|scudnn|ffma|simt|_f32|tf32|_s1688|^Cijk_\w+?_SB?_")
 NAMED_NARROW = re.compile(r"(?i)f16|fp16|half|bfloat|h884|16816|e4m3|e5m2|int8|_i8")
 ON_TENSOR_CORES = re.compile(r"tf32|tensorop|_s1688")
-WITHOUT_BF16 = re.compile(r"V100|\bT4\b|RTX 20|TITAN (V|RTX)|P100|GTX")
+WITHOUT_BF16 = re.compile(
+    r"V100|\b(T4|P40?|P100|K80)\b|RTX 20[678]0|Quadro RTX|TITAN|GTX|910 ?(A|Pro|Premium)|310P"
+)
 SHORTEST_KERNEL_US = 2.0
 
 
@@ -78,7 +81,9 @@ def _use_16_bits(seen: Seen, setup: Setup) -> Advice:
         lines += ["    loss = loss_fn(model(inputs), targets)", "loss.backward()"]
     else:
         lines = [
-            'scaler = torch.amp.GradScaler("cuda")',
+            "scaler = torch.npu.amp.GradScaler()"
+            if setup.platform == "ascend"
+            else "scaler = torch.amp.GradScaler()",
             *lines,
             "    loss = loss_fn(model(inputs), targets)",
         ]
@@ -96,11 +101,11 @@ def _use_16_bits(seen: Seen, setup: Setup) -> Advice:
         ),
         setup.snippet(
             *lines,
-            lightning=[f'trainer = Trainer(precision="{"bf16" if has_bf16 else "16"}-mixed")'],
-            trainer=[f"args = TrainingArguments(..., {short}=True)"],
-            accelerate=[f'accelerator = Accelerator(mixed_precision="{short}")'],
-            deepspeed=[f'"{short}": {{"enabled": true}}'],
-            megatron=[f"--{short}"],
+            lightning=lightning(f'precision="{"bf16" if has_bf16 else "16"}-mixed"'),
+            trainer=trainer(f"{short}=True"),
+            accelerate=accelerate(f'mixed_precision="{short}"'),
+            deepspeed=deepspeed(f'"{short}": {{"enabled": true}}'),
+            megatron=megatron(f"--{short}"),
         ),
         say("This changes the numerics. Compare the results with those in FP32."),
     )
@@ -129,7 +134,7 @@ def _allow_tf32(seen: Seen, setup: Setup) -> Advice:
         setup.snippet(
             "import torch",
             'torch.set_float32_matmul_precision("high")',
-            trainer=["args = TrainingArguments(..., tf32=True)"],
+            trainer=trainer("tf32=True"),
         ),
         say("TF32 rounds the inputs of a GEMM to 10 bits of mantissa."),
     )

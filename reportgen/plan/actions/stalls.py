@@ -1,11 +1,17 @@
 """Host work that need not be in the step at all."""
 
+import re
+
 from reportgen import units
-from reportgen.messages import NOTHING, say
+from reportgen.messages import NOTHING, say, sentences
 from reportgen.plan.action import Action, Advice, Edit, Edits, Seen, Setup, without
+from reportgen.plan.actions.frameworks import deepspeed, megatron, trainer
 from reportgen.plan.rank import HostWork, Rank, Row
 
 LINK = "#host?show=causes"
+CREATES = re.compile(r"randn?|randint|randperm|zeros|ones|full|arange|eye")
+FILLS = re.compile(r"(normal|uniform|bernoulli|random|fill|zero)_|(randn?|zeros|ones)_like")
+LAYERS = re.compile(r"linear|addmm|conv|embedding|_norm$|lstm|gru|attention|pool")
 
 
 def _removing(work: HostWork, rank: Rank) -> Edits:
@@ -35,16 +41,22 @@ def _add_workers(seen: Seen, setup: Setup) -> Advice:
             f"    dataset, batch_size=batch_size, num_workers={workers},",
             f"    persistent_workers=True,{' pin_memory=True,' if pins else ''}",
             ")",
-            trainer=[f"args = TrainingArguments(..., dataloader_num_workers={workers})"],
-            megatron=[f"--num-workers {workers}"],
+            trainer=trainer(f"dataloader_num_workers={workers}", "dataloader_persistent_workers=True"),
+            megatron=megatron(f"--num-workers {workers}"),
         ),
-        say("Each worker needs a free CPU core, and memory of its own."),
+        sentences(
+            say("Each worker needs a free CPU core, and memory of its own."),
+            say("The capture does not say how many there are. If it is as many already, double them.")
+            if seen.variant
+            else None,
+        ),
         "bound" if seen.variant else "estimate",
     )
 
 
 def _warm_up(seen: Seen, setup: Setup) -> Advice:
-    on_npu = ["torch.npu.set_compile_mode(jit_compile=False)"] if setup.platform == "ascend" else []
+    if setup.platform == "ascend":
+        return _use_built_operators(seen, setup)
     return Advice(
         say("Warm up before measuring"),
         say("The profiled steps hold a cold start."),
@@ -53,15 +65,28 @@ def _warm_up(seen: Seen, setup: Setup) -> Advice:
             time=units.duration(seen.time_us),
         ),
         setup.snippet(
-            *on_npu, "schedule = torch.profiler.schedule(skip_first=10, wait=0, warmup=1, active=5)"
-        )
-        if setup.platform != "ascend"
-        else setup.snippet(
-            *on_npu, "schedule = torch_npu.profiler.schedule(skip_first=10, wait=0, warmup=1, active=5)"
+            "schedule = torch.profiler.schedule(skip_first=10, wait=0, warmup=1, active=5)",
+            "profiler = torch.profiler.profile(schedule=schedule)",
         ),
         say(
             "A long job pays this once. If it recurs in later steps, shapes are changing: pad them to a few sizes."
         ),
+    )
+
+
+def _use_built_operators(seen: Seen, setup: Setup) -> Advice:
+    """aclopCompileAndExecute is called in every step, and not only in a cold one."""
+    return Advice(
+        say("Turn online operator compilation off"),
+        say("Some operators go through online compilation."),
+        say("That takes {time} per step.", time=units.duration(seen.time_us)),
+        setup.snippet(
+            "torch.npu.set_compile_mode(jit_compile=False)", "torch.npu.config.allow_internal_format = False"
+        ),
+        say(
+            "An operator with no aclnn form keeps this path. If only the first steps compile, profile later ones."
+        ),
+        "bound",
     )
 
 
@@ -73,9 +98,10 @@ def _collect_rarely(seen: Seen, setup: Setup) -> Advice:
         setup.snippet(
             "gc.freeze()",
             "gc.disable()",
-            "if step % 1000 == 0:",
-            "    gc.collect()",
-            megatron=["--manual-gc --manual-gc-interval 1000"],
+            "for step, batch in enumerate(loader):",
+            "    run_step(batch)",
+            "    if step % 1000 == 0: gc.collect()",
+            megatron=megatron("--manual-gc", "--manual-gc-interval 1000"),
         ),
         say("Reference cycles keep their memory until the next collection."),
     )
@@ -92,6 +118,9 @@ def _with_cache_kept(rank: Rank) -> Edits:
 
 
 def _keep_cache(seen: Seen, setup: Setup) -> Advice:
+    variable = {"cuda": "PYTORCH_CUDA_ALLOC_CONF", "npu": "PYTORCH_NPU_ALLOC_CONF"}.get(
+        setup.device, "PYTORCH_ALLOC_CONF"
+    )
     return Advice(
         say("Let the memory allocator keep its cache"),
         say("The step waits for the memory allocator."),
@@ -101,7 +130,7 @@ def _keep_cache(seen: Seen, setup: Setup) -> Advice:
         ),
         setup.snippet(
             "import os",
-            f'os.environ["PYTORCH_{setup.device.upper()}_ALLOC_CONF"] = "expandable_segments:True"',
+            f'os.environ["{variable}"] = "expandable_segments:True"',
         ),
         say(
             "Set it before the first allocation, and remove calls to empty_cache() from the loop. In a job's first "
@@ -132,7 +161,7 @@ def _move_to_the_device(seen: Seen, setup: Setup) -> Advice:
             setup.snippet(
                 f'model.to("{setup.device}")',
                 "optimizer = torch.optim.AdamW(model.parameters(), lr=lr, fused=True)",
-                deepspeed=['"zero_optimization": {', '  "offload_optimizer": {"device": "none"}', "}"],
+                deepspeed=deepspeed('"zero_optimization": {"offload_optimizer": {"device": "none"}}'),
             ),
             say("The optimizer's state then needs device memory: 8 to 12 bytes for each parameter."),
             "bound",
@@ -144,12 +173,21 @@ def _move_to_the_device(seen: Seen, setup: Setup) -> Advice:
         say("Run {operator} on the device", operator=seen.name),
         say("{operator} computes on the CPU.", operator=seen.name),
         evidence,
-        setup.snippet(
-            f'inputs = inputs.to("{setup.device}")', f'noise = torch.randn(shape, device="{setup.device}")'
-        ),
+        setup.snippet(*_called_on(setup.device, (seen.name or "").removeprefix("aten::"))),
         fallback if setup.platform == "ascend" else NOTHING,
         "bound",
     )
+
+
+def _called_on(device: str, operator: str) -> list[str]:
+    on_device = f'device = torch.device("{device}")'
+    if CREATES.fullmatch(operator):
+        return [on_device, f"values = torch.{operator}(*arguments, device=device)"]
+    if FILLS.fullmatch(operator):
+        return [f'with torch.device("{device}"):', "    values = make_values()"]
+    if LAYERS.search(operator) or not operator.isidentifier():
+        return [on_device, "layer.to(device)", "outputs = layer(inputs.to(device))"]
+    return [on_device, f"outputs = torch.ops.aten.{operator}(inputs.to(device), *arguments)"]
 
 
 LOADER_WORKERS = Action("loader-workers", LINK, _with_batches_ready, _add_workers)

@@ -4,8 +4,9 @@ import numpy as np
 
 from reportgen import units
 from reportgen.kernels.catalogue import data_file
-from reportgen.messages import NOTHING, say, say_plural
+from reportgen.messages import say, say_plural
 from reportgen.plan.action import Action, Advice, Edit, Edits, Seen, Setup, without
+from reportgen.plan.actions.frameworks import accelerate, trainer
 from reportgen.plan.rank import Rank, Row
 from reportgen.plan.replay import Mask
 
@@ -65,10 +66,18 @@ def _pin(seen: Seen, setup: Setup) -> Advice:
             max(round(seen.number), 1),
             time=units.duration(seen.time_us),
         ),
-        setup.snippet(*(download if seen.variant else upload)),
+        setup.snippet(*download)
+        if seen.variant
+        else setup.snippet(
+            *upload,
+            trainer=trainer("dataloader_pin_memory=True", 'accelerator_config={"non_blocking": True}'),
+            accelerate=accelerate("dataloader_config=DataLoaderConfiguration(non_blocking=True)"),
+        ),
         say("A copy to the host holds wrong values until the next synchronisation.")
         if seen.variant
-        else NOTHING,
+        else say(
+            "A tensor that comes from no loader needs .pin_memory() once, and must not change during its copy."
+        ),
     )
 
 
@@ -96,12 +105,14 @@ def _without_waits(rank: Rank) -> Edits:
 
 
 def _defer(seen: Seen, setup: Setup) -> Advice:
+    logged = ["total += loss.detach()", "if step % 100 == 0:", "    print(total.item())"]
+    gathered = ["results = [model(batch) for batch in batches]", "results = torch.cat(results).cpu()"]
     snippets = {
-        None: ["total += loss.detach()", "if step % 100 == 0:", "    print(total.item())"],
+        None: logged if setup.is_training else gathered,
         "shape": ["kept = torch.where(mask, values, 0)", "mean = kept.sum() / mask.sum()"],
         "upload": [
             f'constant = torch.tensor(numbers, device="{setup.device}")',
-            'model.register_buffer("constant", constant)',
+            'model.register_buffer("constant", constant, persistent=False)',
         ],
     }
     cautions = {

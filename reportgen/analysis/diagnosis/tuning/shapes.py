@@ -23,7 +23,7 @@ from reportgen.analysis.diagnosis.tuning.gains import (
 from reportgen.analysis.rules import Detected, Detection, NotCheckable, rule
 from reportgen.messages import Message, listed, say
 from reportgen.model.tables import assembled, results
-from reportgen.plan.action import Advice
+from reportgen.plan.actions.shape_forms import padding, tuning
 
 SHAPE = list(results.SHAPE)
 MOST_SHAPES = 200
@@ -94,26 +94,10 @@ def _option(case: Case, rows: pd.DataFrame, seen: Detection) -> Option | None:
     if gain is None or reason.cause in ("precision", "tiles"):
         return None
     if reason.cause == "dimension":
-        action, padded = "pad-shape", -(-reason.extent // 128) * 128
-        title = say("Pad the dimension of {extent:,} to {padded:,}", extent=reason.extent, padded=padded)
-        lines = [f"size = {padded}", f"outputs = outputs[..., :{reason.extent}]"]
-        caution = say("Mask or drop the padding, so that it changes no result.")
+        action, advice = "pad-shape", padding(reason.extent, seen.title, seen.detail)
     else:
-        action, title = "tune-kernel", say("Tune the kernel on {shapes}", shapes=shapes)
-        lines = ["import torch", "torch.backends.cudnn.benchmark = True"]
-        if case.job.platform == "ascend":
-            lines = [
-                "parts = [inputs @ part for part in weight.chunk(4, dim=-1)]",
-                "outputs = torch.cat(parts, dim=-1)",
-            ]
-        elif first["family"] == "matmul":
-            lines = ["import torch", "torch.cuda.tunable.enable(True)"]
-        caution = say(
-            "The library may have no better kernel for this shape, so time the change before you keep it."
-        )
-    advice = Advice(
-        title, seen.title, seen.detail, "\n".join(lines), caution, "estimate" if reason.extent else "bound"
-    )
+        action = "tune-kernel"
+        advice = tuning(shapes, first["family"], case.job.platform, seen.title, seen.detail)
     return Option(
         action,
         f"{first['operator']} {first['input_shapes']}",
@@ -172,7 +156,7 @@ def _words(reason: Reason) -> Words:
         "precision": Words(
             say("32-bit arithmetic"),
             say("It is probably limited by 32-bit arithmetic."),
-            say("Run it in 16 bits, or allow TF32."),
+            say("Run it in 16 bits."),
         ),
         "tiles": Words(
             say("too few tiles for the cores"),
