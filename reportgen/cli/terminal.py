@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -67,6 +68,8 @@ def show_warnings(warnings: Sequence[Notice]) -> None:
 
 
 def show_run(run: Run, out: Path) -> None:
+    from reportgen.report import plan
+
     show_warnings(run.warnings)
     write(listed(_facts(run)), "bold")
     if comparison := run.comparison:
@@ -75,17 +78,47 @@ def show_run(run: Run, out: Path) -> None:
         write(sentences(comparison.detail, comparison.significance))
         for caveat in comparison.caveats:
             write(caveat, "yellow")
+        if comparison.delivery:
+            write(comparison.delivery.detail)
     write("")
     write(run.verdict.title, "bold")
     write(run.verdict.detail)
-    findings = [each for each in run.findings if each.severity != "note" and each.kind != "regression"]
-    for place, finding in enumerate(findings[:MOST_FINDINGS], 1):
-        write(f"  {place}. [{SEVERITIES[finding.severity]}] {_headline(finding)}")
-    if remedy := next((each.remedy for each in findings if each.remedy), None):
+    findings, culprit = plan.unplanned(run), plan.culprit(run)
+    if culprit or not run.plan:
+        _show_findings(findings)
+        if remedy := next((each.remedy for each in findings if each.remedy), None):
+            write("")
+            write(say("What to try first: {remedy}", remedy=remedy))
+    _show_plan(run)
+    if findings and run.plan and not culprit:
         write("")
-        write(say("What to try first: {remedy}", remedy=remedy))
+        write(say("Other findings"), "bold")
+        _show_findings(findings)
     write("")
     show_report(out)
+
+
+def _show_findings(findings: Sequence[Finding]) -> None:
+    for place, finding in enumerate(findings[:MOST_FINDINGS], 1):
+        write(f"  {place}. [{SEVERITIES[finding.severity]}] {_headline(finding)}")
+
+
+def _show_plan(run: Run) -> None:
+    from reportgen.report import plan
+
+    if run.plan:
+        write("")
+        write(plan.headline(run), "bold")
+    for place, planned in enumerate(run.plan, 1):
+        title = say("{title}: {worth}", title=planned.title, worth=plan.outcome(planned))
+        write(f"  {place}. {title}", "bold")
+        if planned.snippet:
+            write(textwrap.indent(planned.snippet, " " * 7), "cyan")
+        if remarks := sentences(plan.scope(planned, run), planned.caution):
+            write(f"     {remarks}")
+    if notes := plan.notes(run):
+        write("")
+        write(notes)
 
 
 def _facts(run: Run) -> Iterator[Message | str]:

@@ -6,6 +6,7 @@ import msgspec
 import pandas as pd
 
 from reportgen.compare import context, explain, operators, times
+from reportgen.compare.delivery import delivery
 from reportgen.compare.pair import comparable_steps, pair_up
 from reportgen.messages import sentences
 from reportgen.model import kinds
@@ -44,6 +45,7 @@ def compare(base: Run, run: Run, thresholds: Thresholds) -> Run:
         gone_findings=context.findings_only_in(base, run, by_rank=pair.ranks_match),
         other_phases=other_phases,
         baseline_warnings=context.baseline_warnings(base),
+        delivery=delivery(base, run),
     )
     tables = dict(zip(TABLES, (waterfall, ranks, operators.changes(calls, pair)), strict=True))
     regressions = []

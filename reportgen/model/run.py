@@ -26,6 +26,8 @@ GainType = Literal["estimate", "bound", "cost"]
 """What a fix would save; the most that it could; or what the fault costs, of which a fix saves a part."""
 Nature = Literal["specific", "general", "doubt"]
 """Something to fix leads. A general cost, which every job pays to some degree, follows, as does a doubt."""
+LARGER_BATCH = "larger-batch"
+"""The action that changes the samples in a step."""
 
 
 class Finding(Struct, frozen=True, kw_only=True):
@@ -205,6 +207,17 @@ class PhaseChange(Change, frozen=True, kw_only=True):
     new_us: float
 
 
+class Delivery(Struct, frozen=True, kw_only=True):
+    """What became of the baseline's plan."""
+
+    made: tuple[PlannedAction, ...]  # as the baseline planned them
+    predicted_step_time_us: float  # by the baseline, for that set
+    measured_step_time_us: float
+    gain_type: GainType = "estimate"  # a bound if any of the set is
+    next_action: PlannedAction | None = None  # the first of this run's plan
+    detail: Message = NOTHING
+
+
 class Comparison(Change, frozen=True, kw_only=True):
     """How a run differs from its baseline. The figures are in the tables named `comparison_*`.
 
@@ -222,6 +235,7 @@ class Comparison(Change, frozen=True, kw_only=True):
     gone_findings: tuple[Finding, ...] = ()
     other_phases: tuple[PhaseChange, ...] = ()  # the rest of those that both runs hold
     baseline_warnings: tuple[Notice, ...] = ()  # those of the run's warnings that are about the baseline
+    delivery: Delivery | None = None
 
 
 class Run(Struct, frozen=True, kw_only=True, eq=False):

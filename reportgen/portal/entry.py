@@ -10,7 +10,7 @@ from typing import Self
 from msgspec import Struct
 
 from reportgen.messages import Message
-from reportgen.model.run import Run, Verdict
+from reportgen.model.run import PlannedAction, Run, Verdict
 
 MOST_FINDINGS = 20
 LONGEST_SLUG = 40
@@ -44,6 +44,7 @@ class Entry(Struct, frozen=True, kw_only=True):
     tables: tuple[str, ...] = ()
     step_kind: str | None = None
     steps: tuple[int, ...] = ()
+    first_action: PlannedAction | None = None
 
     @classmethod
     def of(cls, run: Run, published_at: datetime) -> Self:
@@ -70,6 +71,7 @@ class Entry(Struct, frozen=True, kw_only=True):
             tables=tuple(sorted(run.tables)),
             step_kind=info.step_kind,
             steps=info.steps,
+            first_action=run.plan[0] if run.plan else None,
         )
 
     def is_same_recording(self, other: Self) -> bool:

@@ -15,6 +15,7 @@ from reportgen.messages import LANGUAGES, Language, speaking
 from reportgen.portal import own_files, trends
 from reportgen.portal.history import Point, history
 from reportgen.portal.store import Portal
+from reportgen.report import plan
 from reportgen.report.templates import environment, templates_folder
 
 EARLIER_CONFIGS = (
@@ -97,5 +98,11 @@ def _inert(title: str) -> str:
 
 
 def _render(template: str, **context: Any) -> bytes:
-    shared = {"describe": trends.describe, "view": _view, "inert": _inert, "parts": trends.PARTS}
+    shared = {
+        "describe": trends.describe,
+        "view": _view,
+        "inert": _inert,
+        "parts": trends.PARTS,
+        "outcome": plan.outcome,
+    }
     return environment().get_template(f"portal/{template}").render(shared, **context).encode() + b"\n"

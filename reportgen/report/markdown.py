@@ -13,6 +13,7 @@ ACTIVE = re.compile(
 )
 LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |\Z)")
 MENTION = re.compile(r"&#64;|&#35;(?=\d)")  # an escaped @name or #12
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
 
@@ -21,6 +22,13 @@ def escape(text: object) -> str:
     # Dialects differ in what a backslash escapes; they all agree on character references.
     line = ACTIVE.sub(lambda match: f"&#{ord(match[0])};", BLANKS.sub(" ", str(text)).strip())
     return LIST_NUMBER.sub(lambda match: f"{match[1]}&#{ord(match[2])};", line)
+
+
+def fenced(code: str) -> str:
+    """A code block whose fence is longer than any within it, so that no name in the code can end it."""
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", code)))
+    lines = [CONTROLS.sub(" ", line) for line in code.splitlines() if line.strip()]
+    return "\n".join((fence, *lines, fence))
 
 
 def without_mentions(markdown: str) -> str:

@@ -1,8 +1,9 @@
 """A run, and its comparison, in Markdown that is short enough for a chat or a pull request."""
 
 from reportgen.messages import ENGLISH, Language, speaking
-from reportgen.model import kinds
 from reportgen.model.run import Run
+from reportgen.report import plan
+from reportgen.report.checks import blind_spots
 from reportgen.report.coverage import gaps
 from reportgen.report.markdown import without_mentions
 from reportgen.report.pages.compare import changed_operators, parts
@@ -19,9 +20,9 @@ def summaries(run: Run, language: Language = ENGLISH) -> dict[str, str]:
 
 
 def run_summary(run: Run) -> str:
-    fixes = [each for each in run.findings if each.severity != "note" and each.kind != kinds.REGRESSION]
     template = environment().get_template("report/summary.md")
-    return without_mentions(template.render(run=run, fixes=fixes, gaps=gaps(run), most=MOST_ROWS))
+    text = template.render(run=run, plan=plan, gaps=gaps(run), blind=blind_spots(run), most=MOST_ROWS)
+    return without_mentions(text)
 
 
 def comparison_summary(run: Run) -> str:

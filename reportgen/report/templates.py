@@ -61,6 +61,7 @@ def environment() -> jinja2.Environment:
         listed=listed,
         sentences=lambda parts: sentences(*parts),
         number="{:,}".format,
+        fenced=lambda code: Markup(markdown.fenced(code)),
         md=lambda text: Markup(markdown.escape(text)),
     )
     return jinja

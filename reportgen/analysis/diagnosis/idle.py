@@ -260,7 +260,7 @@ def _launch_particulars(
 ) -> tuple[list[Message], Message]:
     if job.records.work_on_host:
         return [], say(
-            "Compile the model (torch.compile), use larger batches, or take the code above out of the step."
+            "Compile the model (torch.compile), use larger batches, or move Python work out of the step."
         )
     facts = []
     if launched := float(counts["kernels"] - counts["by_graph"]):
@@ -290,6 +290,6 @@ def _launch_particulars(
     )
     if counts["by_graph"] > MOSTLY * counts["kernels"]:
         return facts, say(
-            "A graph launches most kernels already. Shorten the code above, or overlap it with the device's work."
+            "A graph launches most kernels already. Shorten the host's work, or overlap it with the device's."
         )
     return facts, remedy_for("launch", job)

@@ -1,4 +1,4 @@
-"""The first screen. All but its two pictures is plain HTML, so that it reads without scripts."""
+"""The first screen. All but its pictures is plain HTML, so that it reads without scripts."""
 
 from __future__ import annotations
 
@@ -14,8 +14,9 @@ from reportgen.messages import say
 from reportgen.model.run import Run
 from reportgen.model.step_parts import parts_of
 from reportgen.model.tables import results
-from reportgen.report import charts
+from reportgen.report import charts, plan
 from reportgen.report.charts import alt
+from reportgen.report.checks import blind_spots
 from reportgen.report.coverage import gaps
 from reportgen.report.fixes import fixes_of
 from reportgen.report.grid import Grid, culprits_of, flat_grid, grid_of
@@ -32,8 +33,10 @@ def page(run: Run) -> Page | Absent:
     if not run.inputs and not run.job_inputs:
         return Absent(say("Verdict"), say("any capture"))
     culprits, lacks = culprits_of(run), gaps(run)
-    fixes, grid = _what_if(run), _grid(run) if culprits or (lacks and run.info.world_size > 1) else None
-    context = {"parts": _parts(run), "has_fixes": not fixes.empty}
+    fixes = pd.DataFrame() if run.plan else _what_if(run)
+    grid = _grid(run) if culprits or (lacks and run.info.world_size > 1) else None
+    context = {"parts": _parts(run), "has_fixes": not fixes.empty, "blind": blind_spots(run)}
+    context |= {"plan": plan, "culprit": plan.culprit(run), "left_out": list(plan.left_out(run))}
     context["typical_us"] = median_low(run.info.step_times_us or [0])
     context["utilisation"] = _utilisation(run)
     return Page(
@@ -41,7 +44,8 @@ def page(run: Run) -> Page | Absent:
         say("Verdict"),
         context=context
         | {"culprits": culprits, "gaps": lacks, "cells": grid and grid.elements.sort_values("x")},
-        data={"fixes": fixes} | ({"elements": grid.elements} if grid else {}),
+        data={"fixes": fixes, "subsets": run[results.PLAN_SUBSETS]}
+        | ({"elements": grid.elements} if grid else {}),
         charts={"fixes": _what_if_bars()},
         extra=grid and grid.about,
     )

@@ -10,6 +10,7 @@ import { drawHeading } from "./headings.js";
 import { drawIcicle } from "./icicle.js";
 import { showWantedLanguage } from "./language.js";
 import { drawLayout } from "./layout.js";
+import { drawPlan } from "./plan.js";
 import { followLink, noteScroll, parseFragment, setKeys } from "./state.js";
 import { drawSentences, drawTable } from "./table.js";
 import { drawTimeline } from "./timeline.js";
@@ -23,6 +24,7 @@ const WIDGETS = {
   tree: drawTree,
   icicle: drawIcicle,
   layout: drawLayout,
+  plan: drawPlan,
   culprits: drawCulprits,
   changes: drawChanges,
   group: settleGroup,
@@ -111,7 +113,8 @@ document.addEventListener("click", (event) => {
   const link = event.target.closest('a[href^="#"]');
   if (link && !event.ctrlKey && !event.metaKey && !event.shiftKey) {
     event.preventDefault();
-    followLink(link.hash, { isNavigation: Boolean(link.closest("nav")) });
+    if ("jump" in link.dataset) document.querySelector(link.hash).focus();
+    else followLink(link.hash, { isNavigation: Boolean(link.closest("nav")) });
   }
   if (event.target.dataset.language) setKeys({ lang: event.target.dataset.language });
   const clear = event.target.closest("[data-clear]");
