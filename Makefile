@@ -19,6 +19,11 @@ accuracy: .venv/product
 		&& $(BIN)/python -m benchmarks.accuracy.real "$$jobs"
 	$(BIN)/python -m benchmarks.accuracy.simulated
 	$(BIN)/python -m benchmarks.accuracy.gate
+	$(BIN)/python -m benchmarks.accuracy.snippets
+	$(BIN)/python -m benchmarks.accuracy.fixes
+	$(BIN)/python -m benchmarks.accuracy.misfits
+	$(BIN)/python -m benchmarks.accuracy.cpu_fixes
+	$(BIN)/python -m benchmarks.accuracy.overhead
 
 bench: .venv/tools browser
 	$(BIN)/python -m compileall -q reportgen .venv/lib || true
