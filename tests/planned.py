@@ -29,7 +29,7 @@ def planned_run(plan=(PRECISION, GRAPHS), alone_us=ALONE_US, findings=(), checks
         plan=plan,
         findings=findings,
         checks=checks,
-        inputs=(Origin(rank=0, path="trace.json", format="trace"),),
+        inputs=(Origin(rank=0, path="trace.json", format="trace", platform="gpu"),),
         tables={
             "what_if": results.WHAT_IF.table(what_if),
             "plan_subsets": results.PLAN_SUBSETS.table(subsets),
