@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from reportgen import units
-from reportgen.analysis.verdict import DOMINATING_SHARE, SMALL_SHARE
+from reportgen.analysis.verdict import DOMINATING_SHARE, SMALL_SHARE, is_specific
 from reportgen.messages import NOTHING, Message, say, say_plural, sentences
 from reportgen.model import kinds
 from reportgen.model.names import name_ranks
@@ -40,7 +40,7 @@ def _is_culprit(finding: Finding, step_us: float) -> bool:
     """A rank, a stage, a link or a dominating cost, which no action inside a rank addresses."""
     if finding.action or finding.kind in (kinds.UNFUSED_CHAIN, kinds.INEFFICIENT_KERNEL):
         return False
-    return finding.nature == "specific" or finding.worth_us > DOMINATING_SHARE * step_us
+    return is_specific(finding) or finding.worth_us > DOMINATING_SHARE * step_us
 
 
 def _largest_share(plan: Sequence[PlannedAction], info: RunInfo) -> float:

@@ -23,7 +23,7 @@ def in_order(findings: Iterable[Finding], step_us: float | None) -> tuple[Findin
         return bool(step_us) and finding.worth_us > DOMINATING_SHARE * (step_us or 0)
 
     def place(finding: Finding) -> tuple[bool, bool, bool, float]:
-        is_general = not _is_specific(finding)
+        is_general = not is_specific(finding)
         is_minor_doubt = finding.kind == kinds.MISSING_RANKS and not dominates(finding)
         return finding.severity == "note", is_general, is_minor_doubt, -finding.worth_us
 
@@ -34,7 +34,7 @@ def in_order(findings: Iterable[Finding], step_us: float | None) -> tuple[Findin
     return tuple(ordered)
 
 
-def _is_specific(finding: Finding) -> bool:
+def is_specific(finding: Finding) -> bool:
     """A small part of the idle time that all ranks share does not lead while larger parts follow."""
     is_small_part = finding.kind == kinds.HOST_BOUND and finding.severity != "high"
     return finding.nature == "specific" and not is_small_part
@@ -62,7 +62,7 @@ def conclude(
 
 def _answer(findings: Sequence[Finding], checks: Sequence[Check], job: Job, is_unpriced: bool) -> Verdict:
     serious = [finding for finding in findings if finding.severity != "note"]
-    specific = [finding for finding in serious if _is_specific(finding)]
+    specific = [finding for finding in serious if is_specific(finding)]
     doubt = next((finding for finding in findings if finding.nature == "doubt"), None)
     if specific:
         return _led_by(serious[0], specific[0], doubt)

@@ -1,6 +1,6 @@
 """Prices a rank's actions where its raw events are, alone and in every combination that a plan may ask for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from reportgen.plan.replay import step_times
 MOST_COMBINED = 6
 SMALLEST_SHARE = 0.005
 """Of the rank's own time. This is well under a plan's threshold, since the plan is chosen for the whole job."""
+RIVAL_SHARE = 0.05
 
 
 class Price(NamedTuple):
@@ -33,6 +34,7 @@ class Price(NamedTuple):
 
 
 def price_tables(rank: Rank, steps: NDArray[np.int64], unprofiled: Unprofiled) -> Tables:
+    """Each edit has a bit, and a set of edits is the sum of their bits."""
     named = [(action.name, edit) for action in ACTIONS.values() for edit in action.edits(rank)]
     edits, computes = [edit for _, edit in named], rank.being(Row.KERNEL)
 
@@ -47,24 +49,14 @@ def price_tables(rank: Rank, steps: NDArray[np.int64], unprofiled: Unprofiled) -
         return Price(step_times(program), step_times(lighter), *sums)
 
     def cost_us(bits: int) -> float:
+        """For today's samples. Of several larger batches the smallest counts, as it does in the edit."""
         samples = min((edit.samples for edit in _among(edits, bits) if edit.samples > 1), default=1)
         return float(price(bits).unprofiled_step_us.mean()) / samples
 
     singles = [1 << place for place in range(len(edits))]
-    least_us = SMALLEST_SHARE * (cost_us(0) - rank.device_us(rank.being(Row.COMMUNICATION)))
-    remaining, chosen = (
-        [bit for bit, edit in zip(singles, edits, strict=True) if edit.is_advised],
-        list[int](),
-    )
-    while remaining and len(chosen) < MOST_COMBINED:
-        best = min(remaining, key=lambda bit: cost_us(sum(chosen) | bit))
-        if cost_us(sum(chosen)) - cost_us(sum(chosen) | best) <= least_us:
-            break
-        chosen.append(best)
-        remaining.remove(best)
-    # The job may prefer an action that another makes needless on this rank.
-    rivals = sorted((bit for bit in remaining if cost_us(0) - cost_us(bit) > 10 * least_us), key=cost_us)
-    combined = [*chosen, *rivals][:MOST_COMBINED]
+    advised = [bit for bit, edit in zip(singles, edits, strict=True) if edit.is_advised]
+    own_us = max(cost_us(0) - rank.device_us(rank.being(Row.COMMUNICATION)), 0)
+    combined = _worth_combining(advised, cost_us, own_us)
     subsets = [0]
     for bit in combined:
         subsets += [subset | bit for subset in subsets]
@@ -81,6 +73,21 @@ def price_tables(rank: Rank, steps: NDArray[np.int64], unprofiled: Unprofiled) -
         digested.ACTIONS: digested.ACTIONS.from_rows(actions),
         digested.PRICES: digested.PRICES.table(keys | prices | {"has_host": rank.has_host}),
     }
+
+
+def _worth_combining(bits: Sequence[int], cost_us: Callable[[int], float], own_us: float) -> list[int]:
+    """This rank's own greedy plan, and then the other actions that save much alone."""
+    chosen: list[int] = []
+    remaining = list(bits)
+    while remaining and len(chosen) < MOST_COMBINED:
+        best = min(remaining, key=lambda bit: cost_us(sum(chosen) | bit))
+        if cost_us(sum(chosen)) - cost_us(sum(chosen) | best) <= SMALLEST_SHARE * own_us:
+            break
+        chosen.append(best)
+        remaining.remove(best)
+    # The job may prefer an action that another makes needless on this rank.
+    rivals = [bit for bit in remaining if cost_us(0) - cost_us(bit) > RIVAL_SHARE * own_us]
+    return [*chosen, *sorted(rivals, key=cost_us)][:MOST_COMBINED]
 
 
 def _among(edits: Sequence[Edit], bits: int) -> list[Edit]:

@@ -4,7 +4,7 @@ For each row in turn:
 
     host += the host's own work before the row
     end = max(host + latency, end + gap) + duration
-    host = max(host, end)        # only if the row waits
+    host = end = max(host, end)        # only if the row waits
 
 All streams share one queue. Where kernels run side by side, each instant belongs to one of them.
 """
@@ -44,14 +44,15 @@ def step_times(program: Program) -> Floats:
     is_first[program.step_starts] = True
     starts = np.flatnonzero(is_first)
     ends = np.append(starts[1:], len(is_first)) - 1
-    host, device, drained = _stretches(program, starts, ends)
+    host, device, launched = _stretches(program, starts, ends)
+    drained = np.maximum(launched, device)
     times = np.maximum(host, drained)
 
     firsts = np.searchsorted(starts, program.step_starts)
     lasts = np.append(firsts[1:], len(starts)) - 1
     totals = np.add.reduceat(times, firsts)
     # The stretch after a step's last wait goes on into the next step, up to its first wait.
-    wrapped = np.maximum(drained[lasts] + device[firsts], host[lasts] + times[firsts])
+    wrapped = np.maximum(drained[lasts] + device[firsts], host[lasts] + np.maximum(host, launched)[firsts])
     in_a_cycle = np.where(
         firsts == lasts,
         np.maximum(host[lasts], device[lasts]),
@@ -61,15 +62,10 @@ def step_times(program: Program) -> Floats:
 
 
 def _stretches(program: Program, starts: Rows, ends: Rows) -> tuple[Floats, Floats, Floats]:
-    """For each stretch: the host's work, the device's, and when the device is done if it starts idle."""
+    """For each stretch: the host's work, the device's, and the earliest end that its launches allow."""
     queued = program.gap + program.duration
     host, device = program.host.cumsum(), queued.cumsum()
     host_before, device_before = host[starts] - program.host[starts], device[starts] - queued[starts]
     # The device ends with all work from the last launch that found it idle.
     latest = np.maximum.reduceat(host + program.latency + program.duration - device, starts)
-    device_total = device[ends] - device_before
-    return (
-        host[ends] - host_before,
-        device_total,
-        np.maximum(latest + device[ends] - host_before, device_total),
-    )
+    return host[ends] - host_before, device[ends] - device_before, latest + device[ends] - host_before

@@ -31,9 +31,9 @@ ACTIVITIES = {
 }
 FRAMEWORKS = {"torch", "torch_npu", "triton", "numpy", "mindspore", *sys.stdlib_module_names}
 FRAMEWORK_SIGNS = {
-    "vllm": r"^execute_(\d+_)?context_|^vllm::|^_C_cache_ops::",
+    "vllm": r"^execute_(\d+_)?context_|^vllm::|^_C_(cache_ops|ascend)::",
     "sglang": r"^step\[[A-Z_]+ bs=|^sgl_kernel::",
-    "megatron": r"LinearWithGradAccumulationAndAsync|_VocabParallelCrossEntropy|megatron/core/",
+    "megatron": r"LinearWithGradAccumulationAndAsync|_VocabParallelCrossEntropy|megatron/core/|mindspeed(_\w+)?/",
     "trainer": r"transformers/trainer\.py\(",
     "lightning": r"^\[pl\]|lightning/(pytorch/)?trainer/",
     "deepspeed": r"^Optimizer\.step#DeepSpeed|deepspeed/runtime/",

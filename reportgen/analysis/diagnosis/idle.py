@@ -37,7 +37,8 @@ HOST_FIXES = {
 DEVICE_FIXES = {"stall": say("Remove the stalls"), "gaps": say("Remove gaps between kernels")}
 REMOVABLE = ("gc", "compile", "data-loading", "allocation", "sync", "stall")
 """A fix can remove these causes altogether. Every job keeps some of the others, so their saving is a bound."""
-EXCEPTIONS = ("no-debug-mode", "compute-on-device")
+LOOK_LIKE_LAUNCHING = ("no-debug-mode", "compute-on-device")
+"""The idle time that these actions remove looks like launch overhead, and is not."""
 ACTIONS = {
     "gc": ("less-gc",),
     "compile": ("warm-up",),
@@ -45,8 +46,8 @@ ACTIONS = {
     "allocation": ("keep-cache",),
     "sync": ("remove-sync",),
     "copy": ("pin-memory", "remove-sync"),
-    "optimizer": (*EXCEPTIONS, "fused-optimizer", "cuda-graphs"),
-    "launch": (*EXCEPTIONS, "cuda-graphs", "compile"),
+    "optimizer": (*LOOK_LIKE_LAUNCHING, "fused-optimizer", "cuda-graphs"),
+    "launch": (*LOOK_LIKE_LAUNCHING, "cuda-graphs", "compile"),
     "gaps": ("cuda-graphs",),
 }
 """The first that addresses a cause is its finding's action."""
@@ -80,12 +81,14 @@ def _by_cause(case: Case, fixes: Mapping[str, Message]) -> Detected:
 
 
 def _replayed(case: Case, cause: str) -> Scenario | None:
-    """The step after the action that removes the cause. Without a wait, the host could hide its loader too."""
+    """The step after the action that removes the cause.
+
+    A host that does not synchronise can also hide its loader and its computing, which are findings of their own.
+    """
     if cause not in REMOVABLE or not (keys := case.prices.keys_of(*ACTIONS.get(cause, ())[:1])):
         return None
-    return case.after(
-        keys, given=case.prices.keys_of("loader-workers", "compute-on-device") * (cause == "sync")
-    )
+    given = case.prices.keys_of("loader-workers", "compute-on-device") if cause == "sync" else []
+    return case.after(keys, given=given)
 
 
 def _shared(case: Case, idle_us: "pd.Series[float]", slow_steps: Collection[int]) -> pd.DataFrame:
@@ -118,15 +121,10 @@ def _detection(case: Case, cause: str, time_us: float, change: Scenario, fix: Me
     in_turn = say("That exceeds one rank's idle time, as ranks also wait out one another's.")
     action = next((each for each in ACTIONS.get(cause, ()) if _addresses(case, each, time_us)), None)
     title = _title(case, cause)
-    if action in EXCEPTIONS:
-        # The idle time looks like launch overhead, and is not.
+    if action in LOOK_LIKE_LAUNCHING:
         advice = next(each.advice for each in case.inside_ranks if each.action == action)
-        title, facts, remedy, fix = (
-            advice.problem,
-            [advice.evidence],
-            say("{order}.", order=advice.title),
-            advice.title,
-        )
+        title, facts = advice.problem, [advice.evidence]
+        remedy, fix = say("{order}.", order=advice.title), advice.title
     return Detection(
         worth_us=time_us,
         change=change,
@@ -152,7 +150,7 @@ def _addresses(case: Case, action: str, time_us: float) -> bool:
     """It applies, and an action that only some jobs need explains most of the idle time."""
     keys = case.prices.keys_of(action)
     return bool(keys) and (
-        action not in EXCEPTIONS or case.prices.saved(keys).own_us.mean() > MOSTLY * time_us
+        action not in LOOK_LIKE_LAUNCHING or case.prices.saved(keys).own_us.mean() > MOSTLY * time_us
     )
 
 

@@ -13,12 +13,13 @@ from reportgen.analysis.diagnosis.prices import Option
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.messages import NOTHING, Message, say
 from reportgen.model.run import GainType, Plan, PlannedAction, Result
-from reportgen.model.tables import results
+from reportgen.model.tables import digested, results
 
 MOST_ACTIONS = 6
 SMALLEST_SHARE = 0.02
 """Of the step that the earlier actions leave."""
 ABOUT_AS_MUCH = 0.9
+"""Of actions that save this share of the best one's saving, the first in the list is the simplest to make."""
 
 
 class Times(NamedTuple):
@@ -92,7 +93,7 @@ class Planner:
                 now.unprofiled_us - each.unprofiled_us if each.step_us <= now.step_us else 0 for each in after
             ]
             least_us = SMALLEST_SHARE * now.unprofiled_us
-            if max(gains) <= least_us:
+            if not max(gains) > least_us:
                 break
             wanted_us = max(ABOUT_AS_MUCH * max(gains), least_us)
             chosen.append(
@@ -130,7 +131,7 @@ def with_plan(result: Result, case: Case, step_us: float) -> Result:
             setting=option.setting,
             ranks=option.ranks,
             link=option.link,
-            **(option.advice._asdict() | {"gain_type": _gain_type(option, case)}),
+            **option.advice._replace(gain_type=_gain_type(option, case))._asdict(),
             saving_us=before.step_us - after.step_us,
             step_time_us=after.step_us,
             unprofiled_step_time_us=after.unprofiled_us if knows_overhead else None,
@@ -167,6 +168,8 @@ def _gain_type(option: Option, case: Case) -> GainType:
 def _note(case: Case) -> Message:
     prices = case.prices
     if np.isnan(prices.misfit):
+        if len(case.job[digested.OPERATORS]):
+            return say("Changes inside a rank cannot be priced, as no step could be replayed.")
         return say("Changes inside a rank cannot be priced, as no kernels are listed.")
     if not prices.can_price:
         return say(

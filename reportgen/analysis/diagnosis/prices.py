@@ -54,6 +54,8 @@ def _prefill_tokens(job: Job) -> int:
 
 
 class Prices:
+    """Only ranks whose replay fits their capture count, and none does if the usual rank's misses."""
+
     def __init__(self, job: Job, program: Program) -> None:
         self._program, steps = program, program.steps
         rows = job[digested.PRICES].merge(steps[[*KEYS, "step_time_us"]].assign(at=steps.index))
@@ -79,7 +81,7 @@ class Prices:
                     self._bits[key], self._seen[key] = np.zeros((2, len(ranks)), int), {}
                 self._bits[key][:, place] = row["bit"], row["bit"] * row["is_combined"]
                 self._seen[key][row["rank"]] = row
-        self._sets = [pd.factorize(steps[name])[0] for name in ("rank", "stage")]
+        self._sets = [steps[name].to_numpy() for name in ("rank", "stage")]
 
     def keys_of(self, *actions: str) -> list[Key]:
         return [key for key in self._bits if key[0] in actions]
@@ -108,13 +110,13 @@ class Prices:
         """In the order of the actions. Each is worded for the rank on which it saves most."""
         options, is_training = [], bool(job.holders_of(digested.BACKWARD))
         ranks = self._program.steps["rank"].to_numpy()
-        unpriced = ~np.isin(ranks, job[digested.PRICES]["rank"].unique())
+        unpriced, found = ~np.isin(ranks, job[digested.PRICES]["rank"].unique()), job[digested.ACTIONS]
         for key in sorted(self._bits, key=lambda key: list(ACTIONS).index(key[0])):
             own, action = self._seen[key], ACTIONS[key[0]]
-            is_among = np.isin(ranks, list(own)) | unpriced
+            is_among = np.isin(ranks, found["rank"][found["action"] == key[0]]) | unpriced
             saved_us = pd.Series(self.saved([key]).own_us[is_among]).groupby(ranks[is_among]).mean().abs()
-            worst = own[int(saved_us[list(own)].idxmax())]
-            seen = Seen(*(None if pd.isna(worst[field]) else worst[field] for field in Seen._fields))
+            worst = own[max(own, key=saved_us.to_dict().__getitem__)]
+            seen = Seen._make(None if pd.isna(worst[field]) else worst[field] for field in Seen._fields)
             advice = action.advice(seen, Setup(job.origins[worst["rank"]], is_training, _prefill_tokens(job)))
             affected = tuple(saved_us.index[saved_us >= AFFECTED_SHARE * saved_us.max()].tolist())
             is_advised = all(each["is_advised"] for each in own.values())
@@ -124,15 +126,17 @@ class Prices:
         return options
 
     def _spread(self, at: np.ndarray, known_us: Floats) -> Floats:
-        """A step that was not replayed is like its rank's others, and a rank that was not is like its stage."""
+        """A step that was not replayed is like its rank's others, and a rank that was not is like its stage's.
+
+        Medians keep what only a straggler or a slow step would save from being promised elsewhere.
+        """
         values = np.full(len(self._program.steps), np.nan)
         values[at] = known_us
         for sets in self._sets:
-            is_known = ~np.isnan(values)
-            counts = np.bincount(sets, is_known)
-            means = np.bincount(sets, np.nan_to_num(values)) / np.where(counts, counts, np.nan)
-            values = np.where(is_known, values, means[sets])
-        return np.nan_to_num(values)
+            if len(at) and (is_unknown := np.isnan(values)).any():
+                values[is_unknown] = pd.Series(values).groupby(sets).transform("median")[is_unknown]
+        values[np.isnan(values)] = 0
+        return values
 
     def applied(self, base: Scenario, saved: Saved) -> Scenario:
         """Where the host cannot keep up with quicker kernels, idle time grows along the step."""

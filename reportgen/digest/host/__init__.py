@@ -19,8 +19,6 @@ MOST_ROWS, FEWEST_ROWS = 8000, 100
 
 
 def host_tables(capture: SteppedCapture, host: Host, steps: StepBounds) -> Tables:
-    if capture.kernels.empty and not capture.only_copies:
-        return {digested.PEAK_MEMORY: memory.at_the_peak(capture, None)}
     # A digest's detail shrinks as the job grows, since the report has room for only so much.
     room = min(max(ROWS_OF_A_JOB // (capture.origin.world_size or 1), FEWEST_ROWS), MOST_ROWS)
     if capture.host_ops.empty and capture.copies.empty:

@@ -18,6 +18,7 @@ from reportgen.model.causes import GRAPH_LAUNCH
 NO_TIME = np.iinfo(np.int64).min
 NEVER = np.iinfo(np.int64).max
 BACKWARD = r"^autograd::engine::|\.backward$"
+LOADS_A_MODULE_NS = 1_000_000
 Mask = NDArray[np.bool_]
 
 
@@ -164,3 +165,15 @@ def launch_calls(
     if capture.records.work_on_host:
         returns = np.full(len(starts), NEVER)
     return launches, returns, np.append(host.doing(GRAPH_LAUNCH), False)[calls]
+
+
+def module_loads(
+    capture: SteppedCapture, names: Rows, launches: Times, returns: Times, by_graph: Mask
+) -> Intervals:
+    """A kernel's first launch that takes milliseconds loads its module. `names` is -1 for other work."""
+    if not capture.records.lagging_device:
+        return Intervals.union_of([], [])
+    firsts = np.unique(names, return_index=True)[1]
+    firsts = firsts[(names[firsts] >= 0) & ~by_graph[firsts]]
+    slow = firsts[returns[firsts] - launches[firsts] > LOADS_A_MODULE_NS]
+    return Intervals.union_of(launches[slow], returns[slow])

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reportgen.arrays import Floats, Rows, innermost
-from reportgen.digest.host.events import NEVER, NO_TIME, Host, Mask, StepBounds, Work
+from reportgen.digest.host.events import NEVER, NO_TIME, Host, Mask, StepBounds, Work, module_loads
 from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Intervals, Times
 from reportgen.model.capture import spans_of
@@ -16,7 +16,6 @@ CODES = {cause: code for code, cause in enumerate(CAUSES)}
 BY_ACTIVITY = list(CAUSES)[: CODES["dispatch"]]
 ALSO_IN_THE_QUEUE = ("profiler", "gc", "compile", "allocation")
 """Once a launch is in the host's queue, what the launching thread goes on to do delays it no more."""
-LOADS_A_MODULE_NS = 1_000_000
 
 
 class Pieces(NamedTuple):
@@ -57,7 +56,8 @@ def idle_pieces(capture: SteppedCapture, host: Host, work: Work, steps: StepBoun
     threads = np.append(work.threads, last_thread)[following]
     in_queue = (starts >= launches) & bool(len(capture.handovers))
     causes, calls = _host_causes(host, starts, in_queue)
-    causes[(causes >= CODES["sync"]) & _module_loads(capture, work).holds(starts)] = CODES["compile"]
+    loading = module_loads(capture, work.names, work.launches, work.returns, work.by_graph)
+    causes[(causes >= CODES["sync"]) & loading.holds(starts)] = CODES["compile"]
     conditions = [copying.holds(starts), (launches == NO_TIME) | lost.holds(starts), starts >= returns]
     is_late = ~np.any(conditions, axis=0)
     calls[~is_late] = -1
@@ -89,13 +89,3 @@ def _host_causes(host: Host, times: Times, in_queue: Mask) -> tuple[Rows, Rows]:
         applies = (found >= 0) & (~in_queue | (cause in ALSO_IN_THE_QUEUE))
         causes[applies], calls[applies] = CODES[cause], rows[found[applies]]
     return causes, calls
-
-
-def _module_loads(capture: SteppedCapture, work: Work) -> Intervals:
-    """A kernel's first launch that takes milliseconds loads its module."""
-    if not capture.records.lagging_device:
-        return Intervals.union_of([], [])
-    firsts = np.unique(work.names, return_index=True)[1]
-    firsts = firsts[(work.names[firsts] >= 0) & ~work.by_graph[firsts]]
-    slow = firsts[work.returns[firsts] - work.launches[firsts] > LOADS_A_MODULE_NS]
-    return Intervals.union_of(work.launches[slow], work.returns[slow])

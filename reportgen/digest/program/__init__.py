@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from reportgen.arrays import Floats
+from reportgen.arrays import Floats, Rows
 from reportgen.digest.host.events import Host, StepBounds
 from reportgen.digest.operators import Classified
 from reportgen.digest.program import host_work, rows, tasks
 from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Intervals, Times
 from reportgen.kernels.devices import device_of
+from reportgen.messages import say, verbatim
 from reportgen.model.settings import KernelSettings
 from reportgen.model.tables import digested
 from reportgen.model.tables.table import Tables
@@ -25,11 +26,29 @@ MOST_ROWS = 200_000
 def program_tables(
     capture: SteppedCapture, host: Host, steps: StepBounds, classified: Classified, settings: KernelSettings
 ) -> Tables:
-    work = tasks.tasks_of(capture, host, steps)
-    if not len(work.starts):
+    """The rest of the report needs none of these, so a rank that cannot be replayed costs only its prices."""
+    try:
+        return _priced(capture, host, steps, classified, settings)
+    except MemoryError:
+        raise  # the machine is at fault, not the rank
+    except Exception as error:
+        cause = verbatim(f"{type(error).__name__}: {error}")
+        capture.warn(say("could not be replayed, so no change is priced on it ({cause})", cause=cause))
         return {}
-    wanted = min(max(MOST_ROWS * len(steps.numbers) // len(work.starts), 1), MOST_STEPS, len(steps.numbers))
-    sampled = np.unique(np.linspace(len(steps.numbers) - 1, 0, wanted).round().astype(np.intp))
+
+
+def _sample(steps: int, tasks: int) -> Rows:
+    """The last step is always among them, as it is the least likely to hold a cold start."""
+    wanted = min(max(MOST_ROWS * steps // tasks, 1), MOST_STEPS, steps)
+    return np.unique(np.linspace(steps - 1, 0, wanted).round().astype(np.intp))
+
+
+def _priced(
+    capture: SteppedCapture, host: Host, steps: StepBounds, classified: Classified, settings: KernelSettings
+) -> Tables:
+    if not len(steps.numbers) or not len((work := tasks.tasks_of(capture, host, steps)).starts):
+        return {}
+    sampled = _sample(len(steps.numbers), len(work.starts))
     lined = rows.rows_of(capture, host, work, steps, sampled)
     spans = host_work.spans_of_work(capture, host, work, lined.own_time)
     parts = {

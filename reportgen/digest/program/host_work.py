@@ -6,16 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Floats, innermost
-from reportgen.digest.host.events import NO_TIME, Host
-from reportgen.digest.program.rows import NOTHING, Lined
+from reportgen.arrays import Floats, Rows, innermost
+from reportgen.digest.host.events import NO_TIME, Host, Mask, module_loads
+from reportgen.digest.program.rows import NO_SPANS, Lined
 from reportgen.digest.program.tasks import Tasks
 from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Intervals
 from reportgen.plan import overhead
 from reportgen.plan.rank import HostWork, Row
 
-LOADS_A_MODULE_NS = 1_000_000
 COMPUTES_NS = 2_000_000
 """Dispatch takes microseconds, so an operator that takes this long for no kernel computes on the CPU."""
 LONGEST_DISPATCH_NS = 100_000
@@ -51,27 +50,18 @@ def spans_of_work(capture: SteppedCapture, host: Host, tasks: Tasks, own_time: I
 
     take("profiler", host.during(host.doing("profiler") | (host.of_kind("pause") & host.activities.isna())))
     take("gc", host.during(host.doing("gc")))
-    take("compile", host.during(host.doing("compile")) | _module_loads(capture, tasks))
+    names = np.append(pd.Categorical(capture.kernels["name"]).codes, -1)[tasks.kernels]
+    loading = module_loads(capture, names, tasks.launches, tasks.returns, tasks.by_graph)
+    take("compile", host.during(host.doing("compile")) | loading)
     take("data-loading", host.during(host.doing("data-loading")))
     take("allocation", host.during(host.doing("allocation")))
     take("anomaly", checks)
     take("copy", host.during(host.doing("copy")))
     take("sync", host.during(host.doing("sync") & host.of_kind("runtime")))
-    computing, operator = (NOTHING, None) if capture.records.work_on_host else _on_the_cpu(host, tasks, left)
+    computing, operator = (NO_SPANS, None) if capture.records.work_on_host else _on_the_cpu(host, tasks, left)
     take("cpu", computing)
     take("optimizer", host.during(host.doing("optimizer")))
     return Spans(own | {"rest": left}, checks, operator)
-
-
-def _module_loads(capture: SteppedCapture, tasks: Tasks) -> Intervals:
-    """A kernel's first launch that takes milliseconds loads its module."""
-    if not capture.records.lagging_device:
-        return NOTHING
-    names = np.append(pd.Categorical(capture.kernels["name"]).codes, -1)[tasks.kernels]
-    firsts = np.unique(names, return_index=True)[1]
-    firsts = firsts[(names[firsts] >= 0) & ~tasks.by_graph[firsts]]
-    slow = firsts[tasks.returns[firsts] - tasks.launches[firsts] > LOADS_A_MODULE_NS]
-    return Intervals.union_of(tasks.launches[slow], tasks.returns[slow])
 
 
 def _on_the_cpu(host: Host, tasks: Tasks, unexplained: Intervals) -> tuple[Intervals, str | None]:
@@ -80,7 +70,7 @@ def _on_the_cpu(host: Host, tasks: Tasks, unexplained: Intervals) -> tuple[Inter
     is_operator = host.named("^aten::") & ~host.named(MOVES_OR_WAITS)
     rows = np.flatnonzero((is_operator | is_optimizer) & (host.ends - host.starts > COMPUTES_NS))
     if not len(rows):
-        return NOTHING, None
+        return NO_SPANS, None
     starts, ends = host.starts[rows], host.ends[rows]
     launches = np.sort(tasks.launches[np.isin(tasks.kinds, (Row.KERNEL, Row.COMMUNICATION))])
     kernels = np.searchsorted(launches, ends) - np.searchsorted(launches, starts)
@@ -91,21 +81,20 @@ def _on_the_cpu(host: Host, tasks: Tasks, unexplained: Intervals) -> tuple[Inter
     computes &= own_ns > LONGEST_DISPATCH_NS * (np.searchsorted(began, ends) - np.searchsorted(began, starts))
     # An operator also launches nothing if its kernels were lost, or ran where launches are not recorded.
     if not computes.any() or (tasks.launches == NO_TIME).mean() > 0.5:
-        return NOTHING, None
+        return NO_SPANS, None
     totals_ns = np.bincount(host.name_codes(rows[computes]), own_ns[computes])
-    return Intervals.union_of(starts[computes], ends[computes]) & unexplained, host.texts(
-        [totals_ns.argmax()]
-    )[0]
+    longest = host.texts([totals_ns.argmax()])[0]
+    return Intervals.union_of(starts[computes], ends[computes]) & unexplained, longest
 
 
 def _anomaly_checks(host: Host) -> Intervals:
     """Anomaly detection looks for NaN in what nearly every backward operator returns."""
     calls, looks = host.named(BACKWARD_CALL), host.named(r"^aten::isnan$")
     if not looks.any() or not calls.any():
-        return NOTHING
+        return NO_SPANS
     backward = host.during(calls)
     if backward.holds(host.starts[looks]).sum() < calls.sum() / 2:
-        return NOTHING
+        return NO_SPANS
     return host.during(host.named(ANOMALY_CHECK)) & backward
 
 
@@ -117,7 +106,7 @@ def recomputation(host: Host) -> Intervals:
     calls, forward = np.flatnonzero(host.named(BACKWARD_CALL)), np.flatnonzero(host.named(FORWARD_ONLY))
     forward = forward[host.during(host.named(BACKWARD_CALL)).holds(host.starts[forward])]
     if not len(forward):
-        return NOTHING
+        return NO_SPANS
     around = innermost(
         host.threads[calls], host.starts[calls], host.ends[calls], host.threads[forward], host.starts[forward]
     )
@@ -139,15 +128,14 @@ def optimizer_of(host: Host) -> str | None:
 
 def overhead_us(capture: SteppedCapture, host: Host, lined: Lined) -> Floats:
     """What recording costs the host in each row. Frames and memory events are spread like the operators."""
-    operators, calls = (
-        np.sort(host.starts[host.of_kind(*kinds)]) for kinds in (("op", "annotation"), ("runtime",))
-    )
-    beside_us = capture.stack_frames * overhead.FRAME_US + 2 * len(capture.blocks) * overhead.MEMORY_EVENT_US
-    each_us = overhead.OPERATOR_US + beside_us / max(len(operators), 1)
     # On a CPU, a row's operators come after its start.
     times = np.append(lined.times[1:], lined.times[-1]) if capture.records.work_on_host else lined.times
-    counts = (
-        np.diff(np.searchsorted(each, np.append(lined.own_time.starts[:1].sum(), times)))
-        for each in (operators, calls)
-    )
-    return np.asarray(next(counts) * each_us + next(counts) * overhead.RUNTIME_CALL_US).clip(min=0)
+
+    def count_by_row(rows: Mask) -> Rows:
+        starts = np.sort(host.starts[rows])
+        return np.diff(np.searchsorted(starts[lined.replayed.holds(starts)], times), prepend=0)
+
+    operators, calls = host.of_kind("op", "annotation"), host.of_kind("runtime")
+    beside_us = capture.stack_frames * overhead.FRAME_US + 2 * len(capture.blocks) * overhead.MEMORY_EVENT_US
+    each_us = overhead.OPERATOR_US + beside_us / max(int(operators.sum()), 1)
+    return count_by_row(operators) * each_us + count_by_row(calls) * overhead.RUNTIME_CALL_US

@@ -17,11 +17,13 @@ from reportgen.plan.rank import Row
 USUAL_GAP_US, USUAL_LATENCY_US = 1.0, 5.0
 """For a capture in which no kernel was queued, or none found the device idle."""
 NEGLIGIBLE_SHARE = 0.05
-NOTHING = Intervals.union_of([], [])
-NO_WAITS = Waits(NOTHING.starts, NOTHING.ends, np.empty(0, np.int8), NOTHING)
+NO_SPANS = Intervals.union_of([], [])
+NO_WAITS = Waits(NO_SPANS.starts, NO_SPANS.ends, np.empty(0, np.int8), NO_SPANS)
 
 
 class Lined(NamedTuple):
+    """The columns of a Program, and where each of its rows lies in the capture."""
+
     step_starts: Rows
     runs_once: Mask
     tasks: Rows  # -1 for a wait or a step's end
@@ -32,12 +34,14 @@ class Lined(NamedTuple):
     gap: Floats
     duration: Floats
     waits: Mask
-    own_time: Intervals  # all of the host's own work
+    replayed: Intervals  # the sampled steps, on the host
+    own_time: Intervals  # the part of that in which the host works
     has_host: bool
     host_is_known: bool  # its own time can be told from waiting for other ranks
 
 
 def rows_of(capture: SteppedCapture, host: Host, tasks: Tasks, steps: StepBounds, sampled: Rows) -> Lined:
+    """A late task found the device idle because of its launch. Any other was queued, and shows the gap."""
     is_launched = tasks.launches != NO_TIME
     if capture.records.work_on_host or not len(host.starts) or is_launched.mean() < 0.5:
         return _in_turn(capture, tasks, steps, sampled)
@@ -60,8 +64,7 @@ def rows_of(capture: SteppedCapture, host: Host, tasks: Tasks, steps: StepBounds
     )
     gap_us = np.where(is_late, gap_us.clip(max=usual_gap_us), gap_us)
     latency_us[outlasts], gap_us[outlasts] = 0, 0
-    own_time = Intervals.union_of(windows.starts[sampled], windows.ends[sampled]) - waits.blocked
-    lined = _lined(tasks, issued, latency_us, gap_us, waits, windows, sampled, own_time)
+    lined = _lined(tasks, issued, latency_us, gap_us, waits, windows, sampled)
     is_alone = not (tasks.kinds == Row.COMMUNICATION).any()
     return lined._replace(host_is_known=is_alone or bool(waits.blocked))
 
@@ -77,9 +80,8 @@ def _after_the_waits_that_it_outlasts(tasks: Tasks, waits: Waits) -> tuple[Tasks
     computing = Intervals.union_of(tasks.starts[computes], tasks.ends[computes])
     rest_us = (tasks.ends - since - computing.length_within(since, tasks.ends)) / 1e3
     exposed_us = np.where(outlasts, np.minimum(tasks.exposed_us, rest_us), tasks.exposed_us)
-    return tasks._replace(
-        issued=np.where(outlasts, last_ns + 1, tasks.issued), exposed_us=exposed_us
-    ), outlasts
+    issued = np.where(outlasts, last_ns + 1, tasks.issued)
+    return tasks._replace(issued=issued, exposed_us=exposed_us), outlasts
 
 
 def _hides_its_waits(tasks: Tasks, steps: StepBounds, waits: Waits, starved_ns: Times) -> bool:
@@ -92,14 +94,12 @@ def _hides_its_waits(tasks: Tasks, steps: StepBounds, waits: Waits, starved_ns: 
 
 def _in_turn(capture: SteppedCapture, tasks: Tasks, steps: StepBounds, sampled: Rows) -> Lined:
     """One piece of work after another, with the idle time between them: a CPU, or a device whose host is unknown."""
-    own_time = Intervals.union_of(steps.starts[sampled], steps.ends[sampled]) - Intervals.union_of(
-        tasks.starts, tasks.ends
+    issued = tasks.starts.clip(steps.starts[tasks.places], steps.ends[tasks.places])
+    zeros, waits = (
+        np.zeros(len(issued)),
+        NO_WAITS._replace(blocked=Intervals.union_of(tasks.starts, tasks.ends)),
     )
-    issued, zeros = (
-        tasks.starts.clip(steps.starts[tasks.places], steps.ends[tasks.places]),
-        np.zeros(len(tasks.starts)),
-    )
-    lined = _lined(tasks, issued, zeros, zeros, NO_WAITS, steps, sampled, own_time)
+    lined = _lined(tasks, issued, zeros, zeros, waits, steps, sampled)
     return lined._replace(waits=np.ones(len(lined.tasks), bool), has_host=capture.records.work_on_host)
 
 
@@ -125,7 +125,6 @@ def _lined(
     waits: Waits,
     windows: StepBounds,
     sampled: Rows,
-    own_time: Intervals,
 ) -> Lined:
     places = np.searchsorted(windows.ends, waits.starts, side="right")
     places[waits.ends <= np.append(windows.starts, 0)[places]] = -1  # for work from before the capture
@@ -137,6 +136,7 @@ def _lined(
     order = np.lexsort((times, places[rows]))
     rows, times = rows[order], np.maximum.accumulate(times[order])
     of_task = np.where(rows < len(issued), rows, -1)
+    replayed = Intervals.union_of(windows.starts[sampled], windows.ends[sampled])
     return Lined(
         step_starts=np.searchsorted(places[rows], sampled),
         runs_once=~_follows_a_step(windows)[sampled],
@@ -148,7 +148,8 @@ def _lined(
         gap=np.append(gap_us, 0)[of_task],
         duration=np.append(tasks.exposed_us, 0)[of_task],
         waits=(of_task < 0) & (kinds[rows] != Row.STEP_END),
-        own_time=own_time,
+        replayed=replayed,
+        own_time=replayed - waits.blocked,
         has_host=True,
         host_is_known=False,
     )

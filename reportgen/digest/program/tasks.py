@@ -32,6 +32,7 @@ class Tasks(NamedTuple):
 
 
 def tasks_of(capture: SteppedCapture, host: Host, steps: StepBounds) -> Tasks:
+    """The work of these steps, of which there is at least one."""
     tables, copies = (capture.kernels, capture.comm_ops, capture.copies), capture.copies
     starts, ends, threads, launches = (
         np.concatenate([table[name].to_numpy(np.int64, na_value=NO_TIME) for table in tables])
@@ -53,10 +54,10 @@ def tasks_of(capture: SteppedCapture, host: Host, steps: StepBounds) -> Tasks:
     by_number = np.argsort(steps.numbers)
     places = np.append(by_number, -1)[np.searchsorted(steps.numbers[by_number], numbers)]
     is_kept = (places >= 0) & (np.append(steps.numbers, 0)[places] == numbers)
-    is_kept &= (starts < np.append(steps.ends, 0)[places]) & (~is_copy | (ends > steps.starts.min(initial=0)))
+    is_kept &= (starts < np.append(steps.ends, 0)[places]) & (~is_copy | (ends > steps.starts[0]))
     rows = np.flatnonzero(is_kept)
     rows = rows[np.argsort(starts[rows], kind="stable")]
-    starts, ends, kinds = starts[rows].clip(min=steps.starts[:1].sum()), ends[rows], kinds[rows]
+    starts, ends, kinds = starts[rows].clip(min=steps.starts[0]), ends[rows], kinds[rows]
     launches, returns, by_graph = launch_calls(capture, host, starts, threads[rows], launches[rows])
     # A copy's call may return only after the copy, which says nothing of when it was queued.
     returns = np.where(is_copy[rows] & (returns > starts), launches, returns)

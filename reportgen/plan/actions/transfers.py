@@ -92,7 +92,7 @@ def _without_waits(rank: Rank) -> Edits:
     if not waits.any():
         return
     firsts = waits & ~np.append(False, waits[:-1])  # one call of .item() can wait twice
-    commonest = Row(np.bincount(rank.rows[firsts]).argmax())
+    commonest = Row(int(np.bincount(rank.rows[firsts]).argmax()))
     variant = {Row.WAIT_FOR_SHAPE: "shape", Row.WAIT_FOR_UPLOAD: "upload"}.get(commonest)
     yield Edit(
         seen=Seen(number=rank.per_step(firsts), variant=variant),

@@ -150,6 +150,13 @@ class Identity:
         )
 
     @property
+    def shows_megatron(self) -> bool:
+        """MindSpeed records Megatron's arguments, and names its process groups as only Megatron does."""
+        listed = _at(self.metadata, "parallel_group_info")
+        names = {text(_at(listed, group_id).get("group_name")) for group_id in listed}
+        return bool(self.hints.sizes) or {"mp", "dp_cp"} <= names
+
+    @property
     def groups(self) -> tuple[Group, ...]:
         listed = _at(self.metadata, "parallel_group_info")
         return tuple(_group(group_id, _at(listed, group_id)) for group_id in listed)

@@ -35,7 +35,7 @@ from reportgen.readers.ascend.ops import Link, Op
 from reportgen.readers.ascend.overlap import summarise_overlap
 from reportgen.readers.ascend.timeline import Timeline
 from reportgen.readers.ascend.trace import read_trace, with_launches
-from reportgen.readers.host_names import host_table
+from reportgen.readers.host_names import framework_of, host_table
 from reportgen.readers.serving import with_serving_steps
 
 T = TypeVar("T")
@@ -72,6 +72,7 @@ class RankSource:
             world_size=identity.world_size,
             host=identity.host,
             process=identity.process,
+            framework=self._framework(sections.timeline, identity),
             level=identity.level,
             captured_at_ns=identity.captured_at_ns,
             simulated=identity.metadata.get("simulated") is True,
@@ -106,19 +107,27 @@ class RankSource:
             identity.read_host(name)
         return identity
 
-    def _format(self, used: Sequence[str]) -> Message:
+    def _producer(self) -> str:
         names = [self.folder.name, self.folder.parent.name, *(path.name.lower() for path in self.files)]
         if any(name.endswith("_ascend_ms") or "mindspore_profiler" in name for name in names):
-            producer = "MindSpore"
-        elif not self.by_role.info and any(name.startswith(("msprof", "op_summary")) for name in names[2:]):
-            producer = "msprof"
-        else:
-            producer = "PyTorch NPU"
+            return "MindSpore"
+        if not self.by_role.info and any(name.startswith(("msprof", "op_summary")) for name in names[2:]):
+            return "msprof"
+        return "PyTorch NPU"
+
+    def _framework(self, timeline: Timeline, identity: Identity) -> str | None:
+        if self._producer() == "MindSpore":
+            return "mindspore"  # MindFormers records Megatron's arguments too, and takes none of its flags
+        columns = (table["name"].combine_chunks() for table in (timeline.host_ops, timeline.frames) if table)
+        names = (name for each in columns for name in each.dictionary_encode().dictionary.to_pylist() if name)
+        return framework_of(names) or ("megatron" if identity.shows_megatron else None)
+
+    def _format(self, used: Sequence[str]) -> Message:
         described = {
             path.name for path in (*self.by_role.info, *self.by_role.metadata, *self.by_role.devices)
         }
         forms = {name.lower().endswith(".db") for name in used if Path(name).name not in described}
-        return format_of(verbatim(producer), forms)
+        return format_of(verbatim(self._producer()), forms)
 
 
 @dataclass(frozen=True)

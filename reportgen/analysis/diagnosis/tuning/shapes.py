@@ -80,7 +80,7 @@ def inefficient_kernel(case: Case) -> Detected:
         detection = _detection(case, own)
         if (option := _option(case, own, detection)) is not None:
             case.options.append(option)
-        yield from with_gain(case, own, replace(detection, action=option and option.action))
+        yield from with_gain(case, own, replace(detection, action=option.action if option else None))
     gains = rows.groupby(["rank", *SHAPE, "like"], as_index=False).agg({"gain_us": "sum", "reason": "first"})
     gains["gain_us"] /= case.step_count
     labels = gains.pop("reason").map(lambda reason: _words(reason).label)
