@@ -15,6 +15,7 @@ nav:
   - inputs.md
   - The report:
       - report.md
+      - plan.md
       - diagnosis.md
       - communication.md
       - host.md

@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 from reportgen import readers
-from reportgen.digest import workers
 from reportgen.analysis.diagnosis.prices import LARGEST_MISFIT
 from reportgen.assemble import assemble
+from reportgen.digest import workers
 from reportgen.errors import ReportgenError
 from reportgen.model.digest import Digest
 from reportgen.model.settings import Settings
