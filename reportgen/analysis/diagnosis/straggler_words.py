@@ -34,7 +34,7 @@ WORDINGS = {
         "computing_us",
         say("compute time"),
         say(
-            "Compare the kernels above. If their shapes differ from the peers', even out the inputs. If they are "
+            "Compare its slow kernels. If their shapes differ from the peers', even out the inputs. If they are "
             "the same, check the device's clock, temperature and errors, or move the rank to another device."
         ),
     ),
