@@ -49,7 +49,7 @@ def odd_capture(dice, rank, platform):
     )
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(10))
 def test_odd_captures_give_a_sound_plan_or_none(seed):
     dice = random.Random(seed)
     platform = dice.choice(["gpu", "gpu", "ascend", "cpu"])

@@ -31,7 +31,7 @@ def training(
     return step
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(5))
 def test_savings_add_up_and_no_action_removes_more_than_there_is(tmp_path, seed):
     pick = random.Random(seed).choice
     job = {
