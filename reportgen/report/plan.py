@@ -8,7 +8,7 @@ from reportgen import units
 from reportgen.messages import NOTHING, Message, say, sentences, verbatim
 from reportgen.model import kinds
 from reportgen.model.names import name_ranks
-from reportgen.model.run import LARGER_BATCH, Finding, PlannedAction, Run
+from reportgen.model.run import LARGER_BATCH, Finding, PlannedAction, Run, RunInfo
 from reportgen.model.tables import results
 
 NOTABLE_OVERHEAD = 0.1
@@ -40,12 +40,13 @@ def scope(planned: PlannedAction, run: Run) -> Message:
 
 def has_notable_overhead(run: Run) -> bool:
     """Whether the profiler changes today's step, or the plan's last, enough to give both."""
+    steps: list[RunInfo | PlannedAction] = [run.info, *run.plan[-1:]]
     return any(
         each.step_time_us
         and each.unprofiled_step_time_us
         and abs(each.step_time_us - each.unprofiled_step_time_us)
         > NOTABLE_OVERHEAD * each.unprofiled_step_time_us
-        for each in (run.info, *run.plan[-1:])
+        for each in steps
     )
 
 
