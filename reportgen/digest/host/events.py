@@ -77,8 +77,8 @@ class Host:
 
     def named(self, pattern: str) -> Mask:
         found = re.compile(pattern).search
-        matches: Mask = np.array([*(bool(found(name)) for name in self._texts), False])
-        return matches[self.names.codes]
+        rows: Mask = np.array([*(bool(found(name)) for name in self._texts), False])[self.names.codes]
+        return rows
 
     @cached_property
     def _texts(self) -> list[str]:
