@@ -68,12 +68,15 @@ def contents(capture: SteppedCapture) -> pd.DataFrame:
         "groups": any(group.ranks for group in capture.groups),
         digested.RUNTIME: (capture.host_ops["kind"] == "runtime").any(),
         digested.DAMAGE: capture.has_gaps or any(each.loss == "events" for each in capture.remarks),
-        digested.BACKWARD: len(capture.autograd_links)
-        or _names_backward(capture.kernels)
-        or _names_backward(capture.host_ops),
+        digested.BACKWARD: len(capture.autograd_links) or _names_backward(capture),
     }
     return digested.CONTENTS.table({"content": [name for name, amount in held.items() if amount]})
 
 
-def _names_backward(table: pd.DataFrame) -> bool:
-    return bool(pd.Categorical(table["name"]).categories.str.contains("(?i)backward|bwd|grad").any())
+def _names_backward(capture: Capture) -> bool:
+    """Kernels tell only where no operator does, since a transposed convolution runs a gradient's kernel."""
+    has_operators = (capture.host_ops["kind"] == "op").any()
+    table, pattern = (
+        (capture.host_ops, "backward|bwd") if has_operators else (capture.kernels, "backward|bwd|grad")
+    )
+    return bool(pd.Categorical(table["name"]).categories.str.contains(pattern, case=False).any())

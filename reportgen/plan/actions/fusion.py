@@ -37,9 +37,7 @@ def _fusing(rank: Rank, is_wanted: Callable[[Chain], bool], setting: str | None 
 
 
 def _compiled(rank: Rank) -> Edits:
-    is_compiled = rank.kernels_where(
-        lambda kernel: kernel.name.startswith(("triton_poi", "triton_red", "triton_per"))
-    )
+    is_compiled = rank.kernels_where(lambda kernel: kernel.name.startswith("triton_"))
     if rank.origin.platform != "ascend" and not is_compiled.any():
         yield from _fusing(rank, lambda chain: True)
 
