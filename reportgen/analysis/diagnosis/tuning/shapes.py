@@ -24,7 +24,7 @@ from reportgen.analysis.model_facts import vocabulary
 from reportgen.analysis.rules import Detected, Detection, NotCheckable, rule
 from reportgen.messages import Message, listed, say
 from reportgen.model.tables import assembled, results
-from reportgen.plan.action import Advice
+from reportgen.plan.actions.shape_forms import padding, tuning
 
 SHAPE = list(results.SHAPE)
 MOST_SHAPES = 200
@@ -81,7 +81,7 @@ def inefficient_kernel(case: Case) -> Detected:
         detection = _detection(case, own)
         if (option := _option(case, own, detection)) is not None:
             case.options.append(option)
-        yield from with_gain(case, own, replace(detection, action=option and option.action))
+        yield from with_gain(case, own, replace(detection, action=option.action if option else None))
     gains = rows.groupby(["rank", *SHAPE, "like"], as_index=False).agg({"gain_us": "sum", "reason": "first"})
     gains["gain_us"] /= case.step_count
     labels = gains.pop("reason").map(lambda reason: _words(reason).label)
@@ -95,26 +95,10 @@ def _option(case: Case, rows: pd.DataFrame, seen: Detection) -> Option | None:
     if gain is None or reason.cause in ("precision", "tiles"):
         return None
     if reason.cause == "dimension":
-        action, padded = "pad-shape", -(-reason.extent // 128) * 128
-        title = say("Pad the dimension of {extent:,} to {padded:,}", extent=reason.extent, padded=padded)
-        lines = [f"size = {padded}", f"outputs = outputs[..., :{reason.extent}]"]
-        caution = say("Mask or drop the padding, so that it changes no result.")
+        action, advice = "pad-shape", padding(reason.extent, seen.title, seen.detail)
     else:
-        action, title = "tune-kernel", say("Tune the kernel on {shapes}", shapes=shapes)
-        lines = ["import torch", "torch.backends.cudnn.benchmark = True"]
-        if case.job.platform == "ascend":
-            lines = [
-                "parts = [inputs @ part for part in weight.chunk(4, dim=-1)]",
-                "outputs = torch.cat(parts, dim=-1)",
-            ]
-        elif first["family"] == "matmul":
-            lines = ["import torch", "torch.cuda.tunable.enable(True)"]
-        caution = say(
-            "The library may have no better kernel for this shape, so time the change before you keep it."
-        )
-    advice = Advice(
-        title, seen.title, seen.detail, "\n".join(lines), caution, "estimate" if reason.extent else "bound"
-    )
+        action = "tune-kernel"
+        advice = tuning(shapes, first["family"], case.job.platform, seen.title, seen.detail)
     return Option(
         action,
         f"{first['operator']} {first['input_shapes']}",
@@ -173,7 +157,7 @@ def _words(reason: Reason) -> Words:
         "precision": Words(
             say("32-bit arithmetic"),
             say("It is probably limited by 32-bit arithmetic."),
-            say("Run it in 16 bits, or allow TF32."),
+            say("Run it in 16 bits."),
         ),
         "tiles": Words(
             say("too few tiles for the cores"),
