@@ -73,7 +73,7 @@ def contents(capture: SteppedCapture) -> pd.DataFrame:
     return digested.CONTENTS.table({"content": [name for name, amount in held.items() if amount]})
 
 
-def _names_backward(capture: Capture) -> bool:
+def _names_backward(capture: SteppedCapture) -> bool:
     """Kernels tell only where no operator does, since a transposed convolution runs a gradient's kernel."""
     has_operators = (capture.host_ops["kind"] == "op").any()
     table, pattern = (
