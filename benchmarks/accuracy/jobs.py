@@ -42,13 +42,13 @@ def distribute(framework: str, model: nn.Sequential) -> Train:
         for block in model:
             parallelize_module(block, mesh, {"0": ColwiseParallel(), "2": RowwiseParallel()})
     else:
-        return _pipeline(framework, model)
+        return pipeline(framework, model, microbatches(world))
     return lambda batch: model(batch).mean().backward()
 
 
-def _pipeline(framework: str, model: nn.Sequential) -> Train:
+def pipeline(framework: str, model: nn.Sequential, micro_batches: int) -> Train:
     rank, world, cpu = dist.get_rank(), dist.get_world_size(), torch.device("cpu")
-    options = {"n_microbatches": microbatches(world), "loss_fn": nn.functional.mse_loss}
+    options = {"n_microbatches": micro_batches, "loss_fn": nn.functional.mse_loss}
     if framework == "interleaved":
         size = len(model) // CHUNKS
         stages = [
