@@ -16,7 +16,10 @@ accuracy: .venv/product
 	$(BIN)/pip install --quiet --constraint constraints.txt torch
 	jobs=$$(mktemp -d) && trap 'rm -rf "$$jobs"' EXIT \
 		&& $(BIN)/python -m benchmarks.accuracy.record "$$jobs" \
-		&& $(BIN)/python -m benchmarks.accuracy.real "$$jobs"
+		&& $(BIN)/python -m benchmarks.accuracy.real "$$jobs" \
+		&& $(BIN)/python -m benchmarks.accuracy.record_schedules "$$jobs" \
+		&& $(BIN)/python -m benchmarks.accuracy.schedules real "$$jobs"
+	$(BIN)/python -m benchmarks.accuracy.schedules simulated
 	$(BIN)/python -m benchmarks.accuracy.simulated
 	$(BIN)/python -m benchmarks.accuracy.gate
 	$(BIN)/python -m benchmarks.accuracy.snippets

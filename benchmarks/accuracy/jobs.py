@@ -50,7 +50,7 @@ def pipeline(framework: str, model: nn.Sequential, micro_batches: int) -> Train:
     rank, world, cpu = dist.get_rank(), dist.get_world_size(), torch.device("cpu")
     options = {"n_microbatches": micro_batches, "loss_fn": nn.functional.mse_loss}
     if framework == "interleaved":
-        size = len(model) // CHUNKS
+        size = -(-len(model) // CHUNKS)
         stages = [
             pipelining.PipelineStage(
                 model[chunk * size : (chunk + 1) * size], chunk * world + rank, CHUNKS * world, cpu

@@ -6,6 +6,7 @@ python -m benchmarks.accuracy.record_schedules FOLDER [ROUNDS]
 import gc
 import json
 import os
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -20,9 +21,12 @@ from torch.profiler import ProfilerActivity, profile, schedule
 
 from benchmarks.accuracy import jobs
 from benchmarks.accuracy.plans import PIPELINES
+from benchmarks.accuracy.schedules import analysed, predictions
 
-WORLD, MICRO_BATCHES, ROWS = 2, 4, 256
-UNEVEN, EVEN = (2, 6), (4, 4)
+WORLD, MICRO_BATCHES, ROWS = 2, 4, 128
+UNEVEN = (6, 14)
+EVEN = "move-layers 10,10"
+"""Timed if the plan names no split, so that the miss is reported."""
 
 
 def step_of(framework: str, micro_batches: int, layers: tuple[int, ...]) -> Callable[[], None]:
@@ -55,11 +59,7 @@ def run_rank(rank: int, framework: str, folder: Path, store: str, rounds: int) -
     torch.set_flush_denormal(True)
     dist.init_process_group("gloo", init_method=f"file://{store}", rank=rank, world_size=WORLD)
     gc.freeze()
-    steps = {
-        "recorded": step_of(framework, MICRO_BATCHES, UNEVEN),
-        f"more-micro-batches {2 * MICRO_BATCHES}": step_of(framework, 2 * MICRO_BATCHES, UNEVEN),
-        f"move-layers {','.join(map(str, EVEN))}": step_of(framework, MICRO_BATCHES, EVEN),
-    }
+    steps = {"recorded": step_of(framework, MICRO_BATCHES, UNEVEN)}
     with profile(
         activities=[ProfilerActivity.CPU],
         record_shapes=True,
@@ -69,6 +69,12 @@ def run_rank(rank: int, framework: str, folder: Path, store: str, rounds: int) -
         for _ in range(6):
             steps["recorded"]()
             profiler.step()
+    dist.barrier()
+    planned = [list(predictions(analysed(folder / "capture"))) if rank == 0 else None]
+    dist.broadcast_object_list(planned)
+    steps[f"more-micro-batches {2 * MICRO_BATCHES}"] = step_of(framework, 2 * MICRO_BATCHES, UNEVEN)
+    move = next((each for each in planned[0] if re.fullmatch(r"move-layers [\d,]+", each)), EVEN)
+    steps[move] = step_of(framework, MICRO_BATCHES, tuple(map(int, move.split()[1].split(","))))
     # In turns, since the machine's speed drifts.
     turns = [{name: seconds_of(step) for name, step in steps.items()} for _ in range(rounds)]
     if rank == 0:

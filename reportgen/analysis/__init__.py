@@ -61,7 +61,8 @@ def analyse(job: Job, name: str) -> Run:
     )
     checks = tuple(check for result in results for check in result.checks)
     plan = next((result.plan for result in results if result.plan), Plan())
-    info = structs.replace(describe(job, name), unprofiled_step_time_us=plan.unprofiled_step_time_us)
+    facts = {name: value for result in results for name, value in result.facts.items()}
+    info = structs.replace(describe(job, name), unprofiled_step_time_us=plan.unprofiled_step_time_us, **facts)
     run = Run(
         info=info,
         plan=plan.actions,

@@ -21,7 +21,12 @@ def lead_with_plan(
         return verdict
     first, serious = plan[0], [finding for finding in findings if finding.severity != "note"]
     lead = serious[0] if serious else None
-    if lead and _is_culprit(lead, step_us) and lead.worth_us >= ABOUT_AS_MUCH * first.saving_us:
+    # Every pipeline gains from more micro-batches, so a change of schedule never displaces what was found.
+    if first.action in (kinds.MOVE_LAYERS, kinds.MORE_MICRO_BATCHES) or (
+        lead and _is_culprit(lead, step_us) and lead.worth_us >= ABOUT_AS_MUCH * first.saving_us
+    ):
+        if lead and lead.kind in (kinds.STAGE_IMBALANCE, kinds.PIPELINE_BUBBLE):
+            return Verdict(verdict.title, sentences(verdict.detail, _outcome(plan, step_us)), verdict.link)
         return verdict
     if _largest_share(plan, info) < SMALL_SHARE and not (lead and lead.action and lead.nature == "specific"):
         return verdict
@@ -52,6 +57,16 @@ def _largest_share(plan: Sequence[PlannedAction], info: RunInfo) -> float:
     if unprofiled_us and first.unprofiled_step_time_us is not None:
         return max(share, 1 - first.unprofiled_step_time_us / unprofiled_us)
     return share
+
+
+def _outcome(plan: Sequence[PlannedAction], step_us: float) -> Message:
+    times = {"before": units.duration(step_us), "after": units.duration(plan[-1].step_time_us)}
+    if any(each.action == kinds.MORE_MICRO_BATCHES for each in plan):
+        return say(
+            "After the plan, which enlarges the batch, today's samples would take about {after} instead of {before}.",
+            **times,
+        )
+    return say("After the plan, the step would take about {after} instead of {before}.", **times)
 
 
 def _outlook(plan: Sequence[PlannedAction], step_us: float) -> Message:

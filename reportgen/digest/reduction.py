@@ -15,6 +15,7 @@ from reportgen.digest import (
     operators,
     passes,
     progress,
+    repeats,
     spans,
 )
 from reportgen.digest.backlog import without_backlog
@@ -51,6 +52,7 @@ REDUCTIONS: dict[Table, Callable[[SteppedCapture], pd.DataFrame]] = {
     digested.HOST_TIMES: times.host_times,
     digested.COMPUTE_SPANS: spans.compute_spans,
     digested.PASSES: passes.passes_of,
+    digested.REPEATS: repeats.repeats,
     digested.SERVING_STEPS: host.serving_steps,
     digested.EXPERT_TIME: expert_time.expert_time,
 }

@@ -16,14 +16,11 @@ from reportgen.model.tables import digested
 MOST_STEPS = 3
 MOST_LENGTHS = 16
 MOST_SEQUENCES = 8
-LEAST_OF_A_REPEAT = 0.75
-"""A stage's first or last layer may lack a few kernels, such as the gradient of the model's input."""
 
 
 class Sequence(NamedTuple):
     repeats: int
     each_us: float
-    first_ns: int
 
 
 def repeats(capture: SteppedCapture) -> pd.DataFrame:
@@ -49,17 +46,23 @@ def repeated(codes: Rows, starts: Times) -> Iterator[Sequence]:
         is_same = np.concatenate([[False], codes[length:] == codes[:-length], [False]])
         runs = np.flatnonzero(np.diff(is_same)).reshape(-1, 2)
         by_sequence = defaultdict(list)
-        for first, last in runs[runs[:, 1] - runs[:, 0] >= LEAST_OF_A_REPEAT * length].tolist():
-            # Sorted, since a run may begin at any kernel of the sequence.
-            by_sequence[np.sort(codes[first : first + length]).tobytes()].append((first, last))
+        for first, last in runs[runs[:, 1] - runs[:, 0] >= length].tolist():
+            if not _repeats_within(sequence := codes[first : first + length]):
+                # Sorted, since a run may begin at any kernel of the sequence.
+                by_sequence[np.sort(sequence).tobytes()].append((first, last))
         for own in by_sequence.values():
             times_ns = [starts[first + length : last + length] - starts[first:last] for first, last in own]
             yield Sequence(
-                repeats=sum(int((last - first) / length + 2 - LEAST_OF_A_REPEAT) for first, last in own),
+                repeats=sum((last - first) // length + 1 for first, last in own),
                 # Two passes in a row are one run, with a wait in it that the median leaves out.
                 each_us=float(np.median(np.concatenate(times_ns))) / 1e3,
-                first_ns=int(starts[own[0][0]]),
             )
+
+
+def _repeats_within(sequence: Rows) -> bool:
+    """Two layers together repeat too. Such a sequence equals one of its own rotations."""
+    once = sequence.tobytes()
+    return (once + once).find(once, 1) < len(once)
 
 
 def _likely_lengths(codes: Rows) -> list[int]:

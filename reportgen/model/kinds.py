@@ -20,5 +20,6 @@ BANDWIDTH_CONTENTION = "bandwidth-contention"
 RETRANSMISSION = "retransmission"
 REGRESSION = "regression"
 
+MOVE_LAYERS, MORE_MICRO_BATCHES = "move-layers", "more-micro-batches"  # actions of the plan
 STAGES_REBALANCED = "Stages rebalanced"
 """The key of that fix in the table `alternatives`."""

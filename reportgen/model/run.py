@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import msgspec
 import pandas as pd
@@ -127,6 +127,7 @@ class Result:
     checks: tuple[Check, ...] = ()
     warnings: tuple[Notice, ...] = ()
     plan: Plan | None = None
+    facts: dict[str, Any] = field(default_factory=dict)  # fields of the RunInfo
 
 
 class Throughput(Struct, frozen=True, kw_only=True):

@@ -54,10 +54,16 @@ class Job:
     """Use separate sends and receives instead of batches."""
     form: Form = "text"
     detail: Detail = "kernels"
+    layers_by_stage: tuple[int, ...] = ()
+    """In place of `layers`. The end stages then run the embedding and the output layer on top of theirs."""
 
     def __post_init__(self) -> None:
         for name in ("tp", "dp", "pp", "steps", "microbatches", "layers"):
             _check_whole(name, getattr(self, name), 1)
+        if self.layers_by_stage and len(self.layers_by_stage) != self.pp:
+            raise ReportgenError(f"layers_by_stage must have a count for each of the {self.pp} stages.")
+        for count in self.layers_by_stage:
+            _check_whole("A stage's layers", count, 1)
         _check_whole("seed", self.seed, 0)
         _check_range("noise", self.noise, 0, 1)
         _check_range("clock_skew_s", self.clock_skew_s, 0, _MAX_SKEW_S)
@@ -78,6 +84,9 @@ class Job:
     @property
     def hosts(self) -> int:
         return -(-self.world_size // RANKS_PER_HOST)
+
+    def stage_layers(self, stage: int) -> int:
+        return self.layers_by_stage[stage] if self.layers_by_stage else self.layers
 
     def stage_ranks(self, stage: int) -> range:
         return range(stage * self.tp * self.dp, (stage + 1) * self.tp * self.dp)

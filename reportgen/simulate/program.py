@@ -41,13 +41,13 @@ LOAD_BATCH = HostWork(STALLS["data-loading"], 60_000)
 _BEGIN_STEP = HostWork("Optimizer.zero_grad#AdamW.zero_grad", 200_000)
 
 
-def stage_parameters(job: Job) -> int:
+def stage_parameters(job: Job, stage: int) -> int:
     """How many parameters each rank holds."""
-    return sum(block.parameters for block in _blocks(job))
+    return sum(block.parameters for block in _blocks(job, stage))
 
 
 def stage_program(job: Job, stage: int) -> list[Operation]:
-    parameters = stage_parameters(job)
+    parameters = stage_parameters(job, stage)
     shard = parameters // job.dp
     program: list[Operation] = [_BEGIN_STEP, kernels.zero_gradients(parameters)]
     program += _one_forward_one_backward(job, stage)
@@ -98,8 +98,8 @@ def _exchange(job: Job, toward: int, send: bool, receive: bool) -> list[Operatio
     return [Communication(message) for message in (sends + receives if toward > 0 else receives + sends)]
 
 
-def _blocks(job: Job) -> list[Block]:
-    return [kernels.attention(job.tp), kernels.feed_forward(job.tp)] * job.layers
+def _blocks(job: Job, stage: int) -> list[Block]:
+    return [kernels.attention(job.tp), kernels.feed_forward(job.tp)] * job.stage_layers(stage)
 
 
 def _pass(job: Job, stage: int, microbatch: int, backward: bool) -> Iterator[Operation]:
@@ -111,14 +111,14 @@ def _pass(job: Job, stage: int, microbatch: int, backward: bool) -> Iterator[Ope
 
     head = kernels.embedding(job.tp)[backward] if stage == 0 else []
     tail = kernels.output_layer(job.tp)[backward] if stage == job.pp - 1 else []
-    blocks = _blocks(job)
+    blocks = _blocks(job, stage)
     if backward:
         head, tail, blocks = tail, head, blocks[::-1]
     halves = [block.backward if backward else block.forward for block in blocks]
     # The end stages' layers give up the time of their extra kernels, so a healthy pipeline is even.
     layers_ns = sum(kernel.duration_ns for before, after in halves for kernel in before + after)
     extra_ns = sum(kernel.duration_ns + LAUNCH_NS for kernel in head + tail)
-    scale = max(1 - extra_ns / layers_ns, 0.5) if job.pp > 1 else 1.0
+    scale = max(1 - extra_ns / layers_ns, 0.5) if job.pp > 1 and not job.layers_by_stage else 1.0
     reduces = backward and job.overlap and job.dp > 1 and microbatch == job.microbatches - 1
 
     gathers = [

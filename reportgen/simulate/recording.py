@@ -160,8 +160,9 @@ class Recording:
     def memory(self) -> Iterator[tuple[int, int, int]]:
         """The time, allocated bytes and reserved bytes at the start and the end of each pass."""
         job = self.job
-        allocated = reserved = stage_parameters(job) * (6 * job.dp + 12) // job.dp
-        activations = job.layers * TOKENS * HIDDEN * (10 * job.tp + 24) // job.tp
+        stage = self.rank // (job.tp * job.dp)
+        allocated = reserved = stage_parameters(job, stage) * (6 * job.dp + 12) // job.dp
+        activations = job.stage_layers(stage) * TOKENS * HIDDEN * (10 * job.tp + 24) // job.tp
         for (_, _, backward), runs in self.passes.items():
             yield runs[0].start_ns, allocated, reserved
             allocated += -activations if backward else activations

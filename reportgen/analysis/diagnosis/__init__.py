@@ -101,6 +101,10 @@ def _diagnosed(whole: Job, *, plans: bool = False) -> Result:
     result = run_rules(RULES, case)
     if plans:
         result = with_plan(result, case, whole.judged().step_time_us or step_us)
+    if pipeline := case.pipeline:
+        layers = pipeline.layers.counts if pipeline.layers else None
+        facts = {"micro_batches": pipeline.schedule.micro_batches, "layers_by_stage": layers}
+        result = replace(result, facts=result.facts | facts)
     return replace(result, tables={**_tables(case), **result.tables}, warnings=doubts.poor_matches(job))
 
 

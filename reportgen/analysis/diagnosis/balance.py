@@ -1,6 +1,7 @@
 """Work that is spread unevenly with no rank to blame: between pipeline stages, or between replicas."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,11 @@ from reportgen import units
 from reportgen.analysis.diagnosis import evidence
 from reportgen.analysis.diagnosis.case import PEERS, PIPELINE, REPLAY, Case
 from reportgen.analysis.diagnosis.cluster import imbalance
+from reportgen.analysis.diagnosis.pipeline.actions import best_move, why_unpriced, written
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.analysis.diagnosis.slow_ranks import host_limits
 from reportgen.analysis.diagnosis.waiting import staggered_entry_us, steady_leader
 from reportgen.analysis.rules import (
-    NO_ESTIMATE,
     Detected,
     Detection,
     Need,
@@ -34,7 +35,7 @@ def stage_work(case: Case, base: Scenario) -> "pd.Series[float]":
     return computing_us.groupby(case.own_time["stage"]).mean().dropna()
 
 
-def rebalanced(case: Case, base: Scenario) -> Scenario:
+def with_equal_stages(case: Case, base: Scenario) -> Scenario:
     """The same work, spread evenly over the stages."""
     work_us = stage_work(case, base)
     return _with_work_added(case, base, case.own_time["stage"].map(work_us.mean() - work_us))
@@ -105,11 +106,8 @@ def stage_imbalance(case: Case) -> Detected:
     work = stage_work(case, base)
     case.tables[results.STAGE_WORK] = work.rename_axis("stage").reset_index(name="computing_us")
     heavy = [largest(work)]
-    at_stake = [work.max() - work.drop(heavy).median(), work.max() - work.mean()]
-    worth_us, rebalanced_us = case.worth(
-        base, [_lightened(case, base, heavy), rebalanced(case, base)], at_stake
-    )
-    if rebalanced_us > worth_us and case.matters(rebalanced_us):
+    (worth_us,) = case.worth(base, [_lightened(case, base, heavy)], [work.max() - work.drop(heavy).median()])
+    if (excess_us := work.max() - work.mean()) > worth_us and case.matters(excess_us):
         # Heavy stages mask one another, as the first and the last do with an embedding and an output layer.
         heavy = work.index[work > (work.max() + work.min()) / 2].tolist()
         (worth_us,) = case.worth(
@@ -126,16 +124,14 @@ def stage_imbalance(case: Case) -> Detected:
         time=units.duration_range(work[heavy]),
         usual=units.duration_range(work.drop(heavy)),
     )
-    remedy = say(
-        "Move layers to the lighter stages. Count the embedding, and the output layer with its loss, as "
-        "layers of their own."
+    moving = _moving_layers(case, base)
+    cost = say(
+        "That costs {cost} of the {step} step.",
+        cost=units.duration(worth_us),
+        step=units.duration(case.step_us),
     )
-    if case.trusted:
-        case.tables[results.ALTERNATIVES] = pd.DataFrame(
-            {"fix": [kinds.STAGES_REBALANCED], "saving_us": [rebalanced_us]}
-        )
-        remedy = sentences(remedy, say("To save the rest, make the heavy stage's kernels cheaper."))
-    detail = sentences(detail, _cost(case, worth_us, rebalanced_us) if case.trusted else NO_ESTIMATE)
+    detail = sentences(detail, cost if case.trusted else None, moving.gain)
+    remedy = moving.remedy
     chains = [
         each
         for each in case.findings
@@ -157,16 +153,39 @@ def stage_imbalance(case: Case) -> Detected:
     )
 
 
-def _cost(case: Case, worth_us: float, rebalanced_us: float) -> Message:
-    return sentences(
-        say(
-            "That costs {cost} of the {step} step.",
-            cost=units.duration(worth_us),
-            step=units.duration(case.step_us),
-        ),
-        say("Moving layers would save about {saving} of that.", saving=units.duration(rebalanced_us))
-        if case.matters(rebalanced_us)
-        else say("Moving layers would save next to nothing, so the work itself has to shrink."),
+class Moving(NamedTuple):
+    gain: Message
+    remedy: Message
+
+
+def _moving_layers(case: Case, base: Scenario) -> Moving:
+    """What moving layers does by itself. The plan prices it again after its other actions."""
+    remedy = say(
+        "Move layers to the lighter stages. Count the embedding, and the output layer with its loss, as "
+        "layers of their own."
+    )
+    if (reason := why_unpriced(case)) or not case.pipeline:
+        return Moving(reason, remedy)
+    stages = case.pipeline.stages(base)
+    change = best_move(stages)
+    saving_us = max(-stages.added_us(change), 0)
+    case.tables[results.ALTERNATIVES] = pd.DataFrame(
+        {"fix": [kinds.STAGES_REBALANCED], "saving_us": [saving_us]}
+    )
+    if not case.matters(saving_us):
+        return Moving(
+            say("Moving layers would save next to nothing, so the work itself has to shrink."),
+            say("Make the heavy stage's kernels cheaper."),
+        )
+    if stages.layers and change.layers:
+        remedy = say(
+            "With no other change, the best split of the layers is {split}, in place of {today}.",
+            split=written(change.layers),
+            today=written(stages.layers.counts),
+        )
+    return Moving(
+        say("Moving layers alone would save about {saving}.", saving=units.duration(saving_us)),
+        sentences(remedy, say("To save the rest, make the heavy stage's kernels cheaper.")),
     )
 
 

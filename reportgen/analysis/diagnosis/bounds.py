@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from reportgen import units
 from reportgen.analysis.breakdown import as_measured
-from reportgen.analysis.diagnosis.balance import STAGES, evened, rebalanced
+from reportgen.analysis.diagnosis.balance import STAGES, evened, with_equal_stages
 from reportgen.analysis.diagnosis.case import PIPELINE, REPLAY, Case
 from reportgen.analysis.diagnosis.cluster import gradients
+from reportgen.analysis.diagnosis.pipeline.actions import described
 from reportgen.analysis.rules import Detected, Detection, Need, rule
 from reportgen.messages import NOTHING, Message, say, sentences
 from reportgen.model import kinds
@@ -68,7 +69,7 @@ def exposed_communication(case: Case) -> Detected:
 @rule(kinds.PIPELINE_BUBBLE, say("the pipeline bubble"), needs=[PIPELINE, STAGES, REPLAY], nature="general")
 def pipeline_bubble(case: Case) -> Detected:
     ops, table = case.replay.ops, case.own_time
-    even = evened(case, rebalanced(case, case.scenario))
+    even = evened(case, with_equal_stages(case, case.scenario))
     # With stages and peers even, what a rank still waits for is the pipeline filling and draining.
     transfer_us = ops["stalled_us"].clip(upper=even.transfer).groupby(ops["rank"]).sum()
     busy_us = case.totals(even.own).groupby(table["rank"]).sum().add(transfer_us, fill_value=0)
@@ -76,7 +77,10 @@ def pipeline_bubble(case: Case) -> Detected:
         worth_us=case.replay.step_times([even])[0] - busy_us.max() / case.step_count,
         is_saving=True,
         title=say("The pipeline has a bubble: stages wait while it fills and drains."),
-        detail=say("They would do so even with equal stages."),
+        detail=sentences(
+            say("They would do so even with equal stages."),
+            described(case.pipeline.schedule) if case.pipeline else None,
+        ),
         remedy=say("Use more micro-batches in a step, an interleaved schedule, or fewer stages."),
         fix=say("Remove the pipeline bubble"),
         link="#timeline?lanes=pp",

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from reportgen.analysis.diagnosis import room
 from reportgen.analysis.diagnosis.cluster.ops import ops_in_context
+from reportgen.analysis.diagnosis.pipeline.model import Pipeline, pipeline_of
 from reportgen.analysis.diagnosis.prices import Key, Option, Prices, Saved
 from reportgen.analysis.diagnosis.program import Program
 from reportgen.analysis.diagnosis.replay import Replay, Scenario
@@ -85,6 +86,10 @@ class Case(Context):
         if option.change:
             return option.change(self.replay.recorded)
         return self.prices.applied(self.replay.recorded, self.prices.saved([(option.action, option.setting)]))
+
+    @cached_property
+    def pipeline(self) -> Pipeline | None:
+        return pipeline_of(self.job, self.replay)
 
     def at_points(self, by_step: "pd.Series[Any]") -> Floats:
         """A value for each rank and step, repeated for each of its points."""

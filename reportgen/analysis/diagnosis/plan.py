@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from reportgen import units
-from reportgen.analysis.diagnosis.case import Case
-from reportgen.analysis.diagnosis.prices import Option
+from reportgen.analysis.diagnosis.case import PIPELINE, Case
+from reportgen.analysis.diagnosis.pipeline import actions as pipeline_actions
+from reportgen.analysis.diagnosis.pipeline.model import Rescheduling, Stages
+from reportgen.analysis.diagnosis.prices import Key, Option
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.messages import NOTHING, Message, say, sentences
 from reportgen.model.run import GainType, Plan, PlannedAction, Result
@@ -20,6 +22,8 @@ SMALLEST_SHARE = 0.02
 """Of the step that the earlier actions leave."""
 ABOUT_AS_MUCH = 0.9
 """Of actions that save this share of the best one's saving, the first in the list is the simplest to make."""
+BEFORE_THE_SCHEDULE = 0.05
+"""An action that saves this share comes before any change to a pipeline's schedule, which has to fit the work."""
 
 
 class Times(NamedTuple):
@@ -42,27 +46,38 @@ class Planner:
         self.options = [*case.inside_ranks, *case.options]
         self._recorded_us = self._replayed_us([case.replay.recorded])[0]
         self._times: dict[frozenset[Option], Times] = {}
+        self._stages: dict[tuple[frozenset[Option], bool], Stages] = {}
+        self.options += self._reschedulings([])
 
     def times(self, sets: Iterable[Iterable[Option]]) -> list[Times]:
         wanted = list(map(frozenset, sets))
-        if new := [each for each in dict.fromkeys(wanted) if each not in self._times]:
+        if new := [
+            each for each in dict.fromkeys(map(_on_todays_schedule, wanted)) if each not in self._times
+        ]:
             profiled = self._steps_us(new, unprofiled=False)
             unprofiled = self._steps_us(new, unprofiled=True) if self._case.prices.has_hosts else profiled
             for each, *both in zip(new, profiled, unprofiled, strict=True):
                 samples = float(np.prod([option.samples for option in each]))
                 self._times[each] = Times(both[0], min(both), samples)
+        self._times |= {each: self._rescheduled(each) for each in wanted if each not in self._times}
         return [self._times[each] for each in wanted]
+
+    def _scenario(self, chosen: frozenset[Option], *, unprofiled: bool) -> tuple[Scenario, float]:
+        """The step after these actions, and what the host still needs in it."""
+        case = self._case
+        keys = [(option.action, option.setting) for option in chosen if option.change is None]
+        saved = case.prices.saved(keys, unprofiled=unprofiled)
+        changed = case.prices.applied(case.replay.recorded, saved)
+        for option in self.options:
+            changed = option.change(changed) if option.change and option in chosen else changed
+        return changed, saved.host_us
 
     def _steps_us(self, sets: Sequence[frozenset[Option]], *, unprofiled: bool) -> list[float]:
         case, hosts_us = self._case, []
 
         def scenario(chosen: frozenset[Option]) -> Scenario:
-            keys = [(option.action, option.setting) for option in chosen if option.change is None]
-            saved = case.prices.saved(keys, unprofiled=unprofiled)
-            hosts_us.append(saved.host_us)
-            changed = case.prices.applied(case.replay.recorded, saved)
-            for option in self.options:
-                changed = option.change(changed) if option.change and option in chosen else changed
+            changed, host_us = self._scenario(chosen, unprofiled=unprofiled)
+            hosts_us.append(host_us)
             return changed
 
         steps_us = case.step_us + self._replayed_us(map(scenario, sets)) - self._recorded_us
@@ -70,6 +85,32 @@ class Planner:
         return list(
             (np.fmax(steps_us, np.minimum(hosts_us, case.step_us)).clip(min=0) * self._scale).tolist()
         )
+
+    def _stages_after(self, chosen: Iterable[Option], *, unprofiled: bool) -> Stages:
+        key = _on_todays_schedule(chosen), unprofiled and self._case.prices.has_hosts
+        if key not in self._stages and (pipeline := self._case.pipeline):
+            self._stages[key] = pipeline.stages(self._scenario(key[0], unprofiled=key[1])[0])
+        return self._stages[key]
+
+    def _rescheduled(self, chosen: frozenset[Option]) -> Times:
+        change, before = _rescheduling(chosen), self._times[_on_todays_schedule(chosen)]
+        step_us, unprofiled_us = (
+            time_us + self._scale * self._stages_after(chosen, unprofiled=unprofiled).added_us(change)
+            for time_us, unprofiled in ((before.step_us, False), (before.unprofiled_us, True))
+        )
+        return Times(step_us, min(step_us, unprofiled_us), before.samples * change.growth)
+
+    def _reschedulings(self, chosen: Sequence[Option]) -> list[Option]:
+        """The best split of layers depends on the actions before it."""
+        if pipeline_actions.why_unpriced(self._case):
+            return []
+        stages = self._stages_after(chosen, unprofiled=True)
+        known = {_key(each): each for each in self.options}
+        return [
+            known.get(_key(each), each)
+            for each in pipeline_actions.options(self._case, stages, _rescheduling(chosen).growth)
+            if each.action not in {one.action for one in chosen} and _may_follow(each, chosen)
+        ]
 
     def _replayed_us(self, scenarios: Iterable[Scenario]) -> np.ndarray:
         """With no replay across ranks to trust, a step follows its longest own time and its exposed transfers."""
@@ -88,23 +129,43 @@ class Planner:
     def chosen(self) -> list[Option]:
         """Actions are ranked by what they save with no profiler attached."""
         chosen: list[Option] = []
-        while len(chosen) < MOST_ACTIONS and (
-            open_ := [each for each in self.options if _may_follow(each, chosen)]
-        ):
-            now, *after = (
-                each.for_todays_samples for each in self.times([chosen, *([*chosen, one] for one in open_)])
-            )
-            gains = [
-                now.unprofiled_us - each.unprofiled_us if each.step_us <= now.step_us else 0 for each in after
-            ]
-            least_us = SMALLEST_SHARE * now.unprofiled_us
-            if not max(gains) > least_us:
+        while len(chosen) < MOST_ACTIONS:
+            open_ = [each for each in self.options if not each.rescheduling and _may_follow(each, chosen)]
+            gains = self._gains(chosen, open_)
+            # The last two places are open to the schedule's two actions in any case.
+            if max(gains, default=0) < BEFORE_THE_SCHEDULE or len(chosen) >= MOST_ACTIONS - 2:
+                open_ += self._reschedulings(chosen)
+                gains = self._gains(chosen, open_)
+            if not max(gains, default=0) > SMALLEST_SHARE:
                 break
-            wanted_us = max(ABOUT_AS_MUCH * max(gains), least_us)
-            chosen.append(
-                next(option for option, gain in zip(open_, gains, strict=True) if gain >= wanted_us)
-            )
+            wanted = max(ABOUT_AS_MUCH * max(gains), SMALLEST_SHARE)
+            chosen.append(next(option for option, gain in zip(open_, gains, strict=True) if gain >= wanted))
+        self.options += [each for each in chosen if each not in self.options]
         return chosen
+
+    def _gains(self, chosen: Sequence[Option], options: Sequence[Option]) -> list[float]:
+        """The share of the step that each option saves on top of those chosen."""
+        now, *after = (
+            each.for_todays_samples for each in self.times([chosen, *([*chosen, one] for one in options)])
+        )
+        return [
+            (now.unprofiled_us - each.unprofiled_us)
+            / (now.unprofiled_us or 1)
+            * (each.step_us <= now.step_us)
+            for each in after
+        ]
+
+
+def _key(option: Option) -> Key:
+    return option.action, option.setting
+
+
+def _on_todays_schedule(options: Iterable[Option]) -> frozenset[Option]:
+    return frozenset(each for each in options if not each.rescheduling)
+
+
+def _rescheduling(options: Iterable[Option]) -> Rescheduling:
+    return Rescheduling.of_all([each.rescheduling for each in options if each.rescheduling])
 
 
 def _may_follow(option: Option, chosen: Sequence[Option]) -> bool:
@@ -156,10 +217,13 @@ def with_plan(result: Result, case: Case, step_us: float) -> Result:
         tables[results.PLAN_SUBSETS] = results.PLAN_SUBSETS.table(
             {"ticked": range(len(subsets)), **columns(by_subset)}
         )
+    is_pipeline = PIPELINE.is_met(case) and not case.job.phases
     plan = Plan(
         tuple(planned(place, option) for place, option in enumerate(chosen)),
         sentences(
-            _note(case), *{each.action: each.left_out for each in reversed(options) if each.left_out}.values()
+            _note(case),
+            pipeline_actions.why_unpriced(case) if is_pipeline else None,
+            *{each.action: each.left_out for each in reversed(options) if each.left_out}.values(),
         ),
         misfits=not (case.prices.can_price or np.isnan(case.prices.misfit)),
         unprofiled_step_time_us=by_subset[0].unprofiled_us if knows_overhead else None,
@@ -169,7 +233,7 @@ def with_plan(result: Result, case: Case, step_us: float) -> Result:
 
 def _gain_type(option: Option, case: Case) -> GainType:
     """Ranks that cannot be replayed together may lose the saving again in waiting for one another."""
-    return option.advice.gain_type if case.trusted else "bound"
+    return option.advice.gain_type if case.trusted or option.rescheduling else "bound"
 
 
 def _note(case: Case) -> Message:

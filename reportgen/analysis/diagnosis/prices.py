@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from reportgen.analysis.diagnosis.pipeline.model import Rescheduling
 from reportgen.analysis.diagnosis.program import END, Program
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.arrays import Floats
@@ -39,6 +40,7 @@ class Option:
     samples: float = 1  # how many times today's samples a step then takes
     is_advised: bool = True
     left_out: Message = NOTHING  # why it is not advised, where the user should know
+    rescheduling: Rescheduling | None = None  # it is priced by running the pipeline's schedule
 
 
 class Saved(NamedTuple):

@@ -206,6 +206,13 @@ COMPUTE_SPANS = ALL.declare(
 PASSES = ALL.declare(
     "passes", "pipeline pass", **shared.PASSES, start_ns=integer("Its start."), end_ns=integer("Its end.")
 )
+REPEATS = ALL.declare(
+    "repeats",
+    "step of a pipeline stage, and sequence of kernels that follows itself",
+    step=STEP,
+    repeats=integer("How often it runs."),
+    each_us=number("From the start of one repeat to that of the next."),
+)
 
 SPAN = {"start_ns": integer("Its start."), "end_ns": integer("Its end.")}
 IDLE = ALL.declare("idle", "step and cause", **shared.IDLE)

@@ -14,7 +14,7 @@ SMALLEST_SHARE = 0.4
 
 class Layers(NamedTuple):
     counts: tuple[int, ...]
-    pass_us: Floats  # one layer's, by stage and direction
+    each_us: Floats  # by stage: one layer's forward and backward pass of one micro-batch
 
 
 def layers_of(repeats: pd.DataFrame, schedule: Schedule, passes_us: Floats) -> Layers | None:
@@ -22,21 +22,24 @@ def layers_of(repeats: pd.DataFrame, schedule: Schedule, passes_us: Floats) -> L
 
     `repeats` has a `stage` column, and `passes_us` is each stage's time for one micro-batch.
     """
-    count = schedule.micro_batches
-    repeats = repeats[(repeats["repeats"] % count == 0) & (repeats["repeats"] > count * schedule.chunks)]
-    keys = ["stage", "rank", "step", "repeats"]
-    longest = repeats.sort_values("each_us").groupby(keys).tail(2).sort_values("first_ns")
-    pairs = longest.groupby(keys)["each_us"].agg(["first", "last", "size"]).reset_index()
-    pairs = pairs.assign(total_us=(pairs["first"] + pairs["last"]) * pairs["repeats"] / count)
-    pairs = pairs[(pairs["size"] == 2) & (pairs["total_us"] >= SMALLEST_SHARE * passes_us.min())]
-    pairs = pairs.sort_values("total_us").drop_duplicates(["rank", "step"], keep="last")
-    stages = pairs.groupby("stage")
-    if stages.ngroups < schedule.stages or (stages["repeats"].nunique() > 1).any():
+    repeats = repeats.assign(layers=(repeats["repeats"] / schedule.micro_batches).round().astype(int))
+    repeats = repeats[repeats["layers"] > schedule.chunks].reset_index()
+    pairs = repeats.merge(repeats, on=["stage", "rank", "step"], suffixes=("", "_other"))
+    # The layer at a chunk's edge may run other kernels in one direction, and is then not counted in it.
+    is_pair = (pairs["layers"] - pairs["layers_other"]).between(0, schedule.chunks)
+    pairs = pairs[is_pair & (pairs["index"] != pairs["index_other"])]
+    pairs = pairs.assign(
+        each_us=pairs["each_us"] + pairs["each_us_other"],
+        total_us=pairs["layers"] * pairs["each_us"] + pairs["layers_other"] * pairs["each_us_other"],
+    )
+    pairs = pairs[pairs["total_us"] >= SMALLEST_SHARE * passes_us.min()].sort_values("total_us")
+    stages = pairs.drop_duplicates(["rank", "step"], keep="last").groupby("stage")
+    if stages.ngroups < schedule.stages or (stages["layers"].nunique() > 1).any():
         return None
-    counts = stages["repeats"].first().to_numpy() // count
-    pass_us = stages[["first", "last"]].median().to_numpy()
-    within = np.minimum(passes_us / (counts * pass_us.sum(axis=1)), 1)
-    return Layers(tuple(counts.tolist()), pass_us * within[:, None])
+    counts = stages["layers"].first().to_numpy()
+    return Layers(
+        tuple(counts.tolist()), np.minimum(stages["each_us"].median().to_numpy(), passes_us / counts)
+    )
 
 
 def over_chunks(counts: Floats, chunks: int) -> Floats:

@@ -1,5 +1,6 @@
 """What a step takes with more micro-batches, or with its layers split another way."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import permutations
@@ -14,6 +15,7 @@ from reportgen.analysis.diagnosis.pipeline.recorded import (
     Recorded,
     from_exchanges,
     from_passes,
+    gathering_us,
     numbered_passes,
 )
 from reportgen.analysis.diagnosis.pipeline.schedule import BACKWARD, FORWARD, Schedule
@@ -32,6 +34,14 @@ class Rescheduling(NamedTuple):
     growth: int = 1  # times as many micro-batches
     layers: tuple[int, ...] | None = None  # by stage
     is_evened: bool = False  # the stages share the work equally, where the layers cannot be counted
+
+    @classmethod
+    def of_all(cls, changes: Sequence["Rescheduling"]) -> "Rescheduling":
+        return cls(
+            max((each.growth for each in changes), default=1),
+            next((each.layers for each in changes if each.layers), None),
+            any(each.is_evened for each in changes),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +82,7 @@ class Stages:
 
     def _most_even(self, layers: Layers) -> Floats:
         """Deals out the layers, each to the stage that is then done soonest."""
-        layer_us = layers.pass_us.sum(axis=1)
+        layer_us = layers.each_us
         other_us = self.pass_us.sum(axis=(1, 2)) - layer_us * layers.counts
         split = np.full(len(layer_us), self.schedule.chunks)
         while split.sum() < sum(layers.counts):
@@ -91,8 +101,7 @@ class Stages:
         if splits is not None and self.layers:
             counts, chunks = np.array(self.layers.counts)[:, None], self.schedule.chunks
             moved = over_chunks(splits.T, chunks) - over_chunks(counts, chunks)
-            # The capture may not show how a stage's time divides between the directions, so only sums are kept.
-            totals_us = pass_us.sum(axis=2) + moved * self.layers.pass_us.sum(axis=1)[:, None, None]
+            totals_us = pass_us.sum(axis=2) + moved * self.layers.each_us[:, None, None]
             pass_us = pass_us * (totals_us.clip(min=0) / pass_us.sum(axis=2).clip(min=1e-3))[:, :, None]
             # The stage that pays least for each layer has the fewest parameters outside its layers.
             reduce_us, update_us = (
@@ -118,7 +127,8 @@ class Pipeline:
         if self.is_whole:
             stages = self.stages(replay.recorded)
             self._passes_us = stages.pass_us.sum(axis=(1, 2))
-            self._calibration = recorded.span_us / self.schedule.ends(stages.pass_us + stages.send_us)[0]
+            span_us = recorded.span_us - gathering_us(replay, clock)
+            self._calibration = span_us / self.schedule.ends(stages.pass_us + stages.send_us)[0]
             repeats = job[digested.REPEATS].merge(self._steps[["rank", "step", "stage"]])
             self.layers = layers_of(repeats, self.schedule, self._passes_us)
 
@@ -159,7 +169,7 @@ class Pipeline:
         if layers := self.layers:
             # Only what every stage has gained was gained in the layers. A fused loss leaves them as they were.
             kept = (pass_us.sum(axis=(1, 2)) / self._passes_us).max()
-            layers = layers._replace(pass_us=layers.pass_us * kept)
+            layers = layers._replace(each_us=layers.each_us * kept)
         return Stages(schedule, pass_us, send_us, times_us[:, 1], times_us[:, 2], layers, self._calibration)
 
     def _busy_us(self, scenario: Scenario) -> Floats:
@@ -173,5 +183,7 @@ def pipeline_of(job: Job, replay: Replay) -> Pipeline | None:
     if stages == 1 or job.phases or not (clock := Clock(replay)).is_exchange.any():
         return None
     passes = numbered_passes(job[digested.PASSES], replay)
-    recorded = from_passes(passes, replay, clock, stages) if len(passes) else from_exchanges(replay, clock, stages)
+    recorded = (
+        from_passes(passes, replay, clock, stages) if len(passes) else from_exchanges(replay, clock, stages)
+    )
     return Pipeline(job, replay, clock, recorded) if recorded else None

@@ -157,9 +157,20 @@ def _is_plausible(held: Floats, work_us: Floats) -> bool:
     )
 
 
+def gathering_us(replay: Replay, clock: Clock) -> float:
+    """How long the stages wait for parameters while the pipeline fills, which they do once in a step."""
+    ops = replay.ops
+    exchanges = ops["wait"].where(clock.is_exchange).groupby(ops["of_step"])
+    is_within = ops["wait"].between(exchanges.transform("min"), exchanges.transform("max"))
+    stalled_us = ops["stalled_us"].where(clock.is_per_step & is_within & (ops["kind"] == "all_gather"), 0)
+    return float(stalled_us.groupby([ops["stage"], ops["of_step"]]).sum().groupby("stage").mean().sum())
+
+
 def numbered_passes(table: pd.DataFrame, replay: Replay) -> pd.DataFrame:
     """The passes of the compared steps, if every stage has numbered ones."""
     steps = replay.program.steps
     passes = table[table["microbatch"].notna() & table["step"].isin(steps["step"])]
-    covers_all = steps["stage"][steps["rank"].isin(passes["rank"].unique())].nunique() == steps["stage"].nunique()
+    covers_all = (
+        steps["stage"][steps["rank"].isin(passes["rank"].unique())].nunique() == steps["stage"].nunique()
+    )
     return passes if covers_all else digested.PASSES.empty()

@@ -27,11 +27,17 @@ class Schedule:
     micro_batches: int
     chunks: int = 1  # of the model, on each stage
 
+    def warm_up(self, stage: int) -> int:
+        """How many forward passes the stage runs ahead, given enough micro-batches."""
+        later = self.stages - 1 - stage
+        if self.kind == "interleaved":
+            return 2 * later + (self.chunks - 1) * self.stages
+        return later if self.kind == "1f1b" else self.micro_batches
+
     def order(self, stage: int) -> list[Pass]:
-        """Some forward passes, then one forward and one backward in turn, then the remaining backward ones."""
-        count, later = self.micro_batches * self.chunks, self.stages - 1 - stage
-        ahead = {"gpipe": count, "1f1b": later, "interleaved": 2 * later + (self.chunks - 1) * self.stages}
-        warm_up = min(ahead[self.kind], count)
+        """The warm-up, then one forward and one backward pass in turn, then the remaining backward ones."""
+        count = self.micro_batches * self.chunks
+        warm_up = min(self.warm_up(stage), count)
         forward, backward = ([self._pass(way, at) for at in range(count)] for way in (FORWARD, BACKWARD))
         in_turn = [each for pair in zip(forward[warm_up:], backward, strict=False) for each in pair]
         return [*forward[:warm_up], *in_turn, *backward[count - warm_up :]]
