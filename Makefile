@@ -22,6 +22,7 @@ accuracy: .venv/product
 	$(BIN)/python -m benchmarks.accuracy.schedules simulated
 	$(BIN)/python -m benchmarks.accuracy.simulated
 	$(BIN)/python -m benchmarks.accuracy.gate
+	$(BIN)/python -m benchmarks.accuracy.gradients
 	$(BIN)/python -m benchmarks.accuracy.snippets
 	$(BIN)/python -m benchmarks.accuracy.fixes
 	$(BIN)/python -m benchmarks.accuracy.misfits

@@ -7,8 +7,8 @@ from reportgen.model.tables import digested, results
 
 NEARLY_FULL_SHARE = 0.93
 """Of the device's memory. The runtime and the communication library need most of the rest."""
-LEAST_GROWING_SHARE = 0.01
-"""Of the peak. With less, the capture has hardly seen a step allocate."""
+LEAST_SHARE = 0.01
+"""Of the peak. If less grows, no step was seen to allocate. If less stays, the weights were not counted."""
 
 
 def memory_budget(job: Job) -> pd.DataFrame:
@@ -26,7 +26,7 @@ def memory_budget(job: Job) -> pd.DataFrame:
     usable = (capacity - outside).clip(upper=NEARLY_FULL_SHARE * capacity)
     spare = (usable - peaks["allocated_bytes"]).clip(lower=0)
     # A serving engine fills the device with its KV cache beforehand, whatever the batch.
-    is_telling = (growing > LEAST_GROWING_SHARE * peaks["allocated_bytes"]) & (not job.phases)
+    is_telling = (growing / peaks["allocated_bytes"]).between(LEAST_SHARE, 1 - LEAST_SHARE) & (not job.phases)
     return results.MEMORY_BUDGET.table(
         {
             "rank": peaks.index,

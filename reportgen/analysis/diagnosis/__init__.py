@@ -22,7 +22,7 @@ from reportgen.analysis.diagnosis import (
 )
 from reportgen.analysis.diagnosis.barriers import hidden_barriers
 from reportgen.analysis.diagnosis.case import Case
-from reportgen.analysis.diagnosis.cluster import gradients, imbalance
+from reportgen.analysis.diagnosis.cluster import culprits, gradients, imbalance
 from reportgen.analysis.diagnosis.holes import without_holes
 from reportgen.analysis.diagnosis.own_time import own_times
 from reportgen.analysis.diagnosis.plan import with_plan
@@ -100,6 +100,7 @@ def _diagnosed(whole: Job, *, plans: bool = False) -> Result:
         case.options += [*gradients.options(case), *imbalance.options(case)]
     result = run_rules(RULES, case)
     if plans:
+        case.options = culprits.without_noise(case.options, result.findings)
         result = with_plan(result, case, whole.judged().step_time_us or step_us)
     if pipeline := case.pipeline:
         layers = pipeline.layers.counts if pipeline.layers else None

@@ -228,7 +228,7 @@ def uneven_work(case: Case) -> Detected:
     work_us, idle_us = (
         case.totals(each).abs().sum() for each in (even.work - base.work, even.idle - base.idle)
     )
-    option = case.best_of(*imbalance.ACTIONS) if work_us >= idle_us else None
+    option = imbalance.among_the_rest(case) if work_us >= idle_us else None
     if option:
         cause, where = "compute", option.advice.evidence
         remedy = say("{change}.", change=option.advice.title)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 import pandas as pd
 
 from reportgen.messages import Message, say, say_as
@@ -68,6 +70,7 @@ def page(run: Run) -> Page | Absent:
             "capacity": {each.rank: each.memory_bytes for each in run.inputs}.get(
                 int(fullest["rank"].iloc[0])
             ),
+            "budget": _tightest(run),
             "without": sorted(set(run.info.ranks) - set(peaks["rank"])),
         },
         data={
@@ -78,6 +81,15 @@ def page(run: Run) -> Page | Absent:
         },
         charts={"peaks": _peaks(tuple(series)), "curve": _curve(tuple(series)), "alive": _alive_bars()},
     )
+
+
+def _tightest(run: Run) -> dict[Hashable, float] | None:
+    """The budget of the rank that limits the batch, or else of the one that allocates most."""
+    budget = run[results.MEMORY_BUDGET]
+    budget = budget.assign(less_bytes=-budget["staying_bytes"] - budget["growing_bytes"])
+    budget = budget[(budget["staying_bytes"] > 0) & (budget["growing_bytes"] > 0)]
+    rows = budget.sort_values(["batch_factor", "less_bytes"])
+    return rows.iloc[0].dropna().to_dict() if len(rows) else None
 
 
 def _with_margins(run: Run, peaks: pd.DataFrame) -> pd.DataFrame:

@@ -25,7 +25,6 @@ from reportgen.report.words import STEP_PARTS, Swatch
 
 MOST_CELLS = 256
 SMALLEST_PART = 0.005
-COUNTED_SHARE = 0.5
 BAR_COLOURS = {"step": "var(--idle)", "estimate": "var(--good)", "bound": "var(--good-faint)"}
 
 
@@ -65,7 +64,7 @@ def _utilisation(run: Run) -> dict[Hashable, float] | None:
     """The average rank's HFU, if FLOPs are counted for most of its arithmetic."""
     limits = run[results.DEVICE_LIMITS].dropna(subset="utilisation_share")
     shares = limits[["utilisation_share", "counted_share", "known_share"]].mean()
-    return shares.to_dict() if shares["counted_share"] > COUNTED_SHARE else None
+    return shares.to_dict() if shares["counted_share"] > results.COUNTED_SHARE else None
 
 
 def _grid(run: Run) -> Grid | None:

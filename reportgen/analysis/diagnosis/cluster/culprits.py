@@ -14,11 +14,21 @@ from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.analysis.rules import Detection
 from reportgen.arrays import Floats
 from reportgen.layout import rank_text
+from reportgen.messages import say
+from reportgen.model.run import Finding
 from reportgen.plan.action import Advice
 
 FIX_STRAGGLER, FIX_LINK = "fix-straggler", "fix-link"
 MOST_OF_THE_LEAD = 0.6
 """An action that takes this much of a straggler's lead over its peers is the fix for it."""
+
+
+def without_noise(options: Sequence[Option], findings: Sequence[Finding]) -> list[Option]:
+    """A culprit that is no more than a note gets no action, though it would count in a much shorter step."""
+    found = {(each.action, each.ranks) for each in findings if each.severity != "note"}
+    return [
+        each for each in options if each.action not in (FIX_STRAGGLER, FIX_LINK) or (each.action, each.ranks) in found
+    ]
 
 
 def with_straggler_action(case: Case, seen: Detection, fixed: Scenario) -> Detection:
@@ -42,7 +52,8 @@ def with_straggler_action(case: Case, seen: Detection, fixed: Scenario) -> Detec
     }
     wanted_us = lead_us(recorded) - MOST_OF_THE_LEAD * (lead_us(recorded) - lead_us(fixed))
     if leads_us and leads_us[best := min(leads_us, key=leads_us.__getitem__)] <= wanted_us:
-        return replace(seen, action=best.action)
+        remedy = say("{change}.", change=best.advice.title) if best.change else seen.remedy
+        return replace(seen, action=best.action, remedy=remedy)
     change = _like_the_others(case, fixed, others)
     return _with_option(case, seen, FIX_STRAGGLER, _straggler_snippet(case, seen), change)
 

@@ -14,7 +14,7 @@ from reportgen.analysis.diagnosis.prices import Option
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.analysis.kernel_work import ARITHMETIC
 from reportgen.analysis.model_facts import micro_batches
-from reportgen.messages import NOTHING, say
+from reportgen.messages import say
 from reportgen.model.capture import P2P_KINDS
 from reportgen.model.tables import digested
 from reportgen.plan.action import Advice
@@ -28,6 +28,8 @@ LINK = "#timeline?lanes=dp"
 DATA_PARALLEL = r"dp|.*data_parallel"
 AFTER_BACKWARD = 0.9
 """Of a step's arithmetic. A reduction that starts later has next to nothing left to overlap with."""
+LEAST_EXPOSED_SHARE = 0.05
+"""Of the step. Overlap hides only a part, so less is not worth the change."""
 BACKWARD_SHARE = 2 / 3
 """Of a forward and a backward pass."""
 LAST_BUCKET_SHARE = 0.25
@@ -153,16 +155,17 @@ def overlap_gradients(case: Case) -> Option | None:
     """The last backward pass can hide the reduction, and the first forward pass the gathering of parameters.
 
     DDP and FSDP overlap by themselves. Without the host's events or the group's role, the job may use either.
+    On a CPU, a transfer takes the cores that it would overlap with.
     """
     ops = case.ops
     reductions = _reductions(ops)
     is_named = reductions["role"].astype("str").str.match(DATA_PARALLEL, case=False).any()
     is_wrapped = ops["wrapper"].count() or case.job[digested.NEST]["path"].str.contains("FSDP").any()
-    if is_wrapped or not (is_named or case.job.holders_of("host")):
+    if is_wrapped or case.job.records.work_on_host or not (is_named or case.job.holders_of("host")):
         return None
     is_late = _arithmetic_done(case)[reductions.index] >= AFTER_BACKWARD
     reductions = reductions[is_late.groupby(reductions["of_step"]).transform("all")]
-    if not case.matters(reductions["exposed_us"].sum() / len(case.own_time)):
+    if reductions["exposed_us"].sum() / len(case.own_time) < LEAST_EXPOSED_SHARE * case.step_us:
         return None
     is_sharded = (reductions["kind"] == "reduce_scatter").any()
     gathers = ops[is_sharded & (ops["kind"] == "all_gather") & ops["group"].isin(reductions["group"])]
@@ -179,7 +182,7 @@ def overlap_gradients(case: Case) -> Option | None:
             time=units.duration(_per_step(case, moved, "exposed_us")),
         ),
         _overlap_snippet(case, gathers=bool(len(gathers))),
-        say("Kernels run a little slower beside a transfer.") if is_named else NOTHING,
+        say("Kernels run a little slower beside a transfer."),
         "bound",
     )
     return _option(case, OVERLAP_GRADIENTS, advice, moved, partial(with_transfers, kept))

@@ -23,6 +23,8 @@ ABOVE_NOISE = 2
 """How many times as uneven as the other kernels they must be."""
 LEAST_OTHER_WORK = 0.1
 """Of a rank's work. Less cannot tell how quick its device is."""
+LEAST_COUNTED_SHARE = 0.15
+"""Of a rank's work. Less does not stand for the rest."""
 
 
 class Imbalance(NamedTuple):
@@ -66,6 +68,17 @@ def where_it_lies(case: Case) -> Message:
         experts=units.duration(experts.step_us),
         attention=units.duration(attention.step_us),
     )
+
+
+def among_the_rest(case: Case) -> Option | None:
+    """The action for uneven work, unless all that it evens out is a straggler's."""
+    if (option := case.best_of(*ACTIONS)) is None:
+        return None
+    stragglers = [rank for each in case.findings if each.action == option.action for rank in each.ranks]
+    points = case.program.points
+    shifts_us = pd.Series(case.changed_by(option).work - case.replay.recorded.work)
+    by_slot = shifts_us[~points["rank"].isin(stragglers)].groupby(points["slot"])
+    return option if not stragglers or case.matters((by_slot.max() - by_slot.min()).max()) else None
 
 
 def without_a_cause(case: Case) -> Message:
@@ -132,7 +145,9 @@ def balance_sequences(case: Case) -> Option | None:
         return None
     setup = case.setup
     advice = Advice(
-        say("Balance sequence lengths between ranks"),
+        say("Balance sequence lengths between ranks")
+        if (case.job[digested.OPERATORS]["family"] == "attention").any()
+        else say("Give the ranks inputs of equal size"),
         say("The ranks' inputs differ in size."),
         evidence,
         setup.snippet(
@@ -170,5 +185,10 @@ def _excess_by_shape(case: Case) -> "pd.Series[float]":
     is_attention = (own["family"] == "attention") & is_comparable
     if is_attention.any() and not excess[is_attention].any():
         excess *= 0
-    excess_us = (excess * own["total_us"]).groupby([own["rank"], own["step"]]).sum().rename("excess_us")
-    return case.own_time.join(excess_us, on=["rank", "step"])["excess_us"].fillna(0).astype(np.float64)
+    # Work that is not counted, such as a backward operator's on a CPU, grows as the counted work does.
+    is_counted, steps = own["size"] > 0, [own["rank"], own["step"]]
+    counted_us = own["total_us"].where(is_counted).groupby(steps).sum()
+    growing_us = own["total_us"].where(own["family"] != "optimizer").groupby(steps).sum()
+    scale = (growing_us / counted_us).where(counted_us > LEAST_COUNTED_SHARE * growing_us, 1)
+    excess_us = ((excess * own["total_us"]).groupby(steps).sum() * scale).rename("excess_us")
+    return case.own_time.join(excess_us, on=["rank", "step"])["excess_us"].fillna(0)
