@@ -41,7 +41,7 @@ def slow_collective(case: Case) -> Detected:
     is_ahead = cost_us > AHEAD_OF_THE_NEXT * next_us or cost_us > LONG_ANYWAY_SHARE * case.step_us
     if cost_us < LEAST_SHARE * case.step_us or not is_ahead:
         return
-    own = ops[(ops[[*PLACE, "stage"]] == by_stage.idxmax()).all(axis=1)]
+    own = ops.groupby([*PLACE, "stage"]).get_group(by_stage.idxmax())
     one = own.sort_values("cost_us").iloc[len(own) // 2]
     alike_us = _others_of_its_size(ops, own, one)
     is_wait = not one["complete"] and len(alike_us) > 0 and cost_us > FAR_LONGER * alike_us.max()

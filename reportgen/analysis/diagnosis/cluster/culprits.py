@@ -27,7 +27,9 @@ def without_noise(options: Sequence[Option], findings: Sequence[Finding]) -> lis
     """A culprit that is no more than a note gets no action, though it would count in a much shorter step."""
     found = {(each.action, each.ranks) for each in findings if each.severity != "note"}
     return [
-        each for each in options if each.action not in (FIX_STRAGGLER, FIX_LINK) or (each.action, each.ranks) in found
+        each
+        for each in options
+        if each.action not in (FIX_STRAGGLER, FIX_LINK) or (each.action, each.ranks) in found
     ]
 
 
@@ -41,12 +43,14 @@ def with_straggler_action(case: Case, seen: Detection, fixed: Scenario) -> Detec
         own_us = case.totals(scenario.own)
         return float(own_us[is_culprit].mean() - own_us[others].mean())
 
+    # Sequences differ by nature, and can only be shared out. Other inputs that are larger on one rank are a fault.
+    sharing = imbalance.ACTIONS if imbalance.has_sequences(case) else (imbalance.BALANCE_EXPERTS,)
     recorded = case.replay.recorded
     leads_us = {
         option: lead_us(case.changed_by(option))
         for option in (
             *case.inside_ranks,
-            *(each for each in case.options if each.action in imbalance.ACTIONS),
+            *(each for each in case.options if each.action in sharing),
         )
         if option.is_advised and not set(option.ranks).isdisjoint(seen.ranks)
     }

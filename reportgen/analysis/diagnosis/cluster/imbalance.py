@@ -3,7 +3,6 @@
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from reportgen import units
@@ -13,6 +12,7 @@ from reportgen.analysis.diagnosis.prices import Option
 from reportgen.analysis.kernel_work import ARITHMETIC
 from reportgen.arrays import Floats
 from reportgen.messages import NOTHING, Message, say
+from reportgen.model import kinds
 from reportgen.model.tables import digested
 from reportgen.plan.action import Advice
 
@@ -74,11 +74,12 @@ def among_the_rest(case: Case) -> Option | None:
     """The action for uneven work, unless all that it evens out is a straggler's."""
     if (option := case.best_of(*ACTIONS)) is None:
         return None
-    stragglers = [rank for each in case.findings if each.action == option.action for rank in each.ranks]
+    stragglers = [rank for each in case.findings if each.kind == kinds.SLOW_RANK for rank in each.ranks]
     points = case.program.points
-    shifts_us = pd.Series(case.changed_by(option).work - case.replay.recorded.work)
-    by_slot = shifts_us[~points["rank"].isin(stragglers)].groupby(points["slot"])
-    return option if not stragglers or case.matters((by_slot.max() - by_slot.min()).max()) else None
+    done_us = pd.Series(case.replay.recorded.work)[~points["rank"].isin(stragglers)]
+    factors = (pd.Series(case.changed_by(option).work) / done_us.clip(lower=1)).groupby(points["slot"])
+    spreads_us = (1 - factors.min() / factors.max()) * done_us.groupby(points["slot"]).mean()
+    return option if not stragglers or case.matters(spreads_us.max()) else None
 
 
 def without_a_cause(case: Case) -> Message:
@@ -146,7 +147,7 @@ def balance_sequences(case: Case) -> Option | None:
     setup = case.setup
     advice = Advice(
         say("Balance sequence lengths between ranks")
-        if (case.job[digested.OPERATORS]["family"] == "attention").any()
+        if has_sequences(case)
         else say("Give the ranks inputs of equal size"),
         say("The ranks' inputs differ in size."),
         evidence,
@@ -159,6 +160,10 @@ def balance_sequences(case: Case) -> Option | None:
         "bound",
     )
     return _option(case, BALANCE_SEQUENCES, advice, share)
+
+
+def has_sequences(case: Case) -> bool:
+    return bool((case.job[digested.OPERATORS]["family"] == "attention").any())
 
 
 def has_shapes(case: Case) -> bool:
