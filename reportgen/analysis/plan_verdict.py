@@ -22,7 +22,7 @@ def lead_with_plan(
     first, serious = plan[0], [finding for finding in findings if finding.severity != "note"]
     lead = serious[0] if serious else None
     # Every pipeline gains from more micro-batches, so a change of schedule never displaces what was found.
-    if first.action in (kinds.MOVE_LAYERS, kinds.MORE_MICRO_BATCHES) or (
+    if first.action in kinds.SCHEDULE_ACTIONS or (
         lead and _is_culprit(lead, step_us) and lead.worth_us >= ABOUT_AS_MUCH * first.saving_us
     ):
         if lead and lead.kind in (kinds.STAGE_IMBALANCE, kinds.PIPELINE_BUBBLE):
@@ -45,7 +45,8 @@ def _is_culprit(finding: Finding, step_us: float) -> bool:
     """A rank, a stage, a link or a dominating cost, which no action inside a rank addresses."""
     if finding.is_located:
         return True
-    if finding.action or finding.kind in (kinds.UNFUSED_CHAIN, kinds.INEFFICIENT_KERNEL):
+    is_addressed = finding.action and finding.action not in kinds.SCHEDULE_ACTIONS
+    if is_addressed or finding.kind in (kinds.UNFUSED_CHAIN, kinds.INEFFICIENT_KERNEL):
         return False
     return is_specific(finding) or finding.worth_us > DOMINATING_SHARE * step_us
 

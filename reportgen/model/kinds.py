@@ -21,5 +21,6 @@ RETRANSMISSION = "retransmission"
 REGRESSION = "regression"
 
 MOVE_LAYERS, MORE_MICRO_BATCHES = "move-layers", "more-micro-batches"  # actions of the plan
+SCHEDULE_ACTIONS = (MOVE_LAYERS, MORE_MICRO_BATCHES)
 STAGES_REBALANCED = "Stages rebalanced"
 """The key of that fix in the table `alternatives`."""

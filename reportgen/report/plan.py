@@ -69,6 +69,7 @@ def notes(run: Run) -> Message:
 def place_of(finding: Finding, run: Run) -> int | None:
     """The number, from 1, of the plan's action that addresses the finding."""
     is_alone = (run[results.WHAT_IF]["action"] == finding.action).sum() <= 1
+    is_alone |= finding.action in kinds.SCHEDULE_ACTIONS  # their settings are alternatives
     for place, planned in enumerate(run.plan, 1):
         if planned.action == finding.action and (is_alone or planned.setting in (None, finding.cause)):
             return place

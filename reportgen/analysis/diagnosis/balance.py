@@ -149,6 +149,7 @@ def stage_imbalance(case: Case) -> Detected:
         evidence=_heavy_evidence(case, ranks),
         remedy=remedy,
         fix=say("Remove the heavy stage's extra work"),
+        action=None if why_unpriced(case) else kinds.MOVE_LAYERS,
         link=f"#timeline?rank={ranks[0]}&lanes=pp",
     )
 

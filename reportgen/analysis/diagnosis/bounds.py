@@ -7,7 +7,7 @@ from reportgen.analysis.breakdown import as_measured
 from reportgen.analysis.diagnosis.balance import STAGES, evened, with_equal_stages
 from reportgen.analysis.diagnosis.case import PIPELINE, REPLAY, Case
 from reportgen.analysis.diagnosis.cluster import gradients
-from reportgen.analysis.diagnosis.pipeline.actions import described
+from reportgen.analysis.diagnosis.pipeline.actions import described, why_unpriced
 from reportgen.analysis.rules import Detected, Detection, Need, rule
 from reportgen.messages import NOTHING, Message, say, sentences
 from reportgen.model import kinds
@@ -83,6 +83,7 @@ def pipeline_bubble(case: Case) -> Detected:
         ),
         remedy=say("Use more micro-batches in a step, an interleaved schedule, or fewer stages."),
         fix=say("Remove the pipeline bubble"),
+        action=None if why_unpriced(case) else kinds.MORE_MICRO_BATCHES,
         link="#timeline?lanes=pp",
     )
 

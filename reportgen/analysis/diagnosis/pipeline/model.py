@@ -122,7 +122,7 @@ class Pipeline:
         self._recorded_us = self._busy_us(replay.recorded)
         self.layers: Layers | None = None
         self._calibration = 1.0
-        known = self._steps["stage"][~np.isnan(recorded.pass_us).any(axis=(1, 2))]
+        known = self._steps["stage"].iloc[np.flatnonzero(~np.isnan(recorded.pass_us[:, 0, 0]))]
         self.is_whole = known.nunique() == self.schedule.stages
         if self.is_whole:
             stages = self.stages(replay.recorded)
@@ -143,7 +143,7 @@ class Pipeline:
         passes_us = pass_us.sum(axis=(1, 2))
 
         def transfers_us(is_counted: np.ndarray) -> Floats:
-            return np.bincount(ops["of_step"], exposed_us * is_counted, len(busy_us))
+            return np.bincount(ops["of_step"], exposed_us * is_counted, len(busy_us)).astype(float)
 
         is_gather = (ops["kind"] == "all_gather").to_numpy()
         computing = scenario.work[self._steps["end"]] / busy_us
