@@ -30,6 +30,7 @@ def describe(whole: Job, name: str) -> RunInfo:
         step_time_us=job.step_time_us,
         step_times_us=job.step_times_us,
         parts_us=parts_of(breakdown),
+        micro_batches=model_facts.accumulated_passes(job),
         tokens_per_step=tokens,
         tokens_are_inferred=bool(tokens) and not (job.settings.tokens_per_step or job.phases),
         throughput=model_facts.throughput(whole),

@@ -72,6 +72,15 @@ def micro_batches(job: Job) -> int | None:
     return int(lookups.groupby(["rank", "step"])["calls"].sum().median()) or None
 
 
+def accumulated_passes(job: Job) -> int | None:
+    """The forward passes of DDP or FSDP in a step, if there are several and each step makes one update."""
+    context = job[digested.OP_CONTEXT].dropna(subset=["forward", "update"])
+    lasts = context.groupby(["rank", "update"])["forward"].max()
+    counts = lasts.groupby("rank").diff().fillna(lasts)
+    is_each_step = len(lasts) == len(job[digested.BREAKDOWN])
+    return int(counts.median()) if is_each_step and counts.median() > 1 else None
+
+
 def tokens_per_step(job: Job) -> int | None:
     """Of the whole job. It is unknown where we cannot tell how many ranks hold other data."""
     if job.settings.tokens_per_step:

@@ -152,7 +152,7 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     unprofiled_step_time_us: float | None = None  # with no profiler attached
     unprofiled_is_measured: bool = False  # and not estimated
     parts_us: dict[str, float] = {}  # the average rank's step, by column of the breakdown
-    micro_batches: int | None = None  # in a step of a pipeline
+    micro_batches: int | None = None  # in a step
     layers_by_stage: tuple[int, ...] | None = None  # inferred from how often each stage repeats its kernels
     tokens_per_step: int | None = None  # of the whole job
     tokens_are_inferred: bool = False  # from shapes; if not, the settings or the engine gave them

@@ -103,6 +103,8 @@ def test_no_sync_drops_the_reductions_of_all_micro_batches_but_the_last(tmp_path
     run = job_of(tmp_path, step)
     assert run.info.step_time_us == pytest.approx(238 * MS, rel=0.01)
     assert (run.plan[0].action, run.plan[0].step_time_us) == ("no-sync", pytest.approx(148 * MS, rel=0.01))
+    assert run.info.micro_batches == 4
+    assert run.info.overlap_share == pytest.approx(0.25, rel=0.01)
     assert "model.no_sync()" in run.plan[0].snippet
     assert finding(run, "exposed-communication").action == "no-sync"
 

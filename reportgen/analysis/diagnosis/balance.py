@@ -245,7 +245,7 @@ def uneven_work(case: Case) -> Detected:
         change=even,
         most_us=host_limits(case).max() - stragglers_us,
         cause=cause,
-        action=option and option.action,
+        action=option.action if option else None,
         title=_uneven_title(case),
         detail=say("At each collective the ranks wait for whichever has most to do."),
         evidence=[where],

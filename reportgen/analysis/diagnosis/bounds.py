@@ -52,7 +52,7 @@ def exposed_communication(case: Case) -> Detected:
     yield Detection(
         worth_us=exposed_us - waiting_us,
         change=replace(base, transfer=base.transfer * case.replay.ops["is_fused"].to_numpy()),
-        action=option and option.action,
+        action=option.action if option else None,
         title=title,
         detail=say(
             "Exposed communication, waiting included, takes the average rank {time} of the {step} step.",

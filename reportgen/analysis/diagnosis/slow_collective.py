@@ -29,7 +29,7 @@ EXPERT_EXCHANGE = re.compile(r"\w*(?:dispatch|combine)\w*", re.IGNORECASE)
 @rule("slow-collective", nature="general", gain_type="cost")
 def slow_collective(case: Case) -> Detected:
     """Where all members were seen, waiting has a culprit and a finding of its own, so only the transfer counts."""
-    ops = case.ops[~case.ops["kind"].isin(P2P_KINDS)].fillna({"role": ""})
+    ops = case.ops[~case.ops["kind"].isin(P2P_KINDS)].astype({"role": "str"}).fillna({"role": ""})
     if ops.empty:
         return
     ops = ops.assign(cost_us=ops["exposed_us"].where(ops["complete"], ops["stalled_us"]))
@@ -69,10 +69,11 @@ def _others_of_its_size(ops: pd.DataFrame, own: pd.DataFrame, one: "pd.Series[An
     others = ops[(ops["kind"] == one["kind"]) & (ops["rank"] == one["rank"]) & ~ops.index.isin(own.index)]
     others = others[others["role"] == one["role"]]
     if pd.notna(one["bytes"]):
-        return others["transfer_us"][others["bytes"] == one["bytes"]]
-    names = others["name"].str.rstrip("0123456789_")
-    is_alike = (names == one["name"].rstrip("0123456789_")) & bool(EXPERT_EXCHANGE.search(one["name"]))
-    return others["transfer_us"][is_alike]
+        is_alike = others["bytes"] == one["bytes"]
+    else:
+        names = others["name"].str.rstrip("0123456789_")
+        is_alike = (names == one["name"].rstrip("0123456789_")) & bool(EXPERT_EXCHANGE.search(one["name"]))
+    return pd.Series(others["transfer_us"][is_alike], dtype=float)
 
 
 def _title(one: "pd.Series[Any]", cost_us: float, step_us: float) -> Message:

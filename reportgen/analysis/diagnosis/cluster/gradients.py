@@ -167,8 +167,8 @@ def overlap_gradients(case: Case) -> Option | None:
     reductions = reductions[is_late.groupby(reductions["of_step"]).transform("all")]
     if reductions["exposed_us"].sum() / len(case.own_time) < LEAST_EXPOSED_SHARE * case.step_us:
         return None
-    is_sharded = (reductions["kind"] == "reduce_scatter").any()
-    gathers = ops[is_sharded & (ops["kind"] == "all_gather") & ops["group"].isin(reductions["group"])]
+    sharded = reductions[reductions["kind"] == "reduce_scatter"]
+    gathers = ops[(ops["kind"] == "all_gather") & ops["group"].isin(sharded["group"])]
     backward_us = _last_backward_us(case, reductions)
     hidden = pd.concat([_hidden_share(reductions, backward_us), _hidden_share(gathers, backward_us / 2)])
     # All members of a collective share its transfer.
