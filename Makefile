@@ -4,7 +4,7 @@ BIOME := npx --yes @biomejs/biome@2.6.11
 CATALOGUES := $(patsubst %.po,%.mo,$(wildcard reportgen/locale/*/LC_MESSAGES/*.po))
 AXE := .venv/node_modules/axe-core/axe.min.js
 
-.PHONY: demo test accuracy bench check format manual browser
+.PHONY: demo test accuracy frameworks bench check format manual browser
 
 demo: .venv/product
 	$(BIN)/reportgen demo -o demo
@@ -28,6 +28,10 @@ accuracy: .venv/product
 	$(BIN)/python -m benchmarks.accuracy.misfits
 	$(BIN)/python -m benchmarks.accuracy.cpu_fixes
 	$(BIN)/python -m benchmarks.accuracy.overhead
+
+# The jobs run in an environment of their own, which lacks reportgen.
+frameworks: .venv/tools .venv/frameworks/installed $(CATALOGUES)
+	JOB_ENVIRONMENT=.venv/frameworks $(BIN)/pytest frameworks -s
 
 bench: .venv/tools browser
 	$(BIN)/python -m compileall -q reportgen .venv/lib || true
@@ -76,3 +80,8 @@ $(AXE): | .venv/tools
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch .venv/product $@
+
+.venv/frameworks/installed: constraints.txt | .venv/tools
+	$(PYTHON) -m venv .venv/frameworks
+	.venv/frameworks/bin/pip install --quiet --constraint constraints.txt torch transformers accelerate lightning
+	touch $@

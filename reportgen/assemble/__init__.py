@@ -14,6 +14,7 @@ from reportgen.assemble.matching import with_matched_ops
 from reportgen.assemble.paired_steps import with_paired_steps
 from reportgen.assemble.phases import with_phases, without_idle_passes
 from reportgen.assemble.stacking import stacked
+from reportgen.assemble.unfinished import without_unfinished_steps
 from reportgen.assemble.window import with_shared_step_numbers, within_shared_window
 from reportgen.assemble.work import with_checked_work
 from reportgen.errors import ReportgenError
@@ -27,6 +28,7 @@ from reportgen.model.source import JobData
 STEPS: tuple[Callable[[Job], Job], ...] = (
     with_paired_steps,
     within_chosen_steps,
+    without_unfinished_steps,
     without_fragments,
     without_idle_passes,
     with_matched_ops,

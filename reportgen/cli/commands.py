@@ -12,31 +12,32 @@ import typer
 from typer import Argument, Option
 
 from reportgen.cli import terminal
+from reportgen.cli.options import (
+    GATE_FAILED,
+    UNUSABLE,
+    Algorithm,
+    Baseline,
+    Config,
+    Cp,
+    Dp,
+    Ep,
+    Experts,
+    Lang,
+    MoeTp,
+    Name,
+    Out,
+    Paths,
+    Pp,
+    Tags,
+    Tp,
+)
+from reportgen.cli.record import record
 from reportgen.errors import explained
 from reportgen.messages import ENGLISH, Language, say, speaking
-
-GATE_FAILED, UNUSABLE = 1, 2
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-
-Paths = Annotated[
-    list[Path], Argument(metavar="PATH", help="Captures, or folders or archives that hold them.")
-]
-Out = Annotated[Path, Option("--out", "-o", help="The folder to write the report to.")]
-Name = Annotated[str | None, Option(help="The job's name. By default, that of the first path.")]
-Tags = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A label. May be repeated.")]
-Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings. Flags win over the file.")]
-Lang = Annotated[Language | None, Option(help="The language of the terminal and of the Markdown files.")]
-Algorithm = Annotated[str | None, Option(help="megatron, megatron-pp-dp, mindspeed, mindie or vllm.")]
-Tp = Annotated[int | None, Option(help="Tensor parallel size.")]
-Cp = Annotated[int | None, Option(help="Context parallel size.")]
-Dp = Annotated[int | None, Option(help="Data parallel size.")]
-Pp = Annotated[int | None, Option(help="Pipeline parallel size.")]
-Ep = Annotated[int | None, Option(help="Expert parallel size.")]
-MoeTp = Annotated[int | None, Option(help="Tensor parallel size of expert layers.")]
-Experts = Annotated[str | None, Option(metavar="STYLE", help="folded or classic.")]
 
 
 class Extra(StrEnum):
@@ -80,6 +81,10 @@ def _options(show_version: Annotated[bool, Option("--version", help="Show the ve
         raise typer.Exit
 
 
+# Whatever follows the first word of the job's command is the job's, even with no `--` before it.
+app.command(context_settings={"allow_interspersed_args": False})(record)
+
+
 @app.command()
 def build(
     paths: Paths,
@@ -96,9 +101,7 @@ def build(
         bool, Option("--no-cache", help="Neither use nor keep digests of earlier builds.")
     ] = False,
     strict: Annotated[bool, Option("--strict", help="Exit with 1 if there are warnings.")] = False,
-    baseline: Annotated[
-        Path | None, Option(metavar="RUN", help="A saved run or captures to compare with.")
-    ] = None,
+    baseline: Baseline = None,
     config: Config = None,
     lang: Lang = None,
     algorithm: Algorithm = None,

@@ -9,6 +9,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from reportgen.messages import Message
+from reportgen.model.recorded import Recorded
 from reportgen.model.schema import Schema
 
 EARLIEST_DATE_NS = 10**18
@@ -222,6 +223,7 @@ class Origin(Struct, frozen=True, kw_only=True):
     simulated: bool = False
     versions: dict[str, str] = {}
     tuning: dict[str, str] = {}  # known tuning variables that were set; no other environment value
+    recorded: Recorded | None = None  # if `reportgen record` made the capture
     files: tuple[str, ...] = ()  # those read, relative to `path`
     unused: tuple[Notice, ...] = ()  # files passed over at no loss, and why
 

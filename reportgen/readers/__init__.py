@@ -10,13 +10,14 @@ from reportgen.readers.experts import find_experts
 from reportgen.readers.graph_dump import find_graph_dumps
 from reportgen.readers.kineto.finder import find_kineto
 from reportgen.readers.op_tables import find_op_tables
+from reportgen.readers.recorded import with_recorded_facts
 from reportgen.readers.step_trace.finder import find_step_traces
 
 __all__ = ["Discovery", "Unpacker", "discover", "unpacking"]
 
 FINDERS: tuple[Finder, ...] = (
-    find_ascend,
-    find_kineto,
+    with_recorded_facts(find_ascend),
+    with_recorded_facts(find_kineto),
     find_op_tables,
     find_step_traces,
     find_graph_dumps,
