@@ -79,9 +79,7 @@ def record(
                     pass
                 progress = underway.progress()
                 if stop and not job.has_ended():
-                    terminal.write(
-                        say("Recording is over. Stopping the job, which may report the signal."), stderr=True
-                    )
+                    terminal.write(STOPPING, stderr=True)
                     job.stop()
         if job.has_ended():
             status = conclude(job.wait(), settings)
