@@ -62,7 +62,12 @@ def analyse(job: Job, name: str) -> Run:
     checks = tuple(check for result in results for check in result.checks)
     plan = next((result.plan for result in results if result.plan), Plan())
     facts = {name: value for result in results for name, value in result.facts.items()}
-    info = structs.replace(describe(job, name), unprofiled_step_time_us=plan.unprofiled_step_time_us, **facts)
+    info = structs.replace(
+        describe(job, name),
+        unprofiled_step_time_us=job.timed_step_us or plan.unprofiled_step_time_us,
+        unprofiled_is_measured=job.timed_step_us is not None,
+        **facts,
+    )
     run = Run(
         info=info,
         plan=plan.actions,

@@ -45,8 +45,8 @@ def _can_tell(base: Run, run: Run) -> bool:
     old, new = base.info, run.info
     if len({(each.platform, each.devices, each.world_size, each.step_kind) for each in (old, new)}) > 1:
         return False
-    # Only a run whose host was replayed has an unprofiled step.
-    if new.unprofiled_step_time_us is not None:
+    # Only a run whose host was replayed has an estimate of the unprofiled step, and no note on its plan.
+    if new.unprofiled_step_time_us is not None and not (new.unprofiled_is_measured and run.plan_note):
         return results.PLAN_SUBSETS in base
     return old.unprofiled_step_time_us is None and results.WHAT_IF in run and results.PLAN_SUBSETS in base
 

@@ -53,6 +53,12 @@ class Job:
     def data(self, kind: type[Data]) -> list[Data]:
         return [each for each in self.job_data if isinstance(each, kind)]
 
+    @property
+    def timed_step_us(self) -> float | None:
+        """The slowest rank's step with no profiler attached, if `reportgen record` measured it."""
+        recorded = (origin.recorded for origin in self.origins.values() if origin.recorded)
+        return max(filter(None, (each.step_time_us for each in recorded)), default=None)
+
     def within(self, steps: Collection[int]) -> Self:
         """The job with only these steps' rows."""
         return replace(self, tables=rows_within(self.tables, steps))

@@ -1,5 +1,6 @@
 """The profiler's own cost. It slows the host by a little for each event that it records."""
 
+from bisect import bisect_left
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from reportgen.arrays import Floats
 from reportgen.plan.rank import Rank
-from reportgen.plan.replay import Program
+from reportgen.plan.replay import Program, step_times
 
 OPERATOR_US, FRAME_US, MEMORY_EVENT_US = 2.0, 0.5, 0.5
 """Fitted on CPU jobs that were timed both ways: see `benchmarks/accuracy/overhead.py`."""
@@ -15,6 +16,9 @@ RUNTIME_CALL_US = 2.0
 """Taken to be an operator's, as a CPU makes no such call."""
 LARGEST_SHARE = 0.7
 """Of the time in which the events were recorded."""
+SCALES = [step / 64 for step in range(8 * 64 + 1)]
+"""How many times those costs a host may be found to pay."""
+TELLING_SHARE = 0.02
 
 
 class Unprofiled(NamedTuple):
@@ -28,6 +32,20 @@ class Unprofiled(NamedTuple):
 
 
 def unprofiled(rank: Rank, overhead_us: Floats) -> Unprofiled:
+    """Where the unprofiled step was measured, the overhead is scaled until the replay takes as long."""
+
+    def step_us(scale: float) -> float:
+        return float(step_times(_without(rank, scale * overhead_us).of(rank.program)).mean())
+
+    measured_us = rank.origin.recorded and rank.origin.recorded.step_time_us
+    # A step that the device bounds takes as long at any scale, so its time says nothing of the host.
+    if not measured_us or step_us(SCALES[-1]) > (1 - TELLING_SHARE) * step_us(0):
+        return _without(rank, overhead_us)
+    place = bisect_left(SCALES, -measured_us, hi=len(SCALES) - 1, key=lambda scale: -step_us(scale))
+    return _without(rank, SCALES[place] * overhead_us)
+
+
+def _without(rank: Rank, overhead_us: Floats) -> Unprofiled:
     """On a CPU, operators are recorded within the rows' own durations too."""
     host, duration = rank.program.host, rank.program.duration
     time_us = host + duration if rank.on_cpu else host

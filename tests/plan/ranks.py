@@ -38,7 +38,7 @@ def wait(kind=Row.WAIT_FOR_RESULT, **columns):
     return row(kind, **columns)
 
 
-def rank_of(*rows, platform="gpu", framework=None, **others):
+def rank_of(*rows, platform="gpu", framework=None, recorded=None, **others):
     rows = [*rows, row(Row.STEP_END)]
     kinds = np.array([each["kind"] for each in rows], np.int8)
     works = dict.fromkeys(["rest", *(work for each in rows for work in each["host"])])
@@ -56,7 +56,7 @@ def rank_of(*rows, platform="gpu", framework=None, **others):
     )
     usual = {"device": DEVICE, "has_host": True, "chains": [], "loader_has_workers": False}
     return Rank(
-        origin=Origin(path="rank", format="test", platform=platform, framework=framework),
+        origin=Origin(path="rank", format="test", platform=platform, framework=framework, recorded=recorded),
         program=program,
         host=host,
         rows=kinds,

@@ -47,6 +47,10 @@ class Planner:
         self._recorded_us = self._replayed_us([case.replay.recorded])[0]
         self._times: dict[frozenset[Option], Times] = {}
         self._stages: dict[tuple[frozenset[Option], bool], Stages] = {}
+        self._to_measured = 1.0
+        if timed_us := case.job.timed_step_us:
+            # What each rank's fit of the overhead leaves unexplained, such as noise, is spread evenly.
+            self._to_measured = timed_us / (self.times([[]])[0].unprofiled_us or timed_us)
         self.options += self._reschedulings([])
 
     def times(self, sets: Iterable[Iterable[Option]]) -> list[Times]:
@@ -60,7 +64,8 @@ class Planner:
                 samples = float(np.prod([option.samples for option in each]))
                 self._times[each] = Times(both[0], min(both), samples)
         self._times |= {each: self._rescheduled(each) for each in wanted if each not in self._times}
-        return [self._times[each] for each in wanted]
+        found = (self._times[each] for each in wanted)
+        return [each._replace(unprofiled_us=each.unprofiled_us * self._to_measured) for each in found]
 
     def _scenario(self, chosen: frozenset[Option], *, unprofiled: bool) -> tuple[Scenario, float]:
         """The step after these actions, and what the host still needs in it."""

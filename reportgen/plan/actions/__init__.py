@@ -1,12 +1,12 @@
 """Every change inside a rank. Of two that save about as much, the plan takes the one that is listed first."""
 
-from reportgen.plan.actions import debug, fusion, launches, memory, precision, stalls, transfers
+from reportgen.plan.actions import debug, fusion, launches, loader, memory, precision, stalls, transfers
 
 ACTIONS = {
     action.name: action
     for action in (
         debug.NO_DEBUG_MODE,
-        stalls.LOADER_WORKERS,
+        loader.LOADER_WORKERS,
         stalls.WARM_UP,
         stalls.LESS_GC,
         stalls.KEEP_CACHE,

@@ -6,9 +6,15 @@ from reportgen.plan.actions.frameworks import lightning
 from reportgen.plan.rank import Rank, Row
 
 
+def _may_block_launches(rank: Rank) -> bool:
+    """A trace only shows that launches were long. The recorder saw the environment."""
+    variables = ("CUDA_LAUNCH_BLOCKING", "ASCEND_LAUNCH_BLOCKING")
+    return not rank.origin.recorded or any(rank.origin.tuning.get(name, "0") != "0" for name in variables)
+
+
 def _without_checks(rank: Rank) -> Edits:
     waits, checks = rank.being(Row.WAIT_IN_LAUNCH), rank.anomaly_share > 0
-    if waits.any():
+    if waits.any() and _may_block_launches(rank):
         yield Edit(seen=Seen("launch-blocking", number=rank.per_step(waits)), waits_gone=waits)
     if checks.any():
         yield Edit(

@@ -87,6 +87,9 @@ def _in_one_pass(rank: Rank) -> Edits:
     is_fused = rank.kernels_where(lambda each: FUSED_UPDATE.search(f"{each.name} {each.described.operator}"))
     if kept is None or not rows.any() or (is_fused & rows).any():
         return
+    optimizers = rank.origin.recorded.optimizers if rank.origin.recorded else ()
+    if any(each.fused for each in optimizers if each.name == rank.optimizer):
+        return
     decays = rank.kernels_where(lambda each: MOMENTUM.search(f"{each.name} {each.described.operator}"))
     is_plain = rank.optimizer == "SGD" and not (decays & rows).any()
     yield Edit(

@@ -113,7 +113,8 @@ def _use_16_bits(seen: Seen, setup: Setup) -> Advice:
 
 def _in_tf32(rank: Rank) -> Edits:
     plain, tf32 = rank.device.plain_fp32_tflops, rank.device.tflops.get("fp32", 0)
-    if rank.is_serving or not plain or tf32 <= plain:
+    is_on = rank.origin.recorded and rank.origin.recorded.tf32
+    if rank.is_serving or is_on or not plain or tf32 <= plain:
         return
     rows = rank.kernels_where(
         lambda each: (

@@ -3,9 +3,9 @@
 import re
 
 from reportgen import units
-from reportgen.messages import NOTHING, say, sentences
-from reportgen.plan.action import Action, Advice, Edit, Edits, Seen, Setup, without
-from reportgen.plan.actions.frameworks import deepspeed, megatron, trainer
+from reportgen.messages import NOTHING, say
+from reportgen.plan.action import Action, Advice, Edit, Edits, Seen, Setup
+from reportgen.plan.actions.frameworks import deepspeed, megatron
 from reportgen.plan.rank import HostWork, Rank, Row
 
 LINK = "#host?show=causes"
@@ -17,41 +17,6 @@ LAYERS = re.compile(r"linear|addmm|conv|embedding|_norm$|lstm|gru|attention|pool
 def _removing(work: HostWork, rank: Rank) -> Edits:
     if time_us := rank.host_us(work):
         yield Edit(seen=Seen(time_us=time_us), host={work: 0})
-
-
-def _with_batches_ready(rank: Rank) -> Edits:
-    # On a CPU the loader's own operators count as work, and move to the workers with it.
-    rows = rank.in_loader & rank.being(Row.KERNEL) & rank.on_cpu
-    if time_us := rank.host_us("data-loading") + rank.device_us(rows):
-        seen = Seen(time_us=time_us, variant="workers" if rank.loader_has_workers else None)
-        yield Edit(seen=seen, host={"data-loading": 0}, device={"passes": without(rows)})
-
-
-def _add_workers(seen: Seen, setup: Setup) -> Advice:
-    time, workers = units.duration(seen.time_us), 8 if seen.variant else 4
-    pins = setup.platform != "cpu"
-    return Advice(
-        say("Give the data loader more workers") if seen.variant else say("Give the data loader workers"),
-        say("The step waits for the data loader."),
-        say("Its workers fall behind, and the host waits {time} per step for a batch.", time=time)
-        if seen.variant
-        else say("It runs in the training process itself, for {time} per step.", time=time),
-        setup.snippet(
-            "loader = torch.utils.data.DataLoader(",
-            f"    dataset, batch_size=batch_size, num_workers={workers},",
-            f"    persistent_workers=True,{' pin_memory=True,' if pins else ''}",
-            ")",
-            trainer=trainer(f"dataloader_num_workers={workers}", "dataloader_persistent_workers=True"),
-            megatron=megatron(f"--num-workers {workers}"),
-        ),
-        sentences(
-            say("Each worker needs a free CPU core, and memory of its own."),
-            say("The capture does not say how many there are. If it is as many already, double them.")
-            if seen.variant
-            else None,
-        ),
-        "bound" if seen.variant else "estimate",
-    )
 
 
 def _warm_up(seen: Seen, setup: Setup) -> Advice:
@@ -190,7 +155,6 @@ def _called_on(device: str, operator: str) -> list[str]:
     return [on_device, f"outputs = torch.ops.aten.{operator}(inputs.to(device), *arguments)"]
 
 
-LOADER_WORKERS = Action("loader-workers", LINK, _with_batches_ready, _add_workers)
 WARM_UP = Action("warm-up", LINK, lambda rank: _removing("compile", rank), _warm_up)
 LESS_GC = Action("less-gc", LINK, lambda rank: _removing("gc", rank), _collect_rarely)
 KEEP_CACHE = Action("keep-cache", LINK, _with_cache_kept, _keep_cache)
