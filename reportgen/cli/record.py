@@ -69,7 +69,9 @@ def record(
         if not progress.has_traces:
             return UNUSABLE
         terminal.write(say("Captures: {path}", path=str(folder)), stderr=True)
-        return 0 if no_build else _build(folder, out, settings, baseline)
+        if no_build:
+            return UNUSABLE if any(each.state == "failed" for each in progress.statuses) else 0
+        return _build(folder, out, settings, baseline)
 
     with speaking(settings.lang):
         with recording(request, folder) as underway:

@@ -11,6 +11,7 @@ from reportgen.messages import Message, listed, say, sentences, verbatim
 from reportgen.model.job import Job
 from reportgen.model.names import name_steps
 from reportgen.model.tables import assembled, digested
+from reportgen.plan.actions.loader import has_all_its_workers
 
 MOST_PLACES = 3
 MAIN_CAUSE_SHARE = 0.6
@@ -119,6 +120,11 @@ ON_ASCEND = {
 
 
 def remedy_for(cause: str, job: Job) -> Message:
+    if cause == "data-loading" and all(map(has_all_its_workers, job.origins.values())):
+        return say(
+            "The loader has a worker for each CPU core already. Give the job more cores, or decode and augment "
+            "the data ahead of the run."
+        )
     remedy = WORDS[cause].remedy
     return ON_ASCEND.get(cause, remedy) if job.platform == "ascend" else remedy
 

@@ -24,6 +24,12 @@ def _advised_workers(workers: int, cores: float) -> int:
     return max(min(max(MORE_WORKERS, 2 * workers) if workers else FIRST_WORKERS, int(cores)), 1)
 
 
+def has_all_its_workers(origin: Origin) -> bool:
+    """Whether the loader is known to have a worker for each core."""
+    known = _known(origin)
+    return known is not None and _advised_workers(*known) <= known[0]
+
+
 def _share_left(rank: Rank, wait_us: float, workers: int, cores: float) -> float:
     """Of the wait. No step is shorter than a worker's share of the loading, or a core's share of all the work."""
     step_us = float(step_times(rank.program).mean())
@@ -40,9 +46,9 @@ def _with_batches_ready(rank: Rank) -> Edits:
     rows = rank.in_loader & rank.being(Row.KERNEL) & rank.on_cpu
     if not (time_us := rank.host_us("data-loading") + rank.device_us(rows)):
         return
-    known = _known(rank.origin)
-    if known and _advised_workers(*known) <= known[0]:
+    if has_all_its_workers(rank.origin):
         return
+    known = _known(rank.origin)
     left = _share_left(rank, time_us, *known) if known else 0
     has_workers = known[0] if known else rank.loader_has_workers
     seen = Seen(time_us=time_us, variant="workers" if has_workers else None)

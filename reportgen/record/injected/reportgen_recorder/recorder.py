@@ -157,9 +157,10 @@ class Recorder:
         """Tells the `record` command how far this process is."""
         with suppress(OSError, ValueError):
             status = {"state": state, "steps": self._steps, "rank": self._facts.get("rank", 0)}
-            draft = self._progress / f"{platform.node()}.{os.getpid()}.draft"
-            draft.write_text(json.dumps({**status, "ranks_on_host": _local_world_size()}))
-            draft.replace(draft.with_suffix(".json"))
+            file = self._progress / f"{platform.node()}.{os.getpid()}.json"
+            file.touch()
+            with file.open("r+") as stream:  # in place and at one size, which works on a full disk too
+                stream.write(json.dumps({**status, "ranks_on_host": _local_world_size()}).ljust(128))
 
 
 def _local_world_size() -> int:
