@@ -10,6 +10,7 @@ from reportgen.messages import say
 from reportgen.model import capture as model
 from reportgen.model.settings import Device, KernelSettings
 from reportgen.plan.action import Advice
+from reportgen.simulate import Job, SlowCompute, SlowLink, write_captures
 from tests import captures, traces
 from tests.captures import span
 
@@ -248,3 +249,18 @@ def test_a_straggler_that_waits_for_its_loader_gets_workers(built):
 def test_a_mixed_step_tells_prefill_from_decode(built):
     mixed = built("jobs/vllm-mixed-batch").info.throughput["mixed"]
     assert (mixed.tokens, mixed.decode_tokens) == (8192, 37)
+
+
+def test_fixing_a_straggler_and_a_link_gives_the_healthy_step(tmp_path):
+    def simulated(name, *faults):
+        write_captures(Job(tp=1, dp=4, pp=1, layers=1, steps=3, faults=faults), tmp_path / name)
+        return traces.analysed(tmp_path / name, cache=False)
+
+    healthy, faulty = simulated("healthy"), simulated("faulty", SlowCompute(0, 1.5), SlowLink(2, 3, 8))
+    fixes = {each.action: place for place, each in enumerate(faulty.plan) if each.action.startswith("fix-")}
+    assert fixes.keys() == {"fix-straggler", "fix-link"}
+    subsets = faulty.tables["plan_subsets"].set_index("ticked")["step_time_us"]
+    assert subsets[sum(1 << place for place in fixes.values())] == pytest.approx(
+        healthy.info.step_time_us, rel=0.05
+    )
+    assert finding(faulty, "slow-link").action == "fix-link"

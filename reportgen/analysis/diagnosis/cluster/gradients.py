@@ -56,6 +56,8 @@ def _option(
     case: Case, action: str, advice: Advice, ops: pd.DataFrame, change: Callable[[Scenario], Scenario]
 ) -> Option:
     ranks = case.stages.index[case.stages.isin(ops["stage"].unique())]
+    if not ops["complete"].all():  # a wait for an unseen member would only move to the next op
+        advice = advice._replace(gain_type="bound")
     return Option(action, None, advice, LINK, tuple(ranks.tolist()), change)
 
 
@@ -162,6 +164,8 @@ def overlap_gradients(case: Case) -> Option | None:
     is_named = reductions["role"].astype("str").str.match(DATA_PARALLEL, case=False).any()
     is_wrapped = ops["wrapper"].count() or case.job[digested.NEST]["path"].str.contains("FSDP").any()
     if is_wrapped or case.job.records.work_on_host or not (is_named or case.job.holders_of("host")):
+        return None
+    if case.job.missing_ranks:  # what is exposed may be a wait for them, which no overlap hides
         return None
     is_late = _arithmetic_done(case)[reductions.index] >= AFTER_BACKWARD
     reductions = reductions[is_late.groupby(reductions["of_step"]).transform("all")]
