@@ -84,13 +84,14 @@ def show_run(run: Run, out: Path) -> None:
     write(run.verdict.title, "bold")
     write(run.verdict.detail)
     findings, culprit = plan.unplanned(run), plan.culprit(run)
-    if culprit or not run.plan:
+    findings_lead = not run.plan or (culprit is not None and culprit is findings[0])
+    if findings_lead:
         _show_findings(findings)
         if remedy := next((each.remedy for each in findings if each.remedy), None):
             write("")
             write(say("What to try first: {remedy}", remedy=remedy))
     _show_plan(run)
-    if findings and run.plan and not culprit:
+    if findings and not findings_lead:
         write("")
         write(say("Other findings"), "bold")
         _show_findings(findings)
