@@ -17,6 +17,7 @@ nav:
       - report.md
       - plan.md
       - diagnosis.md
+      - cluster-plan.md
       - communication.md
       - host.md
       - kernels.md

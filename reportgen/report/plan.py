@@ -102,7 +102,7 @@ def left_out(run: Run) -> Iterator[tuple[Message, Message]]:
         if (row["action"], row["setting"] if pd.notna(row["setting"]) else None) in planned:
             continue
         saving_us = step_us - row["step_time_us"]
-        if row["action"] == LARGER_BATCH:
+        if row["action"] in (LARGER_BATCH, kinds.MORE_MICRO_BATCHES):
             effect = say("the larger step takes {time}", time=units.duration(row["step_time_us"]))
         elif saving_us < NEGLIGIBLE_SHARE * step_us:
             effect = say("saves nothing")
