@@ -33,7 +33,7 @@ def has_all_its_workers(origin: Origin) -> bool:
 def _share_left(rank: Rank, wait_us: float, workers: int, cores: float) -> float:
     """Of the wait. No step is shorter than a worker's share of the loading, or a core's share of all the work."""
     step_us = float(step_times(rank.program).mean())
-    busy_cores = rank.origin.recorded and rank.origin.recorded.busy_cores
+    busy_cores = rank.origin.recorded.busy_cores if rank.origin.recorded else None
     own_work_us = step_us * (1 if busy_cores is None else busy_cores)
     # Workers that fall behind are busy all the time. With none, the loading is part of the rank's own work.
     loading_us, in_workers_us = workers * step_us or wait_us, workers * step_us
