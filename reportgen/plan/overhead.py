@@ -10,9 +10,9 @@ from reportgen.arrays import Floats
 from reportgen.plan.rank import Rank
 from reportgen.plan.replay import Program, step_times
 
-OPERATOR_US, FRAME_US, MEMORY_EVENT_US = 2.0, 0.5, 0.5
+OPERATOR_US, FRAME_US, MEMORY_EVENT_US = 1.0, 0.75, 0.65
 """Fitted on CPU jobs that were timed both ways: see `benchmarks/accuracy/overhead.py`."""
-RUNTIME_CALL_US = 2.0
+RUNTIME_CALL_US = OPERATOR_US
 """Taken to be an operator's, as a CPU makes no such call."""
 LARGEST_SHARE = 0.7
 """Of the time in which the events were recorded."""
