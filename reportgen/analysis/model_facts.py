@@ -123,7 +123,7 @@ def overlap_share(job: Job) -> float | None:
 
 def mfu(job: Job) -> float | None:
     """HFU without the recomputation, which is taken to hold as much of the FLOPs as of the compute time."""
-    if job[assembled.KERNEL_WORK].empty:
+    if not job.origins or job[assembled.KERNEL_WORK].empty:
         return None
     shares = (
         utilisation(job).dropna(subset="utilisation_share")[["utilisation_share", "counted_share"]].mean()

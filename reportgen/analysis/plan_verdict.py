@@ -22,7 +22,7 @@ def lead_with_plan(
     first, serious = plan[0], [finding for finding in findings if finding.severity != "note"]
     lead = serious[0] if serious else None
     # Every pipeline gains from more micro-batches, so a change of schedule never displaces what was found.
-    if first.action in kinds.SCHEDULE_ACTIONS or (
+    if (first.action in kinds.SCHEDULE_ACTIONS and lead and lead.severity == "high") or (
         lead and _is_culprit(lead, step_us) and lead.worth_us >= ABOUT_AS_MUCH * first.saving_us
     ):
         if lead and lead.kind in (kinds.STAGE_IMBALANCE, kinds.PIPELINE_BUBBLE):
@@ -31,11 +31,16 @@ def lead_with_plan(
     if _largest_share(plan, info) < SMALL_SHARE and not (lead and lead.action and lead.nature == "specific"):
         return verdict
     doubts = [finding for finding in findings if finding.nature == "doubt" or finding.kind == kinds.BACKLOG]
+    culprits = [each for each in serious if each.is_located and each.ranks and each.action != first.action]
     is_partial = 0 < len(first.ranks) < len(info.ranks)
     detail = sentences(
         first.evidence,
         say("That is on {ranks}.", ranks=name_ranks(first.ranks)) if is_partial else None,
         _outlook(plan, step_us),
+        *(
+            say("A smaller cost ({worth}): {title}", worth=each.worth_message(), title=each.title)
+            for each in culprits[:1]
+        ),
         *(finding.title for finding in doubts[:1]),
     )
     return Verdict(first.problem, detail, first.link)

@@ -183,7 +183,7 @@ def test_a_few_very_slow_steps_fail_the_gate(cli, few_pages, base, simulated, tm
     result = cli("compare", *sides, "--fail-above", 3, "--name", "nightly", "--tag", "commit=abc")
     run = load("report")
     assert (result.status, run.info.name, run.info.tags) == (1, "nightly", {"commit": "abc"})
-    assert f"What to try first: {run.findings[1].remedy}" in result.out
+    assert run.findings[1].remedy in result.out
 
 
 def test_a_lone_slow_step_in_the_baseline_covers_no_regression(base):

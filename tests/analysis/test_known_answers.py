@@ -36,7 +36,11 @@ def test_the_first_finding_is_the_known_one(built, name, kind, ranks, causes, sa
     assert first.cause in causes
     assert saving_ms is None or first.saving_us / 1e3 == saving_ms
     assert not {finding.kind for finding in others} & {"slow-rank", "no-replay"}
-    assert first.title[1:] in run.verdict.title
+    # The plan's first action leads where it saves more than the culprit costs.
+    is_outweighed = (
+        run.plan and 0.8 * run.plan[0].saving_us > first.worth_us and run.plan[0].problem == run.verdict.title
+    )
+    assert first.title[1:] in (run.verdict.detail if is_outweighed else run.verdict.title)
     assert sum(run.info.parts_us.values()) == pytest.approx(run.info.step_time_us, rel=0.02)
 
 
@@ -83,8 +87,9 @@ def test_exposed_deep_ep_leads_with_its_time(built):
     assert "8 ms of the 12.8 ms step" in built("cases/uneven-exits").verdict.detail
 
 
-def test_a_busy_device_is_called_healthy_and_compute_bound(built):
-    run = built("kineto/ns_resolution_trace")
+def test_a_busy_device_is_called_healthy_only_if_no_action_would_help(built):
+    assert built("kineto/ns_resolution_trace").verdict.title == "The model computes in FP32."
+    run = built("jobs/inductor")
     assert run.verdict.title == "The job is healthy, and compute-bound."
     assert sum(run.info.parts_us.values()) == pytest.approx(run.info.step_time_us)
 

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 import reportgen
+from reportgen import units
 from reportgen.simulate import Job, SlowCompute, write_captures
 
 SAID = "Rank 3 is missing. Rank 6 is partial."
@@ -46,5 +47,6 @@ def test_without_scripts_the_notice_leads_and_the_culprit_has_its_place(read, da
 def test_the_summary_has_the_verdict_the_gains_and_the_caveats(damaged):
     text, run = (damaged / "summary.md").read_text(encoding="utf-8"), reportgen.load(damaged)
     assert text.startswith(f"### {run.verdict.title}")
-    assert run.findings[0].worth().lower() in text.lower()
+    assert run.findings[0].action == run.plan[0].action
+    assert f"saves at most {units.duration(run.plan[0].saving_us)}" in text
     assert "- Rank 3 is missing.\n- Rank 6 is partial." in text

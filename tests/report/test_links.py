@@ -34,7 +34,7 @@ EVIDENCE = {
 
 def follow_every_finding(reader, run):
     for place, finding in enumerate(run.findings):
-        link = reader.open("#verdict").locator("details a").nth(place)
+        link = reader.open("#verdict").locator(".findings a.onward").nth(place)
         assert link.get_attribute("href") == finding.link
         link.dispatch_event("click")
         evidence = reader.drawn().locator(f"{EVIDENCE.get(finding.kind, 'figure svg')} >> visible=true").first
@@ -58,7 +58,7 @@ def test_a_slow_link_lands_on_the_matrix_where_no_unrated_cell_is_filled(read, t
     run = analysed(tmp_path / "job")
     reader = read(report_of(run, verdict, communication), **NARROW_AND_DARK)
     reader.open()
-    shown = reader.click("details[open] a")
+    shown = reader.click(".findings details[open] a.onward")
     expect(shown.locator("[data-widget=matrix] svg")).to_be_in_viewport()
     fills = shown.locator("[data-widget=matrix] path[stroke-dasharray]").evaluate_all(
         "cells => cells.map(cell => cell.getAttribute('fill'))"

@@ -114,7 +114,7 @@ def test_the_demo_names_a_culprit_that_communication_time_would_miss(read, demo,
     reader = read(demo)
     shown = reader.open()
     assert shown.locator(".cell.culprit").get_attribute("data-rank") == "5"
-    assert "Fix straggler rank 5" in shown.locator("[data-chart=fixes]").text_content()
+    assert "Fix straggler rank 5" in shown.locator("[data-widget=plan]").text_content()
     assert reader.click(".cell.culprit").locator(".cell.heat-6").get_attribute("data-rank") == "5"
 
 
