@@ -15,7 +15,9 @@ nav:
   - inputs.md
   - The report:
       - report.md
+      - plan.md
       - diagnosis.md
+      - cluster-plan.md
       - communication.md
       - host.md
       - kernels.md

@@ -1,6 +1,8 @@
-"""One module for each question that is asked of a Job."""
+"""One module for each question that is asked of a Job. Findings come from rules: see rules.py."""
 
 from collections.abc import Callable
+
+from msgspec import structs
 
 from reportgen.analysis import (
     advisors,
@@ -24,9 +26,10 @@ from reportgen.analysis import (
 from reportgen.analysis.barrier_waits import with_barrier_waits
 from reportgen.analysis.communication import ops
 from reportgen.analysis.describe import describe
+from reportgen.analysis.plan_verdict import lead_with_plan
 from reportgen.analysis.warnings import each_once
 from reportgen.model.job import Job
-from reportgen.model.run import LayoutInfo, Result, Run
+from reportgen.model.run import LayoutInfo, Plan, Result, Run
 from reportgen.model.tables.table import by_name
 
 Analysis = Callable[[Job], Result]
@@ -51,22 +54,37 @@ OF_ANY_INPUT: tuple[Analysis, ...] = (iterations.analyse, experts.analyse, fusio
 
 
 def analyse(job: Job, name: str) -> Run:
-    answers = [analysis(job) for analysis in (OF_RANKS if job.origins else ()) + OF_ANY_INPUT]
+    results = [analysis(job) for analysis in (OF_RANKS if job.origins else ()) + OF_ANY_INPUT]
     compared = job.comparable()
     findings = verdict.in_order(
-        [each for answer in answers for each in answer.findings], compared.step_time_us
+        [each for result in results for each in result.findings], compared.step_time_us
     )
-    checks = tuple(check for answer in answers for check in answer.checks)
+    checks = tuple(check for result in results for check in result.checks)
+    plan = next((result.plan for result in results if result.plan), Plan())
+    facts = {name: value for result in results for name, value in result.facts.items()}
+    info = structs.replace(
+        describe(job, name),
+        unprofiled_step_time_us=job.timed_step_us or plan.unprofiled_step_time_us,
+        unprofiled_is_measured=job.timed_step_us is not None,
+        **facts,
+    )
     run = Run(
-        info=describe(job, name),
+        info=info,
+        plan=plan.actions,
+        plan_note=plan.note,
         layout=LayoutInfo.of(job.resolution),
-        verdict=verdict.conclude(findings, checks, compared),
+        verdict=lead_with_plan(
+            verdict.conclude(findings, checks, compared, is_unpriced=plan.misfits),
+            findings,
+            plan.actions,
+            info,
+        ),
         findings=findings,
         checks=checks,
-        warnings=each_once([*job.warnings, *(warning for answer in answers for warning in answer.warnings)]),
+        warnings=each_once([*job.warnings, *(warning for result in results for warning in result.warnings)]),
         skipped=job.skipped,
         inputs=tuple(job.origins.values()),
         job_inputs=tuple(each.origin for each in job.job_data),
-        tables=by_name(*(answer.tables for answer in answers)),
+        tables=by_name(*(result.tables for result in results)),
     )
     return with_barrier_waits(run)

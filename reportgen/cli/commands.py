@@ -12,29 +12,32 @@ import typer
 from typer import Argument, Option
 
 from reportgen.cli import terminal
+from reportgen.cli.options import (
+    GATE_FAILED,
+    UNUSABLE,
+    Algorithm,
+    Baseline,
+    Config,
+    Cp,
+    Dp,
+    Ep,
+    Experts,
+    Lang,
+    MoeTp,
+    Name,
+    Out,
+    Paths,
+    Pp,
+    Tags,
+    Tp,
+)
+from reportgen.cli.record import record
 from reportgen.errors import explained
-
-GATE_FAILED, UNUSABLE = 1, 2
+from reportgen.messages import ENGLISH, Language, say, speaking
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-
-Paths = Annotated[
-    list[Path], Argument(metavar="PATH", help="Captures, or folders or archives that hold them.")
-]
-Out = Annotated[Path, Option("--out", "-o", help="The folder to write the report to.")]
-Name = Annotated[str | None, Option(help="The job's name. By default, that of the first path.")]
-Tags = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A label. May be repeated.")]
-Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings. Flags win over the file.")]
-Algorithm = Annotated[str | None, Option(help="megatron, megatron-pp-dp, mindspeed, mindie or vllm.")]
-Tp = Annotated[int | None, Option(help="Tensor parallel size.")]
-Cp = Annotated[int | None, Option(help="Context parallel size.")]
-Dp = Annotated[int | None, Option(help="Data parallel size.")]
-Pp = Annotated[int | None, Option(help="Pipeline parallel size.")]
-Ep = Annotated[int | None, Option(help="Expert parallel size.")]
-MoeTp = Annotated[int | None, Option(help="Tensor parallel size of expert layers.")]
-Experts = Annotated[str | None, Option(metavar="STYLE", help="folded or classic.")]
 
 
 class Extra(StrEnum):
@@ -74,8 +77,12 @@ def _fail(message: str, status: int = UNUSABLE) -> NoReturn:
 def _options(show_version: Annotated[bool, Option("--version", help="Show the version.")] = False) -> None:
     """Turn the profile of a distributed AI job into one self-contained HTML report."""
     if show_version:
-        terminal.say(f"reportgen {version('reportgen')}")
+        terminal.write(f"reportgen {version('reportgen')}")
         raise typer.Exit
+
+
+# Whatever follows the first word of the job's command is the job's, even with no `--` before it.
+app.command(context_settings={"allow_interspersed_args": False})(record)
 
 
 @app.command()
@@ -94,10 +101,9 @@ def build(
         bool, Option("--no-cache", help="Neither use nor keep digests of earlier builds.")
     ] = False,
     strict: Annotated[bool, Option("--strict", help="Exit with 1 if there are warnings.")] = False,
-    baseline: Annotated[
-        Path | None, Option(metavar="RUN", help="A saved run or captures to compare with.")
-    ] = None,
+    baseline: Baseline = None,
     config: Config = None,
+    lang: Lang = None,
     algorithm: Algorithm = None,
     tp: Tp = None,
     cp: Cp = None,
@@ -123,10 +129,12 @@ def build(
         scheduler=scheduler,
         cache=False if no_cache else None,
         strict=strict or None,
+        lang=lang,
         layout={"algorithm": algorithm, "experts": experts, **sizes},
     )
-    run = pipeline.build(paths, out, settings, terminal.progress, baseline)
-    terminal.show_run(run, out)
+    run = pipeline.build(paths, out, settings, terminal.progress(settings.lang), baseline)
+    with speaking(settings.lang):
+        terminal.show_run(run, out)
     if settings.strict and run.warnings:
         raise typer.Exit(GATE_FAILED)
 
@@ -136,6 +144,7 @@ def list_recordings(
     paths: Paths,
     json: Annotated[bool, Option("--json", help="Print the list as JSON.")] = False,
     config: Config = None,
+    lang: Lang = None,
 ) -> None:
     """List the recordings among the captures, newest first."""
     import msgspec
@@ -143,12 +152,14 @@ def list_recordings(
     from reportgen import pipeline
     from reportgen.cli.config import load_settings
 
-    recordings, losses = pipeline.list_recordings(paths, load_settings(config), terminal.progress)
-    terminal.show_warnings(losses)
+    settings = load_settings(config, lang=lang)
+    recordings, losses = pipeline.list_recordings(paths, settings, terminal.progress(settings.lang))
+    with speaking(settings.lang):
+        terminal.show_warnings(losses)
+        if not json:
+            terminal.write("\n".join(map(str, recordings)) or say("The input holds no rank's capture."))
     if json:
-        typer.echo(msgspec.json.encode(recordings))
-    else:
-        terminal.say("\n".join(map(str, recordings)) or "The input holds no rank's capture.")
+        typer.echo(msgspec.json.encode(recordings, enc_hook=str))
 
 
 @app.command()
@@ -156,24 +167,29 @@ def publish(
     portal: Annotated[Path, Option(metavar="DIR", help="The portal's folder. It is created if need be.")],
     runs: Annotated[list[Path] | None, Argument(metavar="RUN", help="Saved runs to add.")] = None,
     remove: Annotated[list[str] | None, Option(metavar="ID", help="A run to drop. May be repeated.")] = None,
+    lang: Annotated[Language | None, Option(help="The portal's language, which it remembers.")] = None,
 ) -> None:
     """Add saved runs to a team's portal, and build its static site."""
     from reportgen.portal import publish
 
-    done = publish(runs or [], portal, remove or [])
-    outcomes = {
-        "Removed": done.removed,
-        "Added": done.added,
-        "Updated": done.updated,
-        "Already there": done.present,
-    }
-    for outcome, ids in outcomes.items():
-        for id_ in ids:
-            terminal.say(f"{outcome}: {id_}")
-    for id_ in done.uncompared:
-        lost = f"warning: {id_}: its earlier comparison was of other step times, and is dropped. Compare it again."
-        terminal.say(lost, "yellow", stderr=True)
-    terminal.say(f"Portal: {done.home}")
+    done = publish(runs or [], portal, remove or [], lang)
+    outcomes = [
+        *(say("Removed: {id}", id=id_) for id_ in done.removed),
+        *(say("Added: {id}", id=id_) for id_ in done.added),
+        *(say("Updated: {id}", id=id_) for id_ in done.updated),
+        *(say("Already there: {id}", id=id_) for id_ in done.present),
+    ]
+    # Not the remembered language: a script that reads these lines must not depend on who published last.
+    with speaking(lang or ENGLISH):
+        for outcome in outcomes:
+            terminal.write(outcome)
+        for id_ in done.uncompared:
+            lost = say(
+                "warning: {id}: its earlier comparison was of other step times, and is dropped. Compare it again.",
+                id=id_,
+            )
+            terminal.write(lost, "yellow", stderr=True)
+        terminal.write(say("Portal: {path}", path=str(done.home)))
 
 
 @app.command()
@@ -186,28 +202,43 @@ def compare(
     ] = None,
     name: Name = None,
     tag: Tags = None,
+    lang: Lang = None,
 ) -> None:
     """Build the report of a run, with what changed since a baseline."""
     from reportgen import pipeline
     from reportgen.cli.config import load_settings, parse_tags
     from reportgen.model.names import readable
 
-    settings = load_settings(None, name=name and readable(name), tags=parse_tags(map(readable, tag or [])))
-    compared = pipeline.build([run], out, settings, terminal.progress, base)
-    terminal.show_run(compared, out)
+    settings = load_settings(
+        None, name=name and readable(name), tags=parse_tags(map(readable, tag or [])), lang=lang
+    )
+    compared = pipeline.build([run], out, settings, terminal.progress(settings.lang), base)
+    with speaking(settings.lang):
+        terminal.show_run(compared, out)
     if fail_above is not None and compared.comparison and compared.comparison.is_slower_by(fail_above):
         phase = compared.comparison.baseline.phase
-        step = f"a {phase} step" if phase else "the step"
-        terminal.say(f"The gate failed: {step} is more than {fail_above:g}% slower.", "red", stderr=True)
+        failure = (
+            say(
+                "The gate failed: a {phase} step is more than {limit:g}% slower.",
+                phase=phase,
+                limit=fail_above,
+            )
+            if phase
+            else say("The gate failed: the step is more than {limit:g}% slower.", limit=fail_above)
+        )
+        terminal.write(failure.to(settings.lang), "red", stderr=True)
         raise typer.Exit(GATE_FAILED)
 
 
 @app.command()
-def demo(out: Out = Path("report")) -> None:
-    """Simulate a 64-rank job with one slow rank, and build its report."""
+def demo(out: Out = Path("report"), lang: Lang = None) -> None:
+    """Simulate a 64-rank job with one straggler, and build its report."""
     from reportgen import pipeline
 
-    terminal.show_run(pipeline.demo(out, terminal.progress), out)
+    language = lang or ENGLISH
+    run = pipeline.demo(out, terminal.progress(language), language)
+    with speaking(language):
+        terminal.show_run(run, out)
 
 
 @app.command()
@@ -262,7 +293,7 @@ def simulate(
     )
     write_captures(job, out)
     write_extras(extra or [], out, seed)
-    terminal.say(f"Simulated captures: {out}")
+    terminal.write(f"Simulated captures: {out}")
 
 
 @app.command()
@@ -270,6 +301,7 @@ def layout(
     out: Annotated[Path | None, Option("--out", "-o", help="The folder to write the page to.")] = None,
     json: Annotated[bool, Option("--json", help="Print the groups as JSON.")] = False,
     config: Config = None,
+    lang: Lang = None,
     algorithm: Algorithm = None,
     tp: Tp = None,
     cp: Cp = None,
@@ -285,11 +317,12 @@ def layout(
     from reportgen.layout import Layout
 
     sizes = {"tp": tp, "cp": cp, "dp": dp, "pp": pp, "ep": ep, "moe_tp": moe_tp}
-    settings = load_settings(config, layout={"algorithm": algorithm, "experts": experts, **sizes})
+    settings = load_settings(config, lang=lang, layout={"algorithm": algorithm, "experts": experts, **sizes})
     chosen = Layout.of(**settings.layout)
     if json:
         typer.echo(pipeline.layout_json(chosen))
     if out or not json:
-        pipeline.draw_layout(chosen, out or Path("report"))
+        pipeline.draw_layout(chosen, out or Path("report"), settings.lang)
     if not json:
-        terminal.show_report(out or Path("report"))
+        with speaking(settings.lang):
+            terminal.show_report(out or Path("report"))

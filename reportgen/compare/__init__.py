@@ -6,10 +6,12 @@ import msgspec
 import pandas as pd
 
 from reportgen.compare import context, explain, operators, times
-from reportgen.compare.pair import like_steps, pair_up
+from reportgen.compare.delivery import delivery
+from reportgen.compare.pair import comparable_steps, pair_up
+from reportgen.messages import sentences
 from reportgen.model import kinds
 from reportgen.model.change import Change, judge
-from reportgen.model.run import Comparison, Finding, PhaseChange, Run, grade, kind_of
+from reportgen.model.run import Comparison, Finding, PhaseChange, Run, grade
 from reportgen.model.settings import Thresholds
 from reportgen.model.tables import results
 from reportgen.model.tables.table import by_name
@@ -22,7 +24,7 @@ def compare(base: Run, run: Run, thresholds: Thresholds) -> Run:
     base, run = _alone(base), _alone(run)
     judged = [
         (judge(old.info.step_times_us, new.info.step_times_us), old, new)
-        for old, new in like_steps(base, run)
+        for old, new in comparable_steps(base, run)
     ]
     # The phase that slowed most leads, so the gate fails if it would for any phase.
     (change, old, new), *others = sorted(judged, key=lambda each: -_slowdown(each[0]))
@@ -34,7 +36,7 @@ def compare(base: Run, run: Run, thresholds: Thresholds) -> Run:
         **msgspec.structs.asdict(change),
         title=explain.headline(pair, change),
         detail=cause.text,
-        significance=" ".join([explain.significance(change), *map(explain.other_phase, other_phases)]),
+        significance=sentences(explain.significance(change), *map(explain.other_phase, other_phases)),
         ranks=cause.ranks,
         baseline=old.info,
         caveats=(*context.unshared_phases(base, run), *context.caveats(pair)),
@@ -43,6 +45,7 @@ def compare(base: Run, run: Run, thresholds: Thresholds) -> Run:
         gone_findings=context.findings_only_in(base, run, by_rank=pair.ranks_match),
         other_phases=other_phases,
         baseline_warnings=context.baseline_warnings(base),
+        delivery=delivery(base, run),
     )
     tables = dict(zip(TABLES, (waterfall, ranks, operators.changes(calls, pair)), strict=True))
     regressions = []
@@ -50,11 +53,12 @@ def compare(base: Run, run: Run, thresholds: Thresholds) -> Run:
         change_us = change.judged_change * pair.old.step_us
         severity = grade(change_us, pair.old.step_us, thresholds)
         regression = Finding(
-            kind=kinds.REGRESSION.name,
+            kind=kinds.REGRESSION,
             severity="high" if severity == "high" else "medium",
             ranks=cause.ranks,
             cause=cause.kind,
             at_stake_us=change_us,
+            gain_type="cost",
             title=comparison.title,
             detail=comparison.detail,
             evidence=(comparison.significance,),
@@ -68,7 +72,7 @@ def with_comparison_of(earlier: Run, run: Run) -> Run:
     """A run that has no comparison, with the one that an earlier build of the same steps holds."""
     if not earlier.comparison:
         return run
-    regressions = [finding for finding in earlier.findings if kind_of(finding) is kinds.REGRESSION]
+    regressions = [finding for finding in earlier.findings if finding.kind == kinds.REGRESSION]
     tables = {table.name: earlier[table] for table in TABLES if table in earlier}
     return _with_comparison(run, earlier.comparison, regressions, tables)
 
@@ -104,7 +108,7 @@ def _alone(run: Run) -> Run:
     return msgspec.structs.replace(
         run,
         comparison=msgspec.UNSET,
-        findings=tuple(finding for finding in run.findings if kind_of(finding) is not kinds.REGRESSION),
+        findings=tuple(finding for finding in run.findings if finding.kind != kinds.REGRESSION),
         warnings=tuple(warning for warning in run.warnings if warning not in borrowed),
         tables={name: rows for name, rows in run.tables.items() if results.ALL.get(name) not in TABLES},
     )

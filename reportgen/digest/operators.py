@@ -1,22 +1,23 @@
 """Puts every compute kernel in exactly one leaf of the tree."""
 
-import re
-from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from reportgen.arrays import Floats, rows_by
-from reportgen.digest.chains import chains
+from reportgen.arrays import Floats, Rows, rows_by
+from reportgen.digest.chains import chains, fusable
 from reportgen.digest.host.events import Host
 from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Intervals, Times
+from reportgen.kernels import classes
 from reportgen.kernels.describe import describe
 from reportgen.model.capture import Capture, spans_of, steps_of
 from reportgen.model.settings import KernelNames
 from reportgen.model.tables import digested
 from reportgen.model.tables.table import Tables
+from reportgen.plan.rank import Chain, Kernel
 
 IDENTITY = (
     "name",
@@ -29,24 +30,25 @@ IDENTITY = (
     "arguments",
 )
 
-ATTENTION, MATMUL, CONV = FAMILIES = ("Flash Attention", "Matmul", "Conv")
-BRANCHES = {"attention": ATTENTION, "matmul": MATMUL, "convolution": CONV}
+OWNERS = (*classes.HOST_OPS, None)
 NO_FAMILY = -1
-HOST_OP_PATTERNS = (
-    "flash_attention|fusion_attention|flashattn|xformers_flash|efficient_attention|flash2attn",
-    "aten::(addmm|bmm|mm|matmul)",
-    "^aten::(cudnn_|miopen_)?conv",
-)
-TYPE_PATTERNS = ("flashattention|fusedinferattention", "matmul", "^conv(?!ert)")
-TYPE_PRECEDENCE = (ATTENTION, CONV, MATMUL)
-BACKWARD = "bwd|backward|backprop|grad"
 
 
-def kernel_tables(capture: SteppedCapture, names: KernelNames) -> Tables:
+class Classified(NamedTuple):
+    """The tables of the kernels, and for each row of the capture's kernels what it is."""
+
+    tables: Tables
+    kernels: list[Kernel]
+    kernel_of_row: Rows
+    chains: list[Chain]
+    chain_of_row: Rows  # -1 outside any chain that is worth fusing
+
+
+def classify(capture: SteppedCapture, host: Host, names: KernelNames) -> Classified:
     """The kernels of each step, added up by leaf, name and shapes; and their chains."""
     kernels = _counted_as_computing(capture)
     if kernels.empty:
-        return {}
+        return Classified({}, [], np.empty(0, np.intp), [], np.empty(0, np.intp))
     owners, backward = _owners(capture, kernels)
     labels = [pd.Categorical(kernels[column]) for column in IDENTITY]
     (starts, ends), steps = spans_of(kernels), steps_of(kernels)
@@ -57,9 +59,14 @@ def kernel_tables(capture: SteppedCapture, names: KernelNames) -> Tables:
     durations, rows = (ends - starts)[order], order[firsts]
     texts = {column: _texts(each, rows) for column, each in zip(IDENTITY, labels, strict=True)}
     described = [describe(*each, names.families) for each in zip(*texts.values(), strict=True)]
-    kinds = zip(
-        texts["name"], texts["type"], texts["core"], owners[rows], backward[rows], described, strict=True
-    )
+    leaves = [
+        classes.leaf_of(
+            name, type_, core, OWNERS[owner], is_backward, each.family, by_type=capture.records.kernel_types
+        )
+        for name, type_, core, owner, is_backward, each in zip(
+            texts["name"], texts["type"], texts["core"], owners[rows], backward[rows], described, strict=True
+        )
+    ]
     leads = _leads_its_call(kernels)
 
     def summed(values: ArrayLike) -> Floats:
@@ -71,10 +78,10 @@ def kernel_tables(capture: SteppedCapture, names: KernelNames) -> Tables:
         | {
             "name": labels[0][rows],
             "step": steps[rows],
-            "path": [
-                "Computing Time/" + leaf(*kind, each.family, by_type=capture.records.kernel_types)
-                for *kind, each in kinds
-            ],
+            "path": [leaf.path for leaf in leaves],
+            "is_arithmetic": [leaf.is_arithmetic for leaf in leaves],
+            "converts": [each.converts for each in described],
+            "communicates": [each.communicates for each in described],
             "by_host_op": owners[rows] != NO_FAMILY,
             "count": np.diff(firsts, append=len(order)),
             "total_us": np.add.reduceat(durations, firsts) / 1e3,
@@ -93,15 +100,23 @@ def kernel_tables(capture: SteppedCapture, names: KernelNames) -> Tables:
             "on_cpu": kernels["on_cpu"].to_numpy()[rows],
         }
     )
-    if capture.records.work_on_host:
-        return {digested.OPERATORS: table}
     kind_of_row = (np.cumsum(is_first) - 1)[np.argsort(order)]
-    return {
-        digested.OPERATORS: table,
-        digested.CHAINS: chains(
-            described, kind_of_row, starts, ends, steps, leads, _in_optimizer(capture, kernels)
-        ),
-    }
+    in_optimizer = host.during(host.doing("optimizer")).holds(
+        kernels["launch_ns"].to_numpy(np.int64, na_value=-1)
+    )
+    found, chain_of_row = chains(described, kind_of_row, starts, ends, steps, leads, in_optimizer)
+    worth_fusing, places = fusable(found, names.settings)
+    distinct: dict[Kernel, int] = {}
+    codes = [
+        distinct.setdefault(Kernel(name or "", each), len(distinct))
+        for name, each in zip(texts["name"], described, strict=True)
+    ]
+    tables = {digested.OPERATORS: table}
+    if not capture.records.work_on_host:
+        tables[digested.CHAINS] = digested.CHAINS.from_rows(found)
+    return Classified(
+        tables, list(distinct), np.array(codes)[kind_of_row], worth_fusing, places[chain_of_row]
+    )
 
 
 def _leads_its_call(kernels: pd.DataFrame) -> NDArray[np.bool_]:
@@ -114,58 +129,12 @@ def _leads_its_call(kernels: pd.DataFrame) -> NDArray[np.bool_]:
     return leads
 
 
-def _in_optimizer(capture: Capture, kernels: pd.DataFrame) -> NDArray[np.bool_]:
-    """Whether each kernel was launched while the host was in an optimizer's step."""
-    if not (capture.host_ops["activity"] == "optimizer").any():
-        return np.zeros(len(kernels), bool)
-    host = Host.of(capture)
-    optimizer = host.during(host.doing("optimizer"))
-    launches = kernels["launch_ns"].to_numpy(np.int64, na_value=-1)
-    return np.asarray(optimizer.length_within(launches, launches + 1) > 0)
-
-
 def _counted_as_computing(capture: SteppedCapture) -> pd.DataFrame:
     """A kernel that waits for peers stays in the tree if it computes too, or if the profiler's summary counts it."""
     if (waiting := capture.waiting_kernels).empty:
         return capture.kernels
     is_counted = waiting["is_fused"] | waiting["step"].isin(capture.step_summary["step"])
     return pd.concat([capture.kernels, waiting[is_counted]], ignore_index=True)
-
-
-@lru_cache(maxsize=4096)
-def leaf(
-    name: str | None,
-    type_: str | None,
-    core: str | None,
-    owner: int,
-    backward: bool,
-    family: str,
-    *,
-    by_type: bool,
-) -> str:
-    """A kernel's path below Computing Time. `owner` and `backward` describe the host op that owns it."""
-    name = (name or "").lower()
-    type_ = (type_ or name).lower() if by_type else ""
-    if "pagedattention" in type_:
-        return "Paged Attention"
-    if name.startswith("aclnninplacecopy") and "tensormove" in name:
-        return "SDMA/Tensor Move"
-    if owner != NO_FAMILY:
-        return _family_path(FAMILIES[owner], backward, core)
-    if not by_type and family in BRANCHES:
-        return _family_path(BRANCHES[family], bool(re.search(BACKWARD, name)), core)
-    for each in TYPE_PRECEDENCE:
-        if re.search(TYPE_PATTERNS[FAMILIES.index(each)], type_):
-            return _family_path(each, bool(re.search(BACKWARD, type_)), core)
-    if core == "cube":
-        return "Other Cube"
-    branch = "Other Vector" if core else "Other Kernels"
-    return f"{branch}/Trans" if re.search("cast|transdata|transpose", type_) else f"{branch}/No Trans"
-
-
-def _family_path(family: str, backward: bool, core: str | None) -> str:
-    direction = None if family == MATMUL else "Backward" if backward else "Forward"
-    return "/".join(part for part in (family, direction, core and core.title()) if part)
 
 
 def _texts(labels: pd.Categorical, rows: NDArray[np.intp]) -> NDArray[np.object_]:
@@ -191,9 +160,9 @@ def _owners(capture: Capture, kernels: pd.DataFrame) -> tuple[NDArray[np.int64],
         return families, backward
     names = pd.Categorical(ops["name"])
     lowered = names.categories.str.lower()
-    matches = [np.asarray(lowered.str.match(f".*({pattern})")) for pattern in HOST_OP_PATTERNS]
-    op_families = np.append(np.select(matches, range(len(FAMILIES)), NO_FAMILY), NO_FAMILY)[names.codes]
-    named_backward = np.append(np.asarray(lowered.str.match(f".*({BACKWARD})")), False)[names.codes]
+    matches = [np.asarray(lowered.str.match(f".*({pattern})")) for pattern in classes.HOST_OPS.values()]
+    op_families = np.append(np.select(matches, range(len(matches)), NO_FAMILY), NO_FAMILY)[names.codes]
+    named_backward = np.append(np.asarray(lowered.str.match(f".*({classes.BACKWARD})")), False)[names.codes]
     links = capture.autograd_links
     backward_threads = set(links["backward_thread"][links["backward_thread"] != links["forward_thread"]])
 

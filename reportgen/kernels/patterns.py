@@ -3,11 +3,43 @@
 import re
 from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
 import msgspec
 
 from reportgen.kernels.catalogue import data_file, words_of
+from reportgen.messages import Message, say, say_as, verbatim
+from reportgen.model.capture import Platform
 from reportgen.model.settings import KernelSettings, Pattern
+
+ARROW = " → "
+FEWEST_UNNAMED = 3
+"""Kernels in a chain that fits no pattern. Fusing two would save too little to be worth the work."""
+NAMES = {
+    "cross-entropy": say("cross-entropy"),
+    "optimizer": say_as("pattern", "optimizer"),
+    "rotary embedding": say("rotary embedding"),
+    "softmax attention": say("softmax attention"),
+}
+"""The other patterns, and the user's, have the same name in every language."""
+FUSED_ON_ASCEND = {
+    "cross-entropy": verbatim("torch_npu.npu_cross_entropy_loss"),
+    "optimizer": say("torch.optim.AdamW(fused=True) if the optimizer is AdamW, as Ascend has no fused Adam"),
+    "LayerNorm": say("torch.nn.functional.layer_norm, with the normalised dimension last"),
+    "RMSNorm": verbatim("torch_npu.npu_rms_norm"),
+    "rotary embedding": verbatim("torch_npu.npu_rotary_mul"),
+    "SwiGLU": verbatim("torch_npu.npu_swiglu"),
+    "softmax attention": verbatim("torch_npu.npu_fusion_attention"),
+}
+FUSED_ON_GPUS = {
+    "cross-entropy": say("a fused cross-entropy, such as Liger's or Megatron's cross_entropy_loss_fusion"),
+    "optimizer": say("the optimizer's fused=True form"),
+    "LayerNorm": say("torch.compile, or torch.nn.functional.layer_norm with the normalised dimension last"),
+    "RMSNorm": say("torch.compile, or a fused RMSNorm such as Liger's"),
+    "rotary embedding": say("a fused rotary embedding or torch.compile"),
+    "SwiGLU": say("a fused SwiGLU or torch.compile"),
+    "softmax attention": verbatim("scaled_dot_product_attention"),
+}
 
 
 class BuiltIn(Pattern, frozen=True, kw_only=True):
@@ -16,6 +48,20 @@ class BuiltIn(Pattern, frozen=True, kw_only=True):
     without: tuple[str, ...] = ()
     shape: str = ""
     is_optimizer: bool = False
+
+
+class Fusion(NamedTuple):
+    pattern: str | None
+    passes: float
+
+
+def fusion_of(operators: str, shape: str, in_optimizer: bool, settings: KernelSettings) -> Fusion | None:
+    """What a chain would be once it is fused, if that is worth doing. Its operators are joined by arrows."""
+    names = operators.split(ARROW)
+    if found := pattern_of(names, shape, settings, in_optimizer=in_optimizer):
+        return Fusion(found[0], found[1].passes)
+    # Whatever it is, it probably has more than one input or output.
+    return Fusion(None, 2) if len(names) >= FEWEST_UNNAMED and len(set(names)) > 1 else None
 
 
 def pattern_of(
@@ -35,6 +81,21 @@ def pattern_of(
         ):
             return name, pattern
     return None
+
+
+def name_pattern(name: str) -> Message:
+    return NAMES.get(name, verbatim(name))
+
+
+def fused_form(name: str | None, settings: KernelSettings, platform: Platform) -> Message:
+    """What to use instead of the pattern's chain. Where nothing particular is known, that is the compiler."""
+    is_ascend = platform == "ascend"
+    compiler = say("a fused operator of torch_npu, or graph mode") if is_ascend else verbatim("torch.compile")
+    if name is None:
+        return compiler
+    if own := settings.patterns.get(name):
+        return verbatim(own.fused.get("ascend" if is_ascend else "gpu", compiler))
+    return (FUSED_ON_ASCEND if is_ascend else FUSED_ON_GPUS)[name]
 
 
 @cache

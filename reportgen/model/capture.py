@@ -8,6 +8,8 @@ import pandas as pd
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from reportgen.messages import Message
+from reportgen.model.recorded import Recorded
 from reportgen.model.schema import Schema
 
 EARLIEST_DATE_NS = 10**18
@@ -43,11 +45,21 @@ KERNELS = Schema(
 )
 """What the profiler counts as computing. Communication ops, copies and event waits are not among them."""
 
-COPIES = Schema(name="category", start_ns="int64", end_ns="int64", launch_ns="Int64", launch_thread="Int64")
+COPIES = Schema(
+    name="category",
+    direction="category",  # "to-device" or "to-host", where it is known to be either
+    is_pageable="bool",  # the host's side of it is not pinned
+    bytes="Int64",
+    start_ns="int64",
+    end_ns="int64",
+    launch_ns="Int64",
+    launch_thread="Int64",
+)
 """Copies and memsets on the device, other than those within communication."""
 
 LOST_WORK = Schema(start_ns="int64", end_ns="int64")
-"""Launches whose device work is not on record, each until the device is known to be done with it."""
+"""Launches whose device work is not on record, each until the device is known to be done with it; and
+the stretch whose work a cut file may have lost."""
 
 P2P_KINDS = ("send", "recv", "send_recv")
 
@@ -121,7 +133,7 @@ FRAMES = Schema(**HOST_OPS.dtypes)
 HANDOVERS = Schema(start_ns="int64", sent_ns="int64")
 """Where launches pass through a queue on the host: when the driver got the work that began at `start_ns`."""
 
-SERVING_STEPS = Schema(step="int64", phase="str", requests="Int64", tokens="Int64")
+SERVING_STEPS = Schema(step="int64", phase="str", requests="Int64", tokens="Int64", decode_tokens="Int64")
 """The steps of a serving engine: "prefill", "decode", "mixed", or a mode that the engine names."""
 IDLE_PHASE = "idle"
 """The phase of a pass that serves no request."""
@@ -173,7 +185,7 @@ class Notice(Struct, frozen=True, omit_defaults=True):
     """Something to tell the user about a file or folder, named relative to the input."""
 
     path: str
-    message: str
+    message: Message
     also: tuple[str, ...] = ()  # further paths of which the same is true
     loss: Loss | None = None  # null for an assumption or a remark, which makes no rank partial
 
@@ -191,7 +203,7 @@ class Origin(Struct, frozen=True, kw_only=True):
     """Whose capture this is, and what it was read from. Saved with the run, so all of it is safe to share."""
 
     path: str  # relative to the input
-    format: str  # for people: "PyTorch NPU, text"
+    format: Message  # for people: "PyTorch NPU, text"
     platform: Platform
     rank: int | None = None
     world_size: int | None = None
@@ -205,11 +217,13 @@ class Origin(Struct, frozen=True, kw_only=True):
     cores: int | None = None  # cube cores, or a GPU's multiprocessors
     clock_mhz: float | None = None  # the mean over its kernels
     top_clock_mhz: float | None = None
+    framework: str | None = None  # such as "lightning", "megatron" or "vllm", where the capture shows it
     level: str | None = None  # the profiler's level of detail
     captured_at_ns: int | None = None  # since 1970
     simulated: bool = False
     versions: dict[str, str] = {}
     tuning: dict[str, str] = {}  # known tuning variables that were set; no other environment value
+    recorded: Recorded | None = None  # if `reportgen record` made the capture
     files: tuple[str, ...] = ()  # those read, relative to `path`
     unused: tuple[Notice, ...] = ()  # files passed over at no loss, and why
 
@@ -244,6 +258,7 @@ class Capture:
     hints: LayoutHints = field(default_factory=LayoutHints)
     warnings: tuple[Notice, ...] = ()
     has_gaps: bool = False  # damage may have cost a stretch of its events, so that steps are incomplete
+    stack_frames: int = 0  # how many Python frames were recorded, of which `frames` keeps a few
     kernels: pd.DataFrame = field(default_factory=KERNELS.empty)
     comm_ops: pd.DataFrame = field(default_factory=COMM_OPS.empty)
     copies: pd.DataFrame = field(default_factory=COPIES.empty)

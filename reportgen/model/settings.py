@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from msgspec import Meta, Struct
 
 from reportgen.errors import ReportgenError
+from reportgen.messages import ENGLISH, Language
 from reportgen.model.experts import MOST_IDS
 
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -54,9 +55,10 @@ class Device(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         Literal["fp32", "fp16", "fp8"], Positive
     ] = {}  # dense; fp16 stands for BF16 too, and fp8 for INT8
     tb_per_s: Positive | None = None
-    source: str = "the settings"
+    source: str = ""  # such as the title of a data sheet
     plain_fp32_tflops: Positive | None = None  # without TF32
     pinned_gb_per_s: Positive | None = None  # from pinned host memory to the device
+    memory_gb: Annotated[float, Meta(gt=0, le=1e6)] | None = None  # its capacity, in GiB as data sheets count
 
 
 class Pattern(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -86,6 +88,7 @@ class KernelNames(NamedTuple):
 
     communication: tuple[str, ...] = ()
     families: tuple[tuple[str, str], ...] = ()
+    settings: KernelSettings = KernelSettings()
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -93,6 +96,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     tags: dict[str, str] = {}
     steps: str | None = None  # "3-7,9"
     recording: int | str | tuple[int, ...] | None = None  # 2, "1,2" or [1, 2]
+    tokens_per_step: Annotated[int, Meta(ge=1, le=1 << 50)] | None = None  # of the whole job
+    lang: Language = ENGLISH
     communication_kernels: tuple[PartOfName, ...] = ()
     jobs: Annotated[int, Meta(ge=1)] | None = None
     scheduler: str | None = None
@@ -108,7 +113,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def kernel_names(self) -> KernelNames:
         families = tuple((family, part) for family, parts in self.kernels.families.items() for part in parts)
-        return KernelNames(self.communication_kernels, families)
+        return KernelNames(self.communication_kernels, families, self.kernels)
 
     @property
     def recordings(self) -> list[int]:

@@ -9,7 +9,8 @@ from typing import Self
 
 from msgspec import Struct
 
-from reportgen.model.run import Run, Verdict
+from reportgen.messages import Message
+from reportgen.model.run import PlannedAction, Run, Verdict
 
 MOST_FINDINGS = 20
 LONGEST_SLUG = 40
@@ -17,8 +18,8 @@ LONGEST_SLUG = 40
 
 class ListedFinding(Struct, frozen=True):
     severity: str
-    title: str
-    worth: str
+    title: Message
+    worth: Message
     link: str
 
 
@@ -43,6 +44,7 @@ class Entry(Struct, frozen=True, kw_only=True):
     tables: tuple[str, ...] = ()
     step_kind: str | None = None
     steps: tuple[int, ...] = ()
+    first_action: PlannedAction | None = None
 
     @classmethod
     def of(cls, run: Run, published_at: datetime) -> Self:
@@ -61,7 +63,7 @@ class Entry(Struct, frozen=True, kw_only=True):
             parts_us=info.parts_us,
             verdict=run.verdict,
             findings=tuple(
-                ListedFinding(each.severity, each.title, each.worth(), each.link)
+                ListedFinding(each.severity, each.title, each.worth_message(), each.link)
                 for each in run.findings[:MOST_FINDINGS]
             ),
             finding_count=len(run.findings),
@@ -69,6 +71,7 @@ class Entry(Struct, frozen=True, kw_only=True):
             tables=tuple(sorted(run.tables)),
             step_kind=info.step_kind,
             steps=info.steps,
+            first_action=run.plan[0] if run.plan else None,
         )
 
     def is_same_recording(self, other: Self) -> bool:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from reportgen import layout as layouts
 from reportgen.layout import Layout, View
-from reportgen.model.run import Run, kind_of
+from reportgen.model.run import Run
 from reportgen.report.coverage import partial_ranks
 
 LONGEST_RANK_TEXT = 80
@@ -44,7 +44,7 @@ class Grid:
 
 
 def culprits_of(run: Run) -> list[int]:
-    located = [each for each in run.findings if kind_of(each).is_located and each.severity != "note"]
+    located = [each for each in run.findings if each.is_located and each.severity != "note"]
     return sorted({rank for finding in located for rank in finding.ranks} & set(run.info.ranks))
 
 
@@ -79,10 +79,8 @@ def grid_of(layout: Layout, view: View) -> Grid:
 
 
 def flat_grid(ranks: list[int]) -> Grid:
-    """Ranks in a row, for a job whose layout is unknown."""
-    elements = pd.DataFrame(
-        {"name": [f"rank {rank}" for rank in ranks], "x": range(len(ranks)), "y": 0, "rank": ranks}
-    )
+    """Ranks in a row, for a job whose layout is unknown. Their places have no names."""
+    elements = pd.DataFrame({"name": None, "x": range(len(ranks)), "y": 0, "rank": ranks})
     element_of = {rank: index for index, rank in enumerate(ranks)}
     return Grid(
         elements, {"bands": [], "block": 1, "stages": 1, "members": 1, "elementOf": element_of, "types": {}}

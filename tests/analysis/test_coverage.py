@@ -5,6 +5,7 @@ from reportgen.assemble import assemble
 from reportgen.model.capture import STEP_SUMMARY, UNMARKED_STEP, Group
 from reportgen.model.settings import Settings
 from reportgen.model.source import JobData, JobOrigin
+from reportgen.store.languages import in_english
 from tests.captures import analysed, capture, span
 
 
@@ -64,7 +65,7 @@ def test_unrecorded_communication_is_unknown_and_no_idle_time():
     own = run.tables["breakdown"].query("rank == 1")
     assert own[["communication_us", "free_us"]].isna().all(axis=None)
     assert own["computing_us"].tolist() == [500] * 3
-    assert "rank1: unlike other ranks, rank 1 has no communication operators" in warned(run)
+    assert "rank1: unlike other ranks, rank 1 lacks communication operators" in warned(run)
     assert not any(finding.ranks for finding in run.findings)
 
 
@@ -93,7 +94,7 @@ def test_events_of_no_duration_give_no_step_time():
 
 def test_without_ranks_the_verdict_says_what_was_not_looked_at():
     placement = JobData(origin=JobOrigin(path="a.json", format="expert placement"))
-    verdict = analysis.analyse(assemble([], Settings(), [placement]), "test").verdict
+    verdict = in_english(analysis.analyse(assemble([], Settings(), [placement]), "test").verdict)
     assert verdict.title.startswith("The step was not diagnosed")
     assert all(words in verdict.detail for words in ("expert placement", "were not looked at"))
 

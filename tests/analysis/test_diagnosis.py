@@ -9,17 +9,17 @@ from benchmarks.accuracy import simulated as accuracy
 from reportgen import pipeline
 from reportgen.analysis.diagnosis.graph import Graph
 from reportgen.model.capture import MEMORY, STEP_SUMMARY, Group
-from reportgen.model.run import kind_of
 from reportgen.model.settings import Settings
 from reportgen.simulate import HeavyStage, HostStall, Job, SlowCompute, SlowLink, simulate, write_captures
 from reportgen.simulate.recording import Recording
+from reportgen.store.languages import in_english
 from tests.captures import analysed, capture, span
 
 SMALL = Job(tp=2, dp=4, pp=1, layers=1, steps=3)
 
 
 def located(run):
-    return [finding for finding in run.findings if kind_of(finding).is_located]
+    return [finding for finding in run.findings if finding.is_located]
 
 
 @pytest.fixture
@@ -35,12 +35,12 @@ def diagnosed(tmp_path):
             )
         return pipeline.analyse([tmp_path / "job"], settings, lambda outcomes, _: outcomes)
 
-    return run
+    return lambda *arguments, **options: in_english(run(*arguments, **options))
 
 
 def test_a_culprit_is_only_among_the_captured_ranks_while_others_may_be_later(diagnosed):
     run = diagnosed(SMALL, faults=(SlowCompute(0, 1.3), SlowCompute(7, 1.6)), missing_ranks=(7,))
-    assert run.verdict.title == "Among the captured ranks, rank 0 computes too slowly."
+    assert run.verdict.title == "Rank 0 is a straggler: slow compute. That is among the profiled ranks."
     assert run.findings[0].saving_us is None
 
 
@@ -53,7 +53,7 @@ def test_with_the_latecomer_uncaptured_nobody_is_blamed(built):
     run = built("ascend/text-level2")
     assert not located(run)
     assert all(finding.saving_us is None for finding in run.findings)
-    assert "Capture ranks 2-7" in run.verdict.detail
+    assert "Profile ranks 2-7" in run.verdict.detail
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -66,7 +66,7 @@ def test_planted_faults_are_found_and_valued(seed):
 def test_a_healthy_job_is_called_balanced(diagnosed):
     run = diagnosed(SMALL, pp=2)
     assert run.verdict.title == "The job is balanced."
-    assert "at most" in run.verdict.detail
+    assert "upper bound" in run.verdict.detail
 
 
 def test_a_hidden_barrier_does_not_hide_the_gain(diagnosed):
@@ -78,7 +78,7 @@ def test_a_hidden_barrier_does_not_hide_the_gain(diagnosed):
 
 def test_a_rank_that_is_slow_in_one_step_is_found_as_such(diagnosed):
     run = diagnosed(SMALL, faults=(SlowCompute(5, 1.5, steps=(2,)),))
-    assert run.verdict.title == "Rank 5 computes too slowly in step 2."
+    assert run.verdict.title == "Rank 5 is a straggler in step 2: slow compute."
 
 
 def test_culprits_that_mask_one_another_are_named_together(diagnosed):
@@ -109,7 +109,7 @@ def test_a_lone_group_shows_its_slow_link_in_the_matrix(diagnosed):
 def test_a_missing_culprit_is_asked_for_and_no_link_is_blamed(diagnosed):
     run = diagnosed(SMALL, faults=(SlowCompute(3, 1.4),), missing_ranks=(3,))
     assert not located(run)
-    assert "Capture rank 3" in run.verdict.detail
+    assert "Profile rank 3" in run.verdict.detail
 
 
 @pytest.mark.parametrize("tp", [1, 2])
@@ -117,7 +117,10 @@ def test_a_healthy_pipeline_with_no_metadata_has_no_culprit_and_an_open_layout(d
     run = diagnosed(SMALL, tp=tp, dp=1, pp=4, without=["profiler_metadata.json"])
     assert tp == 1 or any("fit TP2 PP4 DP1" in check.note for check in run.checks)
     assert (run.layout.pp, run.layout.level) == (4, "predicted")
-    assert run.verdict.title == "The job is balanced, but stages wait while the pipeline fills and drains."
+    assert (
+        run.verdict.title
+        == "The job is balanced. The pipeline has a bubble: stages wait while it fills and drains."
+    )
 
 
 def test_sends_are_believed_over_a_layout_with_no_pipeline(diagnosed):
@@ -153,7 +156,7 @@ def test_ranks_are_compared_in_the_steps_that_all_hold():
         return capture(number, kernels, ops, groups=(Group("g", "dp", (0, 1, 2)),))
 
     finding = analysed(rank(0, [1, 2], 500), rank(1, [1, 2], 500), rank(2, [1, 2, 3, 4], 900)).findings[0]
-    assert (finding.title, finding.saving_us) == ("Rank 2 computes too slowly.", pytest.approx(400))
+    assert (finding.title, finding.saving_us) == ("Rank 2 is a straggler: slow compute.", pytest.approx(400))
 
 
 def test_a_replay_that_does_not_fit_gives_no_estimate():

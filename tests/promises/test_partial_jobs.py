@@ -5,8 +5,6 @@ import shutil
 import pandas as pd
 import pytest
 
-from reportgen.model import kinds
-
 
 def folder_of(job, rank):
     return next(job.glob(f"*/profiler_info_{rank}.json")).parent
@@ -21,7 +19,7 @@ def keep_only(folder, name):
 
 
 def blamed(outcome):
-    return [finding for finding in outcome.summary["findings"] if kinds.named(finding["kind"]).is_located]
+    return [finding for finding in outcome.summary["findings"] if finding["is_located"]]
 
 
 def test_a_missing_rank_is_named_and_the_others_keep_their_figures(job, build, clean):
@@ -43,7 +41,7 @@ def test_ranks_with_different_steps_are_compared_only_where_they_meet(job, build
     for rank, step in kept.items():
         outcome.assert_warns(folder_of(job, rank).name, "different steps", f"rank {rank} has step {step}")
     assert not blamed(outcome)
-    assert outcome.summary["verdict"]["title"].startswith("The captured ranks are balanced")  # not "the job"
+    assert outcome.summary["verdict"]["title"].startswith("The profiled ranks are balanced")  # not "the job"
     step_us = clean.summary["run"]["step_time_us"]
     assert outcome.summary["run"]["step_time_us"] == pytest.approx(step_us, rel=0.02)
 

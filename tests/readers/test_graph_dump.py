@@ -68,7 +68,7 @@ def test_a_dangling_reference_costs_one_split_and_names_its_line(tmp_path):
 )
 def test_an_unusable_size_costs_its_statement(size):
     graph, (loss,) = parse(f"{SYMBOLIC}L.attr.ir_attr.offset = {size}\nD.attr.ir_attr.index = 7\n")
-    assert loss.startswith("line 13: ")
+    assert str(loss).startswith("line 13: ")
     assert (graph.nodes["ld"].offset, graph.nodes["x"].index) == (0, 7)
 
 
@@ -95,4 +95,4 @@ def test_simulated_dumps_read_back_as_simulated(tmp_path):
 
 def test_the_compilers_other_files_say_which_one_to_supply(tmp_path):
     (tmp_path / "ascgraph_0_pass.txt").touch()
-    assert "py_code_<graph>.py" in discover([tmp_path]).warnings[0].message
+    assert "py_code_<graph>.py" in str(discover([tmp_path]).warnings[0].message)

@@ -180,7 +180,7 @@ def test_memory_is_that_of_the_device(read):
 
 def test_a_bad_event_costs_only_itself(read):
     capture = read([kernel(0, 1), kernel(None, 1), kernel(0, -5)])
-    assert (len(capture.kernels), capture.warnings[0].message) == (1, "lost 2 events with no valid time")
+    assert (len(capture.kernels), str(capture.warnings[0].message)) == (1, "lost 2 events with no valid time")
 
 
 @pytest.mark.parametrize("events", [[], [event("cpu_op", "aten::empty", 0, 1)]])
@@ -306,10 +306,10 @@ def test_a_lone_rank_of_a_cpu_job_builds(built):
 def test_numbers_count_however_they_are_written(read):
     op = event("cpu_op", "mm", 0, 9, args={"Input Dims": [["2", 3.0]], "Input type": ["float"]})
     config = [{"pg_name": 0, "ranks": [0.0, "1"]}]
-    events = [op, launch(1, 5), kernel(0, 1, link=5, device=2.0)]
+    events = [op, launch(1, 5), kernel(2, 1, link=5, device=2.0)]
     capture = read(events, rank=1.0, world="2", base=float(BASE_NS), pg_config=config)
     assert (capture.origin.rank, capture.origin.world_size, capture.origin.device) == (1, 2, 2)
-    assert capture.kernels.loc[0, ["start_ns", "input_shapes"]].tolist() == [BASE_NS, "2,3"]
+    assert capture.kernels.loc[0, ["start_ns", "input_shapes"]].tolist() == [BASE_NS + 2000, "2,3"]
     assert capture.groups[0].ranks == (0, 1)
 
 
@@ -320,14 +320,14 @@ def test_a_size_that_a_file_claims_allocates_nothing(read):
 
 def test_a_time_beyond_any_clock_costs_its_event(read):
     capture = read([kernel(0, 1), kernel("1e999990", 1), kernel(9e15, 1)])
-    assert (len(capture.kernels), capture.warnings[0].message) == (1, "lost 2 events with no valid time")
+    assert (len(capture.kernels), str(capture.warnings[0].message)) == (1, "lost 2 events with no valid time")
 
 
 def test_a_bare_list_of_host_events_is_read_and_its_lack_of_device_events_named(tmp_path):
     (tmp_path / "events.json").write_text(json.dumps([event("cpu_op", "mm", 0, 9), launch(1, 5)]))
     (capture,) = readers.discover([tmp_path]).sources[0].read()
     assert capture.kernels["name"].tolist() == ["mm"]
-    assert "no device events" in capture.warnings[0].message
+    assert "no device events" in str(capture.warnings[0].message)
 
 
 def test_gloos_sends_name_their_peer_and_end_when_posted_unless_they_block(read):

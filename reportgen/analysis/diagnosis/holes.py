@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pandas as pd
 
-from reportgen.analysis.diagnosis.case import SMALLEST_SHARE
-from reportgen.assemble.stages import stages_of
+from reportgen.analysis.rules import NEGLIGIBLE_STEP_SHARE
 from reportgen.model.job import Job
+from reportgen.model.stages import stages_of
 from reportgen.model.step_parts import with_own_time
 from reportgen.model.tables import assembled, digested
 
@@ -48,7 +48,7 @@ def _without_holed_steps(job: Job) -> Job:
     usual = usual.fillna(own.groupby(peers).transform("median"))
     has_fewer = (own < usual)[["kernels", "ops"]].any(axis=1)
     may_be_off = has_fewer | has_fewer.groupby(steps["rank"]).shift(fill_value=False)
-    is_off = (own - usual)[["computing_us", "idle_us"]].abs().max(axis=1) > SMALLEST_SHARE * usual[
+    is_off = (own - usual)[["computing_us", "idle_us"]].abs().max(axis=1) > NEGLIGIBLE_STEP_SHARE * usual[
         "step_time_us"
     ]
     is_holed = is_damaged & may_be_off & is_off & steps["summarised"].ne(True)

@@ -24,6 +24,8 @@ RUNTIME = "runtime"
 """Among a rank's contents if calls of a device's runtime were recorded."""
 HOLE_SHARE = 0.01
 """A step with more `lost_us` than this share of its time is incomplete."""
+BACKLOG_SHARE = 0.05
+"""Of a usual step's events: more than this with no recorded launch were launched before the capture."""
 BACKWARD = "backward"
 """Among a rank's contents if it shows a backward pass."""
 
@@ -73,6 +75,9 @@ OPERATORS = ALL.declare(
     math_us=number("How long the arithmetic pipe was busy."),
     load_us=number("How long the pipe that loads from memory was."),
     on_cpu=flag("It ran on the AI CPU."),
+    is_arithmetic=flag("Its leaf is a matmul, attention or convolution, so it surely computes."),
+    converts=flag("It changes a tensor's type or layout."),
+    communicates=flag("Its operator is fused with a collective, so its time includes the transfer."),
 )
 MEMORY = ALL.declare(
     "memory",
@@ -119,6 +124,23 @@ BESIDE_MATMUL = ALL.declare(
     "beside_matmul", "op", step=STEP, op=OP, overlapped=flag("It overlaps or touches a matmul.")
 )
 
+OP_CONTEXT = ALL.declare(
+    "op_context",
+    "op of a rank that lists kernels",
+    step=STEP,
+    op=OP,
+    issuer=Column("category", "The module and the operator around its launch."),
+    wrapper=Column("category", "ddp, fsdp or fsdp2: what marks the rank's forward passes."),
+    forward=number("How many of those began before it."),
+    update=number("How many optimizer steps did; null if none follows."),
+    in_forward=flag("It was launched inside such a mark."),
+    work_us=number("The time of the kernels that began since the previous op of its step did."),
+    arithmetic_us=number("Of the matmuls, attention and convolutions among those."),
+    attention_us=number("Of attention."),
+    expert_us=number("Of the experts' matmuls."),
+    copies_us=number("Of the copies into and out of gradient buckets."),
+)
+
 PROGRESS = ALL.declare(
     "progress",
     "instant at which an op or a step starts or ends",
@@ -140,6 +162,33 @@ HOST_TIMES = ALL.declare(
     within=text("The op around its longest call."),
     total_us=number("The time of all calls."),
 )
+ACTIONS = ALL.declare(
+    "actions",
+    "action that applies, and setting",
+    action=text("Its name."),
+    bit=integer("What stands for it in the prices."),
+    is_combined=flag("It is priced in every combination with the others that are."),
+    is_advised=flag("Nothing keeps it out of a plan."),
+    samples=integer("How many times today's samples a step then takes."),
+    setting=text("This and the rest are what its advice may quote."),
+    time_us=number("Per step."),
+    number=number("Per step."),
+    name=text("Such as an operator's."),
+    variant=text("Chooses among the advice's sentences."),
+)
+PRICES = ALL.declare(
+    "prices",
+    "replayed step and set of actions",
+    step=STEP,
+    bits=integer("The sum of the actions' bits."),
+    has_host=flag("The replay knows the host's side."),
+    step_us=number("The step after them."),
+    computing_us=number("Its compute."),
+    host_us=number("The host's own work in it."),
+    unprofiled_step_us=number("This and the next two: the same with no profiler attached."),
+    unprofiled_computing_us=number("Its compute."),
+    unprofiled_host_us=number("The host's own work in it."),
+)
 HOST_BUSY = ALL.declare(
     "host_busy", "step", step=STEP, busy_us=number("Host time outside the calls that wait for the device.")
 )
@@ -156,6 +205,13 @@ COMPUTE_SPANS = ALL.declare(
 )
 PASSES = ALL.declare(
     "passes", "pipeline pass", **shared.PASSES, start_ns=integer("Its start."), end_ns=integer("Its end.")
+)
+REPEATS = ALL.declare(
+    "repeats",
+    "step of a pipeline stage, and sequence of kernels that follows itself",
+    step=STEP,
+    repeats=integer("How often it runs."),
+    each_us=number("From the start of one repeat to that of the next."),
 )
 
 SPAN = {"start_ns": integer("Its start."), "end_ns": integer("Its end.")}
@@ -179,3 +235,5 @@ OUTSIDE_MEMORY = ALL.declare("outside_memory", "component", **shared.OUTSIDE_MEM
 MEMORY_FLOORS = ALL.declare(
     "memory_floors", "step", step=STEP, bytes=number("The least that was allocated in it.")
 )
+
+NO_OPERATOR = "outside any operator"  # in place of an operator's name, for memory that none allocated

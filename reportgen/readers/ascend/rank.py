@@ -15,6 +15,7 @@ from msgspec import structs
 from reportgen.files.columns import integers, stack, to_frame, with_columns
 from reportgen.files.database import logs_of
 from reportgen.files.journal import Journal, Reader
+from reportgen.messages import Message, say, verbatim
 from reportgen.model import capture as model
 from reportgen.model.capture import Capture, Notice, Origin
 from reportgen.readers.ascend import (
@@ -28,13 +29,13 @@ from reportgen.readers.ascend import (
     tasks,
 )
 from reportgen.readers.ascend import ops as communication
-from reportgen.readers.ascend.files import Files
+from reportgen.readers.ascend.files import Files, format_of
 from reportgen.readers.ascend.identity import Identity
 from reportgen.readers.ascend.ops import Link, Op
 from reportgen.readers.ascend.overlap import summarise_overlap
 from reportgen.readers.ascend.timeline import Timeline
 from reportgen.readers.ascend.trace import read_trace, with_launches
-from reportgen.readers.host_names import host_table
+from reportgen.readers.host_names import framework_of, host_table
 from reportgen.readers.serving import with_serving_steps
 
 T = TypeVar("T")
@@ -57,7 +58,7 @@ class RankSource:
         journal = Journal(
             self.folder, self.prefix, (*files.database, *files.kernels, *files.trace, *files.ops)
         )
-        journal.pass_over(files.superseded, "a newer export replaces it")
+        journal.pass_over(files.superseded, say("a newer export replaces it"))
         identity = self._identity(journal)
         sections = _read_sections(files, journal, identity)
         if not (sections.timeline or sections.steps or sections.memory or sections.links):
@@ -71,6 +72,7 @@ class RankSource:
             world_size=identity.world_size,
             host=identity.host,
             process=identity.process,
+            framework=self._framework(sections.timeline, identity),
             level=identity.level,
             captured_at_ns=identity.captured_at_ns,
             simulated=identity.metadata.get("simulated") is True,
@@ -105,19 +107,27 @@ class RankSource:
             identity.read_host(name)
         return identity
 
-    def _format(self, used: Sequence[str]) -> str:
+    def _producer(self) -> str:
         names = [self.folder.name, self.folder.parent.name, *(path.name.lower() for path in self.files)]
         if any(name.endswith("_ascend_ms") or "mindspore_profiler" in name for name in names):
-            producer = "MindSpore"
-        elif not self.by_role.info and any(name.startswith(("msprof", "op_summary")) for name in names[2:]):
-            producer = "msprof"
-        else:
-            producer = "PyTorch NPU"
+            return "MindSpore"
+        if not self.by_role.info and any(name.startswith(("msprof", "op_summary")) for name in names[2:]):
+            return "msprof"
+        return "PyTorch NPU"
+
+    def _framework(self, timeline: Timeline, identity: Identity) -> str | None:
+        if self._producer() == "MindSpore":
+            return "mindspore"  # MindFormers records Megatron's arguments too, and takes none of its flags
+        columns = (table["name"].combine_chunks() for table in (timeline.host_ops, timeline.frames) if table)
+        names = (name for each in columns for name in each.dictionary_encode().dictionary.to_pylist() if name)
+        return framework_of(names) or ("megatron" if identity.shows_megatron else None)
+
+    def _format(self, used: Sequence[str]) -> Message:
         described = {
             path.name for path in (*self.by_role.info, *self.by_role.metadata, *self.by_role.devices)
         }
         forms = {name.lower().endswith(".db") for name in used if Path(name).name not in described}
-        return f"{producer}, {' and '.join('database' if form else 'text' for form in sorted(forms))}"
+        return format_of(verbatim(self._producer()), forms)
 
 
 @dataclass(frozen=True)
@@ -216,7 +226,7 @@ def _read_sections(files: Files, journal: Journal, identity: Identity) -> _Secti
             table(files.modules, csv_files.read_module_memory),
             table(files.database, memory_db.read_module_memory),
         )
-    journal.pass_over((*files.blocks, *files.modules), "is of no use without memory_record.csv")
+    journal.pass_over((*files.blocks, *files.modules), say("is of no use without memory_record.csv"))
     records = journal.first(items(files.ops, comm_json.read_ops), items(files.analysis, analysis_db.read_ops))
     links = journal.first(
         items(files.links, comm_json.read_links), items(files.analysis, analysis_db.read_links)

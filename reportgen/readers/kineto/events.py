@@ -17,11 +17,11 @@ from reportgen.errors import ReportgenError
 from reportgen.files.journal import Warn
 from reportgen.files.rows import Rows
 from reportgen.files.values import LATEST_NS, UNKNOWN, spans_ns, whole, wholes
+from reportgen.messages import say, say_plural, verbatim
 from reportgen.readers.chrome_trace import ChromeTrace
 from reportgen.readers.host_names import is_kept_frame
 from reportgen.readers.kineto.spans import COLUMNS, Integers, Spans
 from reportgen.readers.unknown import unknown_work
-from reportgen.units import counted
 
 
 class Role(IntEnum):
@@ -68,6 +68,7 @@ class Args(Struct, gc=False):
     correlation: int | None = None
     device: Scalar = None
     stream: Any = None
+    copied: Scalar = field(name="bytes", default=None)
     dims: Raw = field(name="Input Dims", default=Raw())
     types: Raw = field(name="Input type", default=Raw())
     values: Raw = field(name="Concrete Inputs", default=Raw())
@@ -130,7 +131,9 @@ class Trace(NamedTuple):
     collectives: list[Args]
     processes: list[Scalar]  # each `pid` as it is written
     timeless_links: Integers  # the correlations of device events that were lost for want of a time
+    frames: int  # how many Python frames it holds, kept or not
     has_gaps: bool = False
+    is_cut: bool = False
 
 
 def read_trace(path: Path, warn: Warn, remark: Warn) -> Trace:
@@ -141,17 +144,26 @@ def read_trace(path: Path, warn: Warn, remark: Warn) -> Trace:
     # Damage can move an entry into this block or out of it, so they are all looked up as one.
     distributed = trace.properties.get("distributedInfo")
     properties = trace.properties | (distributed if isinstance(distributed, dict) else {})
-    read = collector.finish(properties)._replace(has_gaps=trace.has_gaps)
+    read = collector.finish(properties)._replace(has_gaps=trace.has_gaps, is_cut=trace.is_cut)
     if collector.invalid:
-        warn(f"lost {counted(collector.invalid, 'event')} with no valid time")
+        warn(
+            say_plural(
+                "lost {count:,} event with no valid time",
+                "lost {count:,} events with no valid time",
+                collector.invalid,
+            )
+        )
     if collector.unknown_us:
         remark(unknown_work(collector.unknown_us))
     work_links = read.spans.having(*DEVICE_ROLES).link
     for category, links in collector.unread_links.items():
         if np.isin(links, work_links).any():
             remark(
-                f"launches its work with events of the unknown category {category[:80]}, which were not read. "
-                "Why the device is idle cannot be told"
+                say(
+                    "launches its work with events of the unknown category {category}, which were not read. "
+                    "The causes of idle time are unknown",
+                    category=verbatim(category[:80]),
+                )
             )
     return read
 
@@ -169,7 +181,7 @@ class _Collector:
     """Takes a piece's events a column at a time, which is three times as quick as an event at a time."""
 
     def __init__(self) -> None:
-        self.invalid = 0
+        self.invalid = self.frames = 0
         self._spans, self._allocations = Rows(*COLUMNS), Rows(*Allocations._fields)
         self._names: dict[str, int] = defaultdict(count().__next__)
         self._inputs: dict[tuple[bytes, bytes, bytes], int] = defaultdict(count().__next__)
@@ -181,6 +193,7 @@ class _Collector:
 
     def add(self, events: list[_Event]) -> None:
         spans = [each for each in events if each.ph == "X" and each.cat not in NOT_WORK]
+        self.frames += sum(each.cat == "python_function" for each in spans)
         # Frames can be nine tenths of a trace, and only the user's own are shown.
         spans = [
             each for each in spans if each.cat != "python_function" or is_kept_frame(each.name, each.dur)
@@ -192,7 +205,9 @@ class _Collector:
     def _is_unknown_work(self, event: _Event) -> bool:
         """Whatever runs on a device's stream counts as a kernel, so that no new kind of work vanishes."""
         if (event.cat or "").startswith("mtia"):
-            raise ReportgenError("it is a trace of an MTIA accelerator, whose events reportgen does not read")
+            raise ReportgenError(
+                say("it is a trace of an MTIA accelerator, whose events reportgen does not read")
+            )
         if not event.args or event.args.device is None or event.args.stream is None:
             if event.args and event.args.correlation:
                 self.unread_links[str(event.cat)].append(whole(event.args.correlation))
@@ -208,11 +223,14 @@ class _Collector:
         places = _coded(self._threads, [each.tid for each in events])
         streams = np.where(on_device, places, 0)
         places[on_device] = wholes([each.device for each in compress(args, on_device.tolist())])
+        sizes, copies = np.full(len(events), UNKNOWN), roles == Role.COPY
+        sizes[copies] = wholes([each.copied for each in compress(args, copies.tolist())])
         columns: dict[str, ArrayLike] = {
             "role": roles,
             "name": _coded(self._names, [each.name for each in events]),
             "place": places,
             "stream": streams,
+            "bytes": sizes,
             "link": wholes([each.correlation or None for each in args]),
             "inputs": [
                 self._inputs[
@@ -298,6 +316,7 @@ class _Collector:
             self._collectives,
             list(self._processes),
             timeless_links,
+            self.frames,
         )
 
 
@@ -311,7 +330,8 @@ def _is_timeless(spans: Spans) -> NDArray[np.bool_]:
         return is_zero
     calls = spans.having(Role.RUNTIME)
     is_launched_later = np.isin(spans.link, calls.link[(calls.start_ns > 0) & (calls.link != UNKNOWN)])
-    return is_zero & np.isin(spans.role, list(DEVICE_ROLES)) & (is_launched_later | (spans.end_ns == 0))
+    is_device_work = np.isin(spans.role, list(DEVICE_ROLES))
+    return np.asarray(is_zero & is_device_work & (is_launched_later | (spans.end_ns == 0)))
 
 
 def _ranks_in_pids(pids: list[Scalar]) -> Integers | None:

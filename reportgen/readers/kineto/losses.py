@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from reportgen.errors import ReportgenError
 from reportgen.files.values import UNKNOWN
+from reportgen.messages import say
 from reportgen.model.capture import LOST_WORK
 from reportgen.readers.host_names import activity_of
 from reportgen.readers.kineto.events import DEVICE_ROLES, Role, Trace
@@ -45,6 +46,16 @@ def lost_work(trace: Trace, spans: Spans, steps: Steps) -> pd.DataFrame:
     return LOST_WORK.table({"start_ns": calls.start_ns[is_lost], "end_ns": done_by_ns[is_lost]})
 
 
+def lost_to_a_cut(spans: Spans) -> pd.DataFrame:
+    """Kineto writes its events by kind and thread, so a cut can take the work of steps whose operators remain.
+
+    Only the device's work is known to come in order of time.
+    """
+    work = spans.having(*DEVICE_ROLES)
+    since_ns = work.end_ns.max() if work.size else spans.start_ns.min()
+    return LOST_WORK.table({"start_ns": [since_ns], "end_ns": [spans.end_ns.max()]})
+
+
 def _is_captured_into_a_graph(calls: Spans, names: list[str]) -> NDArray[np.bool_]:
     """While a stream is captured, a launch only adds a node to the graph."""
     begun, ended = (named(calls, names, pattern).cumsum() for pattern in (BEGIN_CAPTURE, END_CAPTURE))
@@ -63,6 +74,8 @@ def refuse_interleaved(spans: Spans) -> None:
     counts = np.bincount(spans.having(Role.OP, Role.ANNOTATION, Role.RUNTIME).process)
     if (counts > SECOND_WRITER_SHARE * counts.sum()).sum() > 1:
         raise ReportgenError(
-            "is damaged, and holds the events of several processes in turns, so it cannot be judged. "
-            "Give each rank a file name of its own"
+            say(
+                "is damaged: several processes wrote their events into it, so it cannot be analysed. "
+                "Give each rank a file name of its own"
+            )
         )

@@ -10,10 +10,6 @@ import msgspec
 from reportgen.files.json_salvage import INVALID
 from reportgen.files.values import UNKNOWN, keyword, text, whole
 
-MATRIX_KERNEL = re.compile(
-    r"gemm|matmul|attention|conv(?!ert)|cutlass|wgrad|dgrad|fprop|gemvx|nvjet|xmma|fmha|flash(?!infer|_kernel)|^cijk_|^bmm_",
-    re.IGNORECASE,
-)
 COMMUNICATION_OP = re.compile(r"_?c10d(_functional\w*)?::|record_param_comms")
 STEP_MARK = re.compile(r"ProfilerStep ?#(\d{1,18})$")
 PEER = re.compile(r"\d+ ?(?:->|<-) ?(\d{1,9})$")
@@ -60,8 +56,11 @@ def element_bytes(dtype: str) -> int | None:
     return next((size for pattern, size in ELEMENT_BYTES.items() if re.search(pattern, name)), None)
 
 
-def core_of(kernel: str) -> str:
-    return "cube" if MATRIX_KERNEL.search(kernel.partition("<")[0]) or "gemm" in kernel.lower() else "vector"
+def direction_of(copy: str) -> str:
+    """ROCm spells the sides out. Empty for a memset, or a copy between devices."""
+    if re.search("HtoD|HostToDevice|H2D|M2D", copy):
+        return "to-device"
+    return "to-host" if re.search("DtoH|DeviceToHost|D2H|D2M", copy) else ""
 
 
 def tensors(dims: bytes, types: bytes) -> list[tuple[list[int], str]]:

@@ -8,7 +8,9 @@ import { refocus } from "./dom.js";
 import { drawExpertMap, drawPlacement } from "./experts.js";
 import { drawHeading } from "./headings.js";
 import { drawIcicle } from "./icicle.js";
+import { showWantedLanguage } from "./language.js";
 import { drawLayout } from "./layout.js";
+import { drawPlan } from "./plan.js";
 import { followLink, noteScroll, parseFragment, setKeys } from "./state.js";
 import { drawSentences, drawTable } from "./table.js";
 import { drawTimeline } from "./timeline.js";
@@ -22,6 +24,7 @@ const WIDGETS = {
   tree: drawTree,
   icicle: drawIcicle,
   layout: drawLayout,
+  plan: drawPlan,
   culprits: drawCulprits,
   changes: drawChanges,
   group: settleGroup,
@@ -32,12 +35,12 @@ const WIDGETS = {
   placement: drawPlacement,
 };
 
-const pages = [...document.querySelectorAll(".page")];
+const IN_A_PORTAL = /\/runs\/[^/]+-[\da-f]{12}\/report\/[^/]*$/;
 const reportTitle = document.title;
 let shown = { page: null, keys: {} };
 let drawing = Promise.resolve();
 
-function openPage(page) {
+function openPage(page, pages) {
   for (const each of pages) each.hidden = each !== page;
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = link.hash === `#${page.id}` ? "page" : null;
@@ -48,11 +51,19 @@ function openPage(page) {
 
 /** Writes the view's values into captions, as far as the caption's chart holds them. */
 function fillCaptions(page, payload, view) {
-  for (const node of page.querySelectorAll("[data-shows]")) {
-    const { shows, prefix = "", otherwise = "" } = node.dataset;
+  const chartedValue = (node, key) => {
     const table = payload.data[node.closest("figure")?.querySelector("[data-rows]")?.dataset.rows];
-    const value = table?.[shows] ? valueFor(table, shows, view) : view[shows];
-    node.textContent = [undefined, ALL].includes(value) ? otherwise : prefix + value;
+    return (table?.[key] ? valueFor(table, key, view) : view[key]) ?? ALL;
+  };
+  for (const node of page.querySelectorAll("[data-shows]")) {
+    const { shows, labels } = node.dataset;
+    const value = chartedValue(node, shows);
+    const table = payload.data[labels];
+    node.textContent = value === ALL ? "" : (table?.label[table[shows].indexOf(value)] ?? value);
+  }
+  for (const node of page.querySelectorAll("[data-chosen], [data-mean]")) {
+    const { chosen, mean } = node.dataset;
+    node.hidden = (chartedValue(node, chosen ?? mean) === ALL) === Boolean(chosen);
   }
 }
 
@@ -68,10 +79,15 @@ function reveal(page, keys) {
 /** `scroll` is where the reader left this view, if they have been here before. */
 async function draw(scroll) {
   const fragment = location.hash;
+  if (showWantedLanguage() && shown.page)
+    document.querySelector("[data-language]").focus({ preventScroll: true });
+  // A portal keeps each report in runs/ID/report/, below the run's own page.
+  document.querySelector(".to-portal").hidden = !IN_A_PORTAL.test(location.pathname);
   const { page: id, keys } = parseFragment(fragment);
+  const pages = [...document.querySelectorAll(".page")];
   const page = pages.find((each) => each.id === id) ?? pages[0];
   const focused = document.activeElement?.dataset.focus;
-  openPage(page);
+  openPage(page, pages);
   const view = applyControls(page, keys);
   const payload = await payloadOf(page);
   fillCaptions(page, payload, view);
@@ -97,8 +113,10 @@ document.addEventListener("click", (event) => {
   const link = event.target.closest('a[href^="#"]');
   if (link && !event.ctrlKey && !event.metaKey && !event.shiftKey) {
     event.preventDefault();
-    followLink(link.hash, { isNavigation: Boolean(link.closest("nav")) });
+    if ("jump" in link.dataset) document.querySelector(link.hash).focus();
+    else followLink(link.hash, { isNavigation: Boolean(link.closest("nav")) });
   }
+  if (event.target.dataset.language) setKeys({ lang: event.target.dataset.language });
   const clear = event.target.closest("[data-clear]");
   if (clear) setKeys({ [clear.dataset.clear]: null });
 });
@@ -119,8 +137,3 @@ addEventListener("scroll", () => {
 history.scrollRestoration = "manual";
 addEventListener("hashchange", () => redrawPage(history.state?.scroll));
 redrawPage(history.state?.scroll);
-
-// A portal keeps each report in runs/ID/report/, below the run's own page.
-document.querySelector(".to-portal").hidden = !/\/runs\/[^/]+-[\da-f]{12}\/report\/[^/]*$/.test(
-  location.pathname,
-);

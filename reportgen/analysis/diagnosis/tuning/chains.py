@@ -1,88 +1,111 @@
 """Chains of memory-bound kernels that one fused kernel could replace."""
 
-from typing import Literal
+from dataclasses import replace
 
 import pandas as pd
 
 from reportgen import units
-from reportgen.analysis.diagnosis.case import Answer, Case, State
+from reportgen.analysis.diagnosis.case import DEVICE_KERNELS, Case
+from reportgen.analysis.diagnosis.prices import Key
 from reportgen.analysis.diagnosis.tuning.gains import (
     MOST_FINDINGS,
-    doubt_of_clean,
     in_a_step,
+    name_shapes,
     on_ranks,
-    step_gain_us,
+    why_not_checkable,
+    with_gain,
 )
-from reportgen.kernels.patterns import pattern_of
+from reportgen.analysis.rules import Detected, Detection, NotCheckable, rule
+from reportgen.kernels.patterns import fused_form, fusion_of, name_pattern
 from reportgen.kernels.work import ARITHMETIC
-from reportgen.model import kinds
+from reportgen.messages import Message, say, say_plural
 from reportgen.model.job import Job
-from reportgen.model.run import Finding
 from reportgen.model.tables import digested, results
 
-FEWEST_UNNAMED = 3
 FORM = ["operators", "shape", "in_optimizer"]
-ARROW = " → "
-COMPILERS = {"ascend": "a fused operator of torch_npu, or graph mode", "gpu": "torch.compile"}
 
 
-def ask(case: Case, state: State) -> Answer:
+@rule("unfused-chain", say("unfused chains"), needs=[DEVICE_KERNELS])
+def unfused_chain(case: Case) -> Detected:
     kernels = case.job[digested.OPERATORS]
-    doubt = doubt_of_clean(
-        kernels[~kernels["family"].isin(ARITHMETIC)], "input_shapes", "memory-bound kernels"
-    )
+    memory_bound = kernels[~kernels["family"].isin(ARITHMETIC)]
+    yield NotCheckable(why_not_checkable(memory_bound, "input_shapes", say("memory-bound kernels")))
     if (chains := _fusable(case.job)).empty:
-        return Answer(not_checkable=doubt)
-    findings = []
+        return
+    case.tables[results.CHAINS] = chains
     named = chains.assign(pattern=chains["pattern"].fillna(""))
     for pattern in named.groupby("pattern")["gain_us"].sum().nlargest(MOST_FINDINGS + 1).index:
         own = named[named["pattern"] == pattern]
-        if case.matters(worth_us := step_gain_us(case, state, own)):
-            findings.append(_finding(case, pattern, own, worth_us))
-    return Answer(tuple(findings), tables={results.CHAINS: chains}, not_checkable=doubt)
+        key = _action_of(pattern)
+        detection = replace(
+            _detection(case, pattern, own), action=key[0] if key in case.prices.keys_of(key[0]) else None
+        )
+        if pattern and detection.action:
+            at_stake_us = in_a_step(case, own, "gain_us")
+            yield replace(detection, worth_us=at_stake_us, change=case.after([key]))
+        else:
+            yield from with_gain(case, own, detection)
+
+
+def _action_of(pattern: str) -> Key:
+    whole = {"": "compile", "softmax attention": "fused-attention", "optimizer": "fused-optimizer"}
+    return (whole[pattern], None) if pattern in whole else ("fused-kernel", pattern)
 
 
 def _fusable(job: Job) -> pd.DataFrame:
     chains = job[digested.CHAINS]
-    platform: Literal["ascend", "gpu"] = "ascend" if job.records.kernel_types else "gpu"
+    settings = job.settings.kernels
     described = []
     for form in chains[FORM].drop_duplicates().itertuples(index=False):
-        text, shape, in_optimizer = form
-        operators = text.split(ARROW)
-        if found := pattern_of(operators, shape, job.settings.kernels, in_optimizer=in_optimizer):
-            name, pattern = found
-            described.append((*form, name, pattern.fused.get(platform, COMPILERS[platform]), pattern.passes))
-        elif len(operators) >= FEWEST_UNNAMED and len(set(operators)) > 1:
-            # Whatever it is, it probably has more than one input or output.
-            described.append((*form, None, COMPILERS[platform], 2))
+        if fusion := fusion_of(form[0], form[1], form[2], settings):
+            described.append(
+                (*form, fusion.pattern, fused_form(fusion.pattern, settings, job.platform), fusion.passes)
+            )
     if not described:
         return results.CHAINS.empty()
     chains = chains.merge(pd.DataFrame(described, columns=[*FORM, "pattern", "fused", "passes"]), on=FORM)
     chains["gain_us"] = chains["total_us"] - chains["passes"] * chains["pass_us"]
-    return results.CHAINS.table(chains[chains["gain_us"] > 0])
+    chains = chains[chains["gain_us"] > 0]
+    return results.CHAINS.table(chains).assign(fused=chains["fused"].to_numpy())
 
 
-def _finding(case: Case, pattern: str, chains: pd.DataFrame, worth_us: float) -> Finding:
+def _detection(case: Case, pattern: str, chains: pd.DataFrame) -> Detection:
     ranks, where = on_ranks(case, chains)
     forms = chains.groupby(["operators", "shape"])
     lines = []
     for operators, shape in forms["gain_us"].sum().nlargest(MOST_FINDINGS).index:
         own = forms.get_group((operators, shape))
-        often, took = in_a_step(case, own, "count"), units.duration(in_a_step(case, own))
-        lines.append(f"{operators}, on {shape}: {took} a step, in {units.counted(round(often), 'run')}.")
-    took = units.duration(in_a_step(case, chains))
-    return case.finding(
-        worth_us,
-        kind=kinds.UNFUSED_CHAIN.name,
+        lines.append(
+            say_plural(
+                "{operators}, on {shape}: {time} per step, in {count:,} run.",
+                "{operators}, on {shape}: {time} per step, in {count:,} runs.",
+                round(in_a_step(case, own, "count")),
+                operators=operators,
+                shape=name_shapes([shape]),
+                time=units.duration(in_a_step(case, own)),
+            )
+        )
+    name = name_pattern(pattern)
+    return Detection(
         ranks=ranks,
         cause=pattern or None,
-        title=f"The {pattern} is not fused{where}."
-        if pattern
-        else f"Chains of small kernels are not fused{where}.",
-        detail=f"Each kernel reads and writes the whole tensor, which takes {took} a step. "
-        + case.outcome("Fused", worth_us),
-        evidence=tuple(lines),
-        remedy=f"Use {chains['fused'].iloc[0]}.",
-        fix=f"{pattern or 'other chains'} fused",
+        title=_title(name, where),
+        detail=say(
+            "Each kernel reads and writes the whole tensor, which takes {time} per step.",
+            time=units.duration(in_a_step(case, chains)),
+        ),
+        evidence=lines,
+        remedy=say("Use {fused}.", fused=chains["fused"].iloc[0]),
+        fix=say("{pattern} fused", pattern=name) if pattern else say("other chains fused"),
         link=f"#kernels?rank={chains['rank'].iloc[0]}&show=chains",
     )
+
+
+def _title(pattern: Message, ranks: Message) -> Message:
+    if pattern and ranks:
+        return say("The {pattern} is not fused on {ranks}.", pattern=pattern, ranks=ranks)
+    if pattern:
+        return say("The {pattern} is not fused.", pattern=pattern)
+    if ranks:
+        return say("Chains of small kernels are not fused on {ranks}.", ranks=ranks)
+    return say("Chains of small kernels are not fused.")
