@@ -31,7 +31,7 @@ def lead_with_plan(
     if _largest_share(plan, info) < SMALL_SHARE and not (lead and lead.action and lead.nature == "specific"):
         return verdict
     doubts = [finding for finding in findings if finding.nature == "doubt" or finding.kind == kinds.BACKLOG]
-    culprits = [each for each in serious if each.is_located and each.ranks and each.action != first.action]
+    culprits = [each for each in serious if each.is_located and each.ranks]
     is_partial = 0 < len(first.ranks) < len(info.ranks)
     detail = sentences(
         first.evidence,
