@@ -37,6 +37,7 @@ bench: .venv/tools browser
 	$(BIN)/python -m compileall -q reportgen .venv/lib || true
 	$(BIN)/python -m benchmarks.peers
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.timeline
 	$(BIN)/python -m benchmarks.many_small
 	$(BIN)/python -m benchmarks.serving_steps
 	$(BIN)/python -m benchmarks.large_trace

@@ -13,6 +13,7 @@ from benchmarks.browser import launch_chromium
 from benchmarks.measure import Cost, build_cost, megabytes_in
 from reportgen import pipeline, readers
 from reportgen.digest import workers
+from reportgen.messages import packed
 from reportgen.simulate import Job, SlowCompute, write_captures
 
 SLOW_RANK = 77
@@ -25,11 +26,12 @@ def measured(job: Job, out: Path) -> Cost:
         write_captures(job, Path(folder))
         cost = build_cost(Path(folder), out)
         digest = workers.digest(readers.discover([Path(folder)]).sources[SLOW_RANK])
+        digest = [msgspec.structs.replace(each, tiles={}) for each in digest]
     run = reportgen.load(out)
     print(
         f"{job.world_size:,} ranks, {len(run.tables['comm_ops']):,} communication ops: {cost}; "
         f"report {megabytes_in(out / 'index.html'):.1f} MB; "
-        f"digest {len(msgspec.msgpack.encode(digest)) / 1e3:.0f} kB a rank; {run.verdict.title}",
+        f"digest {len(msgspec.msgpack.encode(digest, enc_hook=packed)) / 1e3:.0f} kB a rank; {run.verdict.title}",
         flush=True,
     )
     return cost
@@ -65,6 +67,7 @@ def main() -> None:
         show_growth("events", small, measured(replace(JOB, microbatches=10 * JOB.microbatches), out))
         middle = measured(replace(JOB, dp=32), out)
         pipeline.demo(demo, lambda outcomes, _: outcomes)
+        print(f"The demo's report: {megabytes_in(demo / 'index.html'):.2f} MB", flush=True)
         usual = drawing_seconds(demo)
         ratios = [f"{link} {seconds / usual[link]:.1f}" for link, seconds in drawing_seconds(out).items()]
         print("Time to draw at 1,024 ranks, over the demo's:", ", ".join(ratios), flush=True)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
@@ -33,6 +34,12 @@ def numbered(table: pd.DataFrame, keys: list[str]) -> NDArray[np.int64]:
         codes, distinct = pd.factorize(table[key].array)
         numbers = pd.factorize(numbers * (len(distinct) + 1) + codes + 1)[0]
     return numbers
+
+
+def objects(column: "pd.Series[Any]") -> list[Any]:
+    """Its values as Python's own, with None for what is unknown."""
+    values: list[Any] = pa.array(column.array, from_pandas=True).to_pylist()
+    return values
 
 
 def largest(values: "pd.Series[float]") -> int:

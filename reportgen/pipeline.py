@@ -1,6 +1,7 @@
 """paths → Sources → Captures → Digests → Job → Run → index.html, summary.json and tables."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,6 +14,7 @@ from reportgen.assemble.chosen_steps import parse_steps
 from reportgen.compare import compare
 from reportgen.digest import workers
 from reportgen.digest.cache import Cache
+from reportgen.digest.shelf import Shelf
 from reportgen.errors import ReportgenError
 from reportgen.layout import Layout, Resolution, groups
 from reportgen.messages import ENGLISH, Language, say
@@ -26,6 +28,7 @@ from reportgen.model.source import JobData
 from reportgen.readers import Unpacker
 from reportgen.report.placements import placement_files
 from reportgen.report.summary import summaries
+from reportgen.report.timeline.budget import with_tiles
 from reportgen.store import folder, saved
 
 
@@ -77,28 +80,30 @@ def _run_of(paths: Sequence[Path], settings: Settings, progress: workers.Progres
 def _of_captures(
     paths: Sequence[Path], settings: Settings, progress: workers.Progress, unpacker: Unpacker
 ) -> Run:
-    job = _assembled(paths, settings, progress, unpacker)
-    return analysis.analyse(job, settings.name or readable(paths[0].resolve().name))
+    with closing(Shelf()) as shelf:
+        name = settings.name or readable(paths[0].resolve().name)
+        run = analysis.analyse(_assembled(paths, settings, progress, unpacker, shelf), name)
+        return with_tiles(run, shelf.tile, settings.timeline_mb)
 
 
 def _assembled(
-    paths: Sequence[Path], settings: Settings, progress: workers.Progress, unpacker: Unpacker
+    paths: Sequence[Path], settings: Settings, progress: workers.Progress, unpacker: Unpacker, shelf: Shelf
 ) -> Job:
     """The digests end here, which frees their memory."""
     if settings.steps is not None:
         parse_steps(settings.steps)  # a typing error should not cost the time it takes to read
-    digests, job_data, losses, skipped = _read(paths, settings, progress, unpacker)
+    digests, job_data, losses, skipped = _read(paths, settings, progress, unpacker, shelf)
     job = assemble(digests, settings, job_data)
     return replace(job, warnings=(*losses, *job.warnings), skipped=(*job.skipped, *skipped))
 
 
 def _read(
-    paths: Sequence[Path], settings: Settings, progress: workers.Progress, unpacker: Unpacker
+    paths: Sequence[Path], settings: Settings, progress: workers.Progress, unpacker: Unpacker, shelf: Shelf
 ) -> tuple[list[Digest], list[JobData], tuple[Notice, ...], tuple[Notice, ...]]:
     """What the files gave, then what was lost, and what was passed over."""
     found = readers.discover(paths, unpacker)
     cache = Cache.for_build(paths, settings, is_temporary=unpacker.holds)
-    outcomes = workers.digest_all(found.sources, settings, cache, progress)
+    outcomes = workers.digest_all(found.sources, settings, cache, shelf, progress)
     digests = [each for each in outcomes if isinstance(each, Digest)]
     losses = (*unpacker.warnings, *found.warnings, *(each for each in outcomes if isinstance(each, Notice)))
     job_data = [each for each in outcomes if isinstance(each, JobData)]
@@ -111,8 +116,9 @@ def list_recordings(
     paths: Sequence[Path], settings: Settings, progress: workers.Progress
 ) -> tuple[list[recordings.Listed], tuple[Notice, ...]]:
     """The recordings, newest first, and what could not be read."""
-    with readers.unpacking() as unpacker:
-        digests, _, losses, _ = _read([unpacker.opened(path) for path in paths], settings, progress, unpacker)
+    with readers.unpacking() as unpacker, closing(Shelf()) as shelf:
+        opened = [unpacker.opened(path) for path in paths]
+        digests, _, losses, _ = _read(opened, settings, progress, unpacker, shelf)
     return recordings.listed(digests) if digests else [], losses
 
 
@@ -143,7 +149,9 @@ def _baseline_of(path: Path, settings: Settings, progress: workers.Progress) -> 
     with readers.unpacking() as unpacker:
         opened = unpacker.opened(path)
         steps = None if saved.saved_run_at(opened) else settings.steps
-        shared = msgspec.structs.replace(settings, steps=steps, recording=None, name=None, tags={}, layout={})
+        shared = msgspec.structs.replace(
+            settings, steps=steps, recording=None, name=None, tags={}, layout={}, timeline_mb=0
+        )
         return _timed(_run_of([opened], shared, progress, unpacker), path)
 
 

@@ -7,6 +7,7 @@ from reportgen.model import capture as model
 from reportgen.model.settings import Settings
 from reportgen.readers import ascend
 from reportgen.readers.kineto.source import ON_CPU, ON_GPU
+from reportgen.report.timeline.budget import with_tiles
 from reportgen.store.languages import in_english
 
 
@@ -43,4 +44,7 @@ def assembled(*captures, **settings):
 
 
 def analysed(*captures, **settings):
-    return in_english(analysis.analyse(assembled(*captures, **settings), "test"))
+    digests, settings = [reduce(each) for each in captures], Settings(**settings)
+    tiles = {key: data for digest in digests for key, data in digest.tiles.items()}
+    run = analysis.analyse(assemble(digests, settings), "test")
+    return in_english(with_tiles(run, tiles.get, settings.timeline_mb))

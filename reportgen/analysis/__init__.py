@@ -26,6 +26,7 @@ from reportgen.analysis import (
 from reportgen.analysis.barrier_waits import with_barrier_waits
 from reportgen.analysis.communication import ops
 from reportgen.analysis.describe import describe
+from reportgen.analysis.instances import with_instances
 from reportgen.analysis.plan_verdict import lead_with_plan
 from reportgen.analysis.warnings import each_once
 from reportgen.model.job import Job
@@ -87,4 +88,4 @@ def analyse(job: Job, name: str) -> Run:
         job_inputs=tuple(each.origin for each in job.job_data),
         tables=by_name(*(result.tables for result in results)),
     )
-    return with_barrier_waits(run)
+    return with_instances(with_barrier_waits(run))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.analysis.breakdown import as_saved
+from reportgen.analysis.timeline import aligned
 from reportgen.arrays import numbered
 from reportgen.model.job import Job
 from reportgen.model.run import Result
@@ -20,7 +21,7 @@ def analyse(job: Job) -> Result:
     inferred = exposed_by_inferred_group(job[digested.UNGROUPED], job[assembled.OPS])
     exposed = pd.concat([job[digested.EXPOSED], inferred]).sort_values(["rank", "step"], ignore_index=True)
     exposed = exposed.assign(role=exposed["group"].map(job.roles).astype("str"))
-    kernels = job[digested.OPERATORS][list(results.OPERATORS.columns)]
+    kernels = aligned(job, job[digested.OPERATORS])[list(results.OPERATORS.columns)]
     overall = tree(as_saved(job), kernels, exposed)
     return Result(
         tables={

@@ -21,7 +21,7 @@ import pandas as pd
 from reportgen import units
 from reportgen.messages import NOTHING, Message, say, sentences
 from reportgen.model.job import Job
-from reportgen.model.run import Check, Finding, GainType, Nature, Outcome, Result, Severity, grade
+from reportgen.model.run import Check, Finding, GainType, Instance, Nature, Outcome, Result, Severity, grade
 from reportgen.model.tables.table import Table
 
 if TYPE_CHECKING:
@@ -64,6 +64,7 @@ class Detection:
 
     title: Message
     link: str
+    instance: Instance | None = None  # where only the rule knows it: see instances.py
     detail: Message = NOTHING
     evidence: Sequence[Message] = ()
     remedy: Message = NOTHING
@@ -217,6 +218,7 @@ def _finding(
         remedy=seen.remedy,
         fix=seen.fix,
         link=seen.link,
+        instance=seen.instance,
     )
 
 

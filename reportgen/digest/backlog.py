@@ -1,6 +1,7 @@
 """Work that was launched before the capture began. The wait for it belongs to no captured step."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from reportgen import units
 from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Intervals, Times
 from reportgen.messages import say
-from reportgen.model.capture import spans_of
+from reportgen.model.capture import Capture, spans_of
 
 SHORTEST_WAIT_NS = 200_000
 """An idle device can take this long to start a kernel."""
@@ -40,16 +41,14 @@ def without_backlog(capture: SteppedCapture) -> SteppedCapture:
     if is_set_aside or other_after_ns >= UNLAUNCHED_SHARE * own_after_ns:
         return capture
 
-    def kept(table: pd.DataFrame) -> pd.DataFrame:
-        return table[table["launch_ns"].notna() | (table["start_ns"] >= until_ns)].reset_index(drop=True)
-
-    capture = replace(
-        capture,
-        kernels=kept(capture.kernels),
-        comm_ops=kept(capture.comm_ops),
-        copies=kept(capture.copies),
-        backlog_end_ns=until_ns,
-    )
+    kept: dict[str, Any] = {}
+    earlier: dict[str, Any] = {}
+    for name in ("kernels", "comm_ops", "copies"):
+        table = getattr(capture, name)
+        is_kept = table["launch_ns"].notna() | (table["start_ns"] >= until_ns)
+        kept[name], earlier[name] = (table[rows].reset_index(drop=True) for rows in (is_kept, ~is_kept))
+    backlog = Capture(origin=capture.origin, records=capture.records, **earlier)
+    capture = replace(capture, backlog=backlog, backlog_end_ns=until_ns, **kept)
     capture.warn(
         say(
             "its first {time} wait for work that was launched before the capture. "

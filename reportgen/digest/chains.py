@@ -57,7 +57,10 @@ def chains(
         members = np.array(runs)
         times_us = (ends[members] - starts[members]) / 1e3
         if chain := _chain(step, is_optimizer, [kinds[kind] for kind in kind_of_row[runs[0]]], times_us):
-            kept.append((chain, members[:, chain.pop("is_member")]))
+            members = members[:, chain.pop("is_member")]
+            example = members[np.argsort(times_us.sum(axis=1), kind="stable")[len(members) // 2]]
+            chain |= {"example_start_ns": starts[example].min(), "example_end_ns": ends[example].max()}
+            kept.append((chain, members))
     totals_us: Counter[tuple[str, str]] = Counter()
     for chain, _ in kept:
         totals_us[chain["operators"], chain["shape"]] += chain["total_us"]

@@ -12,11 +12,13 @@ from reportgen.digest.host.events import Host
 from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Intervals, Times
 from reportgen.kernels import classes
-from reportgen.kernels.describe import describe
+from reportgen.kernels.catalogue import short_name
+from reportgen.kernels.describe import Described, describe
 from reportgen.model.capture import Capture, spans_of, steps_of
 from reportgen.model.settings import KernelNames
 from reportgen.model.tables import digested
 from reportgen.model.tables.table import Tables
+from reportgen.model.tiles import Form
 from reportgen.plan.rank import Chain, Kernel
 
 IDENTITY = (
@@ -42,13 +44,16 @@ class Classified(NamedTuple):
     kernel_of_row: Rows
     chains: list[Chain]
     chain_of_row: Rows  # -1 outside any chain that is worth fusing
+    forms: list[Form]
+    form_of_row: Rows
 
 
 def classify(capture: SteppedCapture, host: Host, names: KernelNames) -> Classified:
     """The kernels of each step, added up by leaf, name and shapes; and their chains."""
     kernels = _counted_as_computing(capture)
     if kernels.empty:
-        return Classified({}, [], np.empty(0, np.intp), [], np.empty(0, np.intp))
+        no_rows = np.empty(0, np.intp)
+        return Classified({}, [], no_rows, [], no_rows, [], no_rows)
     owners, backward = _owners(capture, kernels)
     labels = [pd.Categorical(kernels[column]) for column in IDENTITY]
     (starts, ends), steps = spans_of(kernels), steps_of(kernels)
@@ -72,7 +77,8 @@ def classify(capture: SteppedCapture, host: Host, names: KernelNames) -> Classif
     def summed(values: ArrayLike) -> Floats:
         return np.add.reduceat(np.asarray(values, float)[order], firsts)
 
-    calls = summed(leads)
+    calls, counts = summed(leads), np.diff(firsts, append=len(order))
+    examples = order[np.lexsort((durations, np.cumsum(is_first)))[firsts + counts // 2]]
     table = digested.OPERATORS.table(
         texts
         | {
@@ -83,11 +89,13 @@ def classify(capture: SteppedCapture, host: Host, names: KernelNames) -> Classif
             "converts": [each.converts for each in described],
             "communicates": [each.communicates for each in described],
             "by_host_op": owners[rows] != NO_FAMILY,
-            "count": np.diff(firsts, append=len(order)),
+            "count": counts,
             "total_us": np.add.reduceat(durations, firsts) / 1e3,
             "min_us": np.minimum.reduceat(durations, firsts) / 1e3,
             "max_us": np.maximum.reduceat(durations, firsts) / 1e3,
             "first_ns": np.minimum.reduceat(starts[order], firsts),
+            "example_start_ns": starts[examples],
+            "example_end_ns": ends[examples],
             "family": [each.family for each in described],
             "operator": [each.operator for each in described],
             "calls": calls,
@@ -114,8 +122,20 @@ def classify(capture: SteppedCapture, host: Host, names: KernelNames) -> Classif
     tables = {digested.OPERATORS: table}
     if not capture.records.work_on_host:
         tables[digested.CHAINS] = digested.CHAINS.from_rows(found)
+    forms = list(map(_form, texts["name"], texts["type"], texts["input_shapes"], described, calls == counts))
+    kernel_of_row = np.array(codes)[kind_of_row]
     return Classified(
-        tables, list(distinct), np.array(codes)[kind_of_row], worth_fusing, places[chain_of_row]
+        tables, list(distinct), kernel_of_row, worth_fusing, places[chain_of_row], forms, kind_of_row
+    )
+
+
+def _form(
+    name: str | None, type_: str | None, shapes: str | None, kind: Described, does_the_work: bool
+) -> Form:
+    """A helper kernel has no rate, since the operator's work is not its own."""
+    flops, size = (kind.work.flops, kind.work.bytes) if does_the_work else (None, None)
+    return Form(
+        name or "", "kernel", kind.family, type_ or short_name(name or ""), type_, shapes, flops, size
     )
 
 

@@ -24,6 +24,7 @@ from reportgen.digest.host.events import Host
 from reportgen.digest.op_context import op_context
 from reportgen.digest.program import program_tables
 from reportgen.digest.steps import SteppedCapture, assign_steps
+from reportgen.digest.tiles import tiles_of
 from reportgen.digest.waiting_kernels import with_waiting_kernels_as_ops
 from reportgen.model.capture import Capture
 from reportgen.model.digest import Digest, DigestGroup, pack
@@ -67,7 +68,9 @@ def reduce(capture: Capture, names: KernelNames = USUAL_NAMES) -> Digest:
         tables |= {**classified.tables, **host.host_tables(stepped, events, steps)}
         tables[digested.OP_CONTEXT] = op_context(stepped, events, classified)
         tables |= program_tables(stepped, events, steps, classified, names.settings)
+        tables[digested.TILES], tiles = tiles_of(stepped, steps, classified)
     else:
+        tiles = {}
         tables[digested.PEAK_MEMORY] = memory.at_the_peak(stepped, None)
     return Digest(
         origin=capture.origin,
@@ -76,4 +79,5 @@ def reduce(capture: Capture, names: KernelNames = USUAL_NAMES) -> Digest:
         warnings=(*capture.warnings, *stepped.remarks),
         records=capture.records,
         packed=pack(tables),
+        tiles=tiles,
     )

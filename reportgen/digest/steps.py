@@ -32,6 +32,7 @@ class SteppedCapture(Capture):
 
     waiting_kernels: pd.DataFrame = field(default_factory=KERNELS.empty)  # moved from the kernels to the ops
     backlog_end_ns: int | None = None  # until then the device worked off what was launched before the capture
+    backlog: Capture | None = None  # that work, which only the timeline shows
 
     @cached_property
     def remarks(self) -> list[Notice]:

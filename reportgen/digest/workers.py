@@ -6,6 +6,7 @@ from functools import partial
 from reportgen.digest.cache import Cache
 from reportgen.digest.engines import engine_for
 from reportgen.digest.reduction import reduce
+from reportgen.digest.shelf import Shelf
 from reportgen.errors import ReportgenError
 from reportgen.messages import say, verbatim
 from reportgen.model.capture import Capture, Notice
@@ -18,16 +19,22 @@ Progress = Callable[[Iterable[Outcome], int], Iterable[Outcome]]
 """Passes on the outcomes, given their number, and may show how many have come."""
 
 
-def digest_all(sources: Sequence[Source], settings: Settings, cache: Cache, progress: Progress) -> Outcome:
-    """The outcomes of all sources, in their order."""
+def digest_all(
+    sources: Sequence[Source], settings: Settings, cache: Cache, shelf: Shelf, progress: Progress
+) -> Outcome:
+    """The outcomes of all sources, in their order. Their tiles are on the shelf."""
+
+    def lightened(outcome: Iterable[Digest | JobData | Notice]) -> Outcome:
+        return [shelf.without_tiles(each) if isinstance(each, Digest) else each for each in outcome]
+
     entries = [cache.entry_of(source) for source in sources]
-    outcomes: list[Outcome] = [[*cache.read(entry)] if entry else [] for entry in entries]
+    outcomes = [lightened(cache.read(entry)) if entry else [] for entry in entries]
     unread = [place for place, outcome in enumerate(outcomes) if not outcome]
     wanted = [sources[place] for place in unread]
     work = partial(digest, names=settings.kernel_names)
     with engine_for(wanted, settings) as mapper:
         for outcome, place in zip(progress(mapper(work, wanted), len(wanted)), unread, strict=True):
-            outcomes[place], entry = outcome, entries[place]
+            outcomes[place], entry = lightened(outcome), entries[place]
             digests = [each for each in outcome if isinstance(each, Digest)]
             # A failure may pass, and a file that changed while it was read may have been read by halves.
             if entry and len(digests) == len(outcome) and cache.entry_of(sources[place]) == entry:

@@ -7,6 +7,13 @@ from importlib.resources import files
 from typing import Any
 
 OTHER = "other"
+WRAPPER = re.compile(
+    r"\w*(elementwise|reduce|multi_tensor_apply)_kernel\w*|(device_)?[kK]ernel2?|gpu_kernel_impl\w*"
+    r"|(A|B)?UnaryFunctor|BinaryFunctor|ReduceOp|func_wrapper_t|TensorListMetadata|enable_sm\w+"
+)
+"""Functions and types that run whatever their template arguments name."""
+NAMESPACE = re.compile(r"(\b\w+|\(anonymous namespace\))::")
+PLAIN_TYPES = re.compile(r"void|bool|char|u?int\w*|long|unsigned|float\w*|double|B?Float\w+|Half|true|false")
 
 
 @cache
@@ -47,3 +54,13 @@ def operator_of(type_: str | None, kernel: str | None) -> str:
         or re.split(r"[<(]", kernel.replace("(anonymous namespace)::", "").removeprefix("void "))[0]
         or kernel
     )
+
+
+@lru_cache(maxsize=16384)
+def short_name(kernel: str) -> str:
+    """The part of a kernel's name that tells it apart: MulFunctor, and not the elementwise kernel that runs it."""
+    if not re.search(r"\w[<(]|::", kernel):
+        return kernel
+    words = re.findall(r"\b[A-Za-z_]\w+", NAMESPACE.sub("", kernel[:2000]))
+    names = [word for word in words if not PLAIN_TYPES.fullmatch(word)]
+    return str(next((name for name in names if not WRAPPER.fullmatch(name)), names[0] if names else kernel))

@@ -54,6 +54,7 @@ COPIES = Schema(
     end_ns="int64",
     launch_ns="Int64",
     launch_thread="Int64",
+    stream="Int64",
 )
 """Copies and memsets on the device, other than those within communication."""
 
@@ -83,6 +84,7 @@ COMM_OPS = Schema(
     idle_ns="Int64",
     is_shard="bool",  # `bytes` is one member's share of an all-gather
     is_fused="bool",  # it computes too
+    stream="Int64",  # where it runs as a kernel
 )
 """Communication operators, each once, however many files mention it."""
 

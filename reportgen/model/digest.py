@@ -49,6 +49,9 @@ class Digest(Struct, frozen=True, kw_only=True):
     warnings: tuple[Notice, ...]
     records: Records
     packed: dict[str, bytes]  # the tables that have rows, by name, as compressed Arrow streams
+    tiles: dict[
+        int, bytes
+    ] = {}  # by key. These grow with raw events, so the main process shelves them at once
 
     def __contains__(self, table: Table) -> bool:
         return table.name in self.packed

@@ -30,6 +30,16 @@ LARGER_BATCH = "larger-batch"
 """The action that changes the samples in a step."""
 
 
+class Instance(Struct, frozen=True):
+    """One occurrence of something, as a stretch of a rank's time on the job-wide axis."""
+
+    rank: int
+    step: int
+    start_us: float
+    end_us: float
+    collective: int | None = None
+
+
 class Finding(Struct, frozen=True, kw_only=True):
     kind: str
     severity: Severity
@@ -48,6 +58,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     remedy: Message = NOTHING
     fix: Message = NOTHING  # the remedy in a few words
     link: str  # the view that shows it: "#timeline?rank=2"
+    instance: Instance | None = None  # for the timeline to open on
 
     @property
     def worth_us(self) -> float:

@@ -9,6 +9,9 @@ from reportgen.errors import ReportgenError
 from reportgen.messages import ENGLISH, Language
 from reportgen.model.experts import MOST_IDS
 
+MOST_TIMELINE_MB = 400
+"""Browsers cannot open a much larger page."""
+
 Share = Annotated[float, Meta(ge=0, le=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e15)]
 PartOfName = Annotated[str, Meta(pattern=r"\S")]
@@ -103,6 +106,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     scheduler: str | None = None
     cache: bool = True
     cache_limit_mb: Annotated[int, Meta(ge=0)] = 4096
+    timeline_mb: Annotated[float, Meta(ge=0, le=MOST_TIMELINE_MB)] = 8
     strict: bool = False
     layout: dict[str, Any] = {}  # checked by the layout's own rules
     thresholds: Thresholds = Thresholds()

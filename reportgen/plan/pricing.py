@@ -70,8 +70,8 @@ def price_tables(rank: Rank, steps: NDArray[np.int64], unprofiled: Unprofiled) -
     ]
     keys = {"step": np.tile(steps, len(subsets)), "bits": np.repeat(subsets, len(steps))}
     return {
-        digested.ACTIONS: digested.ACTIONS.from_rows(actions),
-        digested.PRICES: digested.PRICES.table(keys | prices | {"has_host": rank.has_host}),
+        digested.ACTIONS: digested.ACTIONS.from_rows([each | {"window": 0} for each in actions]),
+        digested.PRICES: digested.PRICES.table(keys | prices | {"has_host": rank.has_host, "window": 0}),
     }
 
 

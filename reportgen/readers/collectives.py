@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 LIBRARY_KERNEL = re.compile(
-    r"^(void )?(nccl|rccl|msccl)(\w*Kernel|Dev|Sym)|quickreduce::|userbuffers_\w+_(rs|ag)"
+    r"^hcom_|^(void )?(nccl|rccl|msccl)(\w*Kernel|Dev|Sym)|quickreduce::|userbuffers_\w+_(rs|ag)"
 )
 EXPERT_LIBRARY = re.compile(
     r"deep_?ep|inter_?node|intra_?node|pplx|mori::|nvshmem|moe_distribute|cam_moe|(^|_)ep_"

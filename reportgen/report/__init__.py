@@ -22,6 +22,7 @@ from reportgen.report.pages import (
     timeline,
     verdict,
 )
+from reportgen.report.timeline.detail import with_tiles_from_detail
 
 PAGES: tuple[Callable[[Run], Page | Absent], ...] = (
     verdict.page,
@@ -48,6 +49,7 @@ def render(run: Run, language: Language = ENGLISH) -> str:
 
 
 def pages_of(run: Run) -> list[Page]:
+    run = with_tiles_from_detail(run)
     of_all_phases, run = within_steps(run, phases_of(run) or run.info.steps), within_headline(run)
     built = [make(of_all_phases if make in SHOW_ALL_PHASES else run) for make in PAGES]
     pages = [each for each in built if isinstance(each, Page)]

@@ -3,7 +3,7 @@
 import base64
 import gzip
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -40,6 +40,9 @@ def bundle(run: Run, pages: Sequence[Page], language: Language) -> str:
             language=language,
             bodies={each: _body(pages, shared, each) for each in LANGUAGES},
             payloads={page.id: _payload(page) for page in pages},
+            blobs={
+                name: base64.b64encode(data).decode() for page in pages for name, data in page.blobs.items()
+            },
             phrases=phrases(),
             style="".join(file.read_text(encoding="utf-8") for file in sorted((folder / "css").iterdir())),
             scripts=scripts,
@@ -63,10 +66,7 @@ def _body(pages: Sequence[Page], shared: dict[str, Any], language: Language) -> 
 
 def _payload(page: Page) -> str:
     payload = {
-        "data": {
-            name: {column: _values(values) for column, values in table.items()}
-            for name, table in page.data.items()
-        },
+        "data": {name: _columns(table) for name, table in page.data.items()},
         "charts": page.charts,
         "extra": page.extra,
     }
@@ -77,6 +77,15 @@ def _payload(page: Page) -> str:
 def _in_all_languages(message: Message) -> dict[str, dict[Language, str]]:
     """The data is embedded once, and the script picks the language of each message within it."""
     return {"$message": {language: message.to(language) for language in LANGUAGES}}
+
+
+def _columns(table: pd.DataFrame) -> dict[Hashable, Any]:
+    columns: dict[Hashable, Any] = {name: _values(values) for name, values in table.items()}
+    if "start_us" in table and "length_us" in table:
+        # The gaps between spans have far fewer digits than their starts.
+        ends_us = (table["start_us"] + table["length_us"]).shift(fill_value=0)
+        columns["start_us"] = {"gaps": _values((table["start_us"] - ends_us).rename("gap_us"))}
+    return columns
 
 
 def _values(column: "pd.Series[Any]") -> list[Any] | dict[str, list[Any]]:

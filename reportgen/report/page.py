@@ -18,6 +18,7 @@ class Page:
     data: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # rows that the script selects from
     charts: Mapping[str, Spec] = field(default_factory=dict)
     extra: Any = None  # plain JSON for the page's own widget
+    blobs: Mapping[str, bytes] = field(default_factory=dict)  # gzip that the script unpacks only on demand
 
 
 @dataclass(frozen=True)

@@ -144,3 +144,19 @@ SEVERITIES = {
 
 def step_parts(*columns: str) -> dict[str, Swatch]:
     return {column: STEP_PARTS[column] for column in columns}
+
+
+FAMILIES = {
+    "matmul": (say_as("kernel family", "matmul"), "var(--computing)"),
+    "attention": (say_as("kernel family", "attention"), "var(--overlapped)"),
+    "convolution": (say_as("kernel family", "convolution"), "var(--kind-2)"),
+    "normalization": (say_as("kernel family", "normalization"), "var(--cause-optimizer)"),
+    "elementwise": (say_as("kernel family", "elementwise"), "var(--heat-4)"),
+    "reduction": (say_as("kernel family", "reduction"), "var(--preparing)"),
+    "data-movement": (say_as("kernel family", "data movement"), "var(--kind-3)"),
+    "embedding": (say_as("kernel family", "embedding"), "var(--cause-sync)"),
+    "routing": (say_as("kernel family", "routing"), "var(--cause-gc)"),
+    "optimizer": (say_as("kernel family", "optimizer"), "var(--cause-queued)"),
+    "other": (say_as("kernel family", "other"), "var(--idle)"),
+}
+"""Each family of kernels, with its colour."""

@@ -12,7 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from reportgen.errors import ReportgenError
+from reportgen.model import tiles
 from reportgen.model.run import Run
+from reportgen.model.tables import results
 from reportgen.store.languages import as_saved, from_saved, table_as_saved, table_from_saved
 from reportgen.store.old_findings import with_gain_types
 from reportgen.store.old_warnings import with_losses
@@ -112,4 +114,15 @@ def _read_table(folder: Path, name: str, rows: int) -> pd.DataFrame:
         raise ReportgenError(f"{path}: is damaged: {error}") from error
     if len(table) != rows:
         raise ReportgenError(f"{path}: is damaged: it has {len(table):,} rows, and {SUMMARY} says {rows:,}")
+    if name == results.TILES.name:
+        _check_tiles(table, path)
     return table_from_saved(table)
+
+
+def _check_tiles(table: pd.DataFrame, path: Path) -> None:
+    """Only a browser would otherwise find that one cannot be read."""
+    try:
+        for data in table[list(results.TILES.columns)]["data"].dropna():
+            tiles.decode(data)
+    except (KeyError, TypeError, ValueError) as error:
+        raise ReportgenError(f"{path}: is damaged: a tile cannot be read: {error}") from error

@@ -54,9 +54,10 @@ class Loop:
         self.work(max(self.busy_until - self.now, 0) + 1, "cudaStreamSynchronize", "cuda_runtime")
 
 
-def write_loop(path, step, steps=4, device=A100, rank=0, world=1):
+def write_loop(path, step, steps=4, device=A100, rank=0, world=1, first=0):
     loop = Loop()
-    for number in range(steps):
+    loop.now += first * 1_000_000
+    for number in range(first, first + steps):
         start = loop.now
         step(loop)
         loop.events.append(mark(number, start, loop.now - start))

@@ -183,3 +183,11 @@ def test_an_ascend_capture_shows_its_framework(tmp_path, metadata, operator, fra
     (output / "trace_view.json").write_text(json.dumps(events))
     [source] = discover([tmp_path]).sources
     assert [capture.origin.framework for capture in source.read()] == [framework]
+
+
+def test_each_window_of_a_capture_is_priced_with_the_actions_found_in_it(tmp_path):
+    write_loop(tmp_path / "a.json", training(gc=10_000))
+    write_loop(tmp_path / "b.json", training(gc=10_000, loader=10_000), first=10)
+    run = analysed(tmp_path)
+    assert len(run.info.steps) == 8
+    assert run.info.step_time_us - what_if(run, "less-gc") == pytest.approx(10_000, rel=0.15)

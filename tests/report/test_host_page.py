@@ -12,5 +12,5 @@ def test_a_gap_leads_to_the_timeline_and_the_icicle_zooms(read, built):
         "CudnnConvolutionBackward",
     ]
     timeline = reader.click("[data-rows=gaps] a")
-    assert "enumerate(DataLoader)" in timeline.locator(".track").first.text_content()
+    assert "Idle: Data loading" in timeline.locator(".timeline-panel").inner_text()
     assert timeline.locator(".lane > path[style*=data-loading]").count() == 1

@@ -7,9 +7,8 @@ import pandas as pd
 import pytest
 
 from reportgen.model.run import Finding
-from reportgen.report.lanes import HELD_LANES
 from reportgen.report.pages import timeline
-from reportgen.report.tracks import tracks_of
+from reportgen.report.timeline.lanes import HELD_LANES
 from tests.captures import analysed, capture, span
 from tests.report.reader import report_of
 
@@ -134,12 +133,6 @@ def test_unmatched_communication_is_neither_wait_nor_transfer(read):
     reader = read(report_of(analysed(lone), timeline))
     reader.open("#timeline")
     assert painted(reader, 0, 0.75) == "undivided"
-
-
-def test_the_host_is_drawn_above_the_device_and_streams_in_numeric_order():
-    tracks = tracks_of(["Stream 10", "Copies", "Operators 2", "Stream 7", "Operators", "Annotations"])
-    order = ["Annotations", "Operators", "Operators 2", "Copies", "Stream 7", "Stream 10"]
-    assert tracks["lane"].tolist() == [str(label) for label in tracks["label"]] == order
 
 
 def test_unaligned_clocks_are_named():

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from reportgen import units
+from reportgen.analysis.instances import of_op
 from reportgen.analysis.rules import Context, Detection, Need
 from reportgen.messages import NOTHING, Message, say, sentences
 from reportgen.model.names import name_ranks
@@ -63,6 +64,7 @@ def flag(
         evidence=(*evidence, *map(_describe, flagged.head(EVIDENCE_OPS).to_dict("records"))),
         remedy=remedy,
         link=f"#communication?kind={kind}",
+        instance=of_op(context.job, ops["rank"].iloc[0], ops["op"].iloc[0]),
     )
 
 

@@ -72,17 +72,19 @@ class Prices:
 
         rows = rows[rows["rank"].isin(ranks)]
         self._rows = {str(name): column.to_numpy() for name, column in rows.items()}
-        self._rows["of_rank"] = ranks.get_indexer(pd.Index(rows["rank"]))
+        # Each of a rank's capture windows finds its own actions, and numbers them itself.
+        windows = list(zip(rows["rank"].tolist(), rows["window"].tolist(), strict=True))
+        places = {window: place for place, window in enumerate(dict.fromkeys(windows))}
+        self._rows["of_window"] = np.array([places[window] for window in windows], np.intp)
         self._rows["knows_host"] = rows["rank"].isin(job[digested.HOST_BUSY]["rank"]).to_numpy()
-        self._rank_count = len(ranks)
-        self._bits: dict[Key, np.ndarray] = {}  # by rank: alone, and in combinations
+        self._rank_count, self._window_count = len(ranks), len(places)
+        self._bits: dict[Key, np.ndarray] = {}  # by window: alone, and in combinations
         self._seen: dict[Key, dict[int, dict[Any, Any]]] = {}
-        places = {rank: place for place, rank in enumerate(ranks)}
         for row in job[digested.ACTIONS].to_dict("records"):
-            if (place := places.get(row["rank"])) is not None:
+            if (place := places.get((row["rank"], row["window"]))) is not None:
                 key = row["action"], row["setting"] if isinstance(row["setting"], str) else None
                 if key not in self._bits:
-                    self._bits[key], self._seen[key] = np.zeros((2, len(ranks)), int), {}
+                    self._bits[key], self._seen[key] = np.zeros((2, len(places)), int), {}
                 self._bits[key][:, place] = row["bit"], row["bit"] * row["is_combined"]
                 self._seen[key][row["rank"]] = row
         self._sets = [steps[name].to_numpy() for name in ("rank", "stage")]
@@ -96,10 +98,10 @@ class Prices:
 
     def saved(self, keys: Collection[Key], *, unprofiled: bool = False) -> Saved:
         """With all of these actions. A rank leaves out those that it has not priced together with others."""
-        none = np.zeros(self._rank_count, int)
+        none = np.zeros(self._window_count, int)
         alone, combined = (sum((self._bits[key][side] for key in keys), none) for side in (0, 1))
         rows, prefix = self._rows, "unprofiled_" if unprofiled else ""
-        wanted = np.where(np.bitwise_count(alone) > 1, combined, alone)[rows["of_rank"]]
+        wanted = np.where(np.bitwise_count(alone) > 1, combined, alone)[rows["of_window"]]
         before, after = rows["bits"] == 0, rows["bits"] == wanted
         hosts_us = rows[f"{prefix}host_us"][after & rows["knows_host"]]
         return Saved(

@@ -9,6 +9,7 @@ import pandas as pd
 from reportgen import units
 from reportgen.analysis.diagnosis.case import Case
 from reportgen.analysis.diagnosis.cluster import gradients
+from reportgen.analysis.instances import of_op
 from reportgen.analysis.rules import Detected, Detection, rule
 from reportgen.analysis.verdict import DOMINATING_SHARE
 from reportgen.messages import Message, say, say_plural, sentences
@@ -61,6 +62,7 @@ def slow_collective(case: Case) -> Detected:
         if not one["complete"]
         else say("Send less, as in a narrower type, or start it earlier so that it overlaps with compute."),
         link=f"#communication?{urlencode({'role': one['role'], 'rank': one['rank']})}",
+        instance=of_op(case.job, one["rank"], one["op"]),
     )
 
 

@@ -118,6 +118,8 @@ def _joined_rows(windows: Shifted, table: Table) -> pd.DataFrame:
     place = np.repeat(np.arange(len(windows)), counts)
     if rows.empty:
         return rows
+    if "window" in rows:
+        rows["window"] = place
     if "step" in rows:
         rows["step"] += np.array([shift for _, shift in windows])[place]
     if table in (digested.PEAK_MEMORY, digested.OUTSIDE_MEMORY):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen.digest import memory
-from reportgen.digest.host import detail, gaps, launches, nest
+from reportgen.digest.host import gaps, launches, nest
 from reportgen.digest.host.events import Host, StepBounds, work_of
 from reportgen.digest.host.pieces import idle_pieces
 from reportgen.digest.steps import SteppedCapture
@@ -22,10 +22,7 @@ def host_tables(capture: SteppedCapture, host: Host, steps: StepBounds) -> Table
     # A digest's detail shrinks as the job grows, since the report has room for only so much.
     room = min(max(ROWS_OF_A_JOB // (capture.origin.world_size or 1), FEWEST_ROWS), MOST_ROWS)
     if capture.host_ops.empty and capture.copies.empty:
-        return {
-            digested.DETAIL: detail.detail(capture, None, steps, room),
-            digested.PEAK_MEMORY: memory.at_the_peak(capture, None),
-        }
+        return {digested.PEAK_MEMORY: memory.at_the_peak(capture, None)}
     work = work_of(capture, host)
     pieces = idle_pieces(capture, host, work, steps)
     return {
@@ -33,7 +30,6 @@ def host_tables(capture: SteppedCapture, host: Host, steps: StepBounds) -> Table
         **launches.launch_tables(capture, host, work, pieces, room),
         digested.PEAK_MEMORY: memory.at_the_peak(capture, partial(nest.operators_and_phases, capture, host)),
         digested.NEST: nest.nest(capture, host, work, pieces, room),
-        digested.DETAIL: detail.detail(capture, host, steps, room),
     }
 
 

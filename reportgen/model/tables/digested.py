@@ -17,6 +17,11 @@ from reportgen.model.tables.table import (
 
 ALL = Catalogue()
 OP = integer("The row of the rank's ops.")
+WINDOW = integer("Which of the rank's captures it is from, counting from 0.")
+EXAMPLE = {
+    "example_start_ns": integer("The start of one of them, of the median length."),
+    "example_end_ns": integer("Its end."),
+}
 
 DAMAGE = "damage"
 """Among a rank's contents if its capture has gaps."""
@@ -68,6 +73,7 @@ OPERATORS = ALL.declare(
     "step and distinct kernel",
     **shared.OPERATORS,
     first_ns=integer("The start of its first call."),
+    **EXAMPLE,
     operator=text("Its type, or else a short form of its name."),
     calls=integer("Of that operator."),
     precision=text("fp8, fp16 or fp32, by the width of its operands."),
@@ -165,6 +171,7 @@ HOST_TIMES = ALL.declare(
 ACTIONS = ALL.declare(
     "actions",
     "action that applies, and setting",
+    window=WINDOW,
     action=text("Its name."),
     bit=integer("What stands for it in the prices."),
     is_combined=flag("It is priced in every combination with the others that are."),
@@ -180,6 +187,7 @@ PRICES = ALL.declare(
     "prices",
     "replayed step and set of actions",
     step=STEP,
+    window=WINDOW,
     bits=integer("The sum of the actions' bits."),
     has_host=flag("The replay knows the host's side."),
     step_us=number("The step after them."),
@@ -222,12 +230,19 @@ IDLE_SPANS = ALL.declare("idle_spans", "stretch of time", **shared.IDLE_SPANS, *
 LAUNCHES = ALL.declare("launches", "step", **shared.LAUNCHES)
 QUEUE = ALL.declare("queue", "slice of a step", **shared.QUEUE, **SPAN)
 NEST = ALL.declare("nest", "step and place in the model", **shared.NEST)
-DETAIL = ALL.declare("detail", "long event of a slow step", **shared.DETAIL, **SPAN)
+TILES = ALL.declare(
+    "tiles",
+    "step with kernels or host events",
+    **shared.TILES,
+    key=integer("Under which the digest, and later the shelf, holds its bytes."),
+    start_ns=integer("That of its first event."),
+)
 SERVING_STEPS = ALL.declare("serving_steps", "step of a serving engine", **shared.SERVING_STEPS)
 CHAINS = ALL.declare(
     "chains",
     "step and distinct run of memory-bound kernels",
     **shared.CHAINS,
+    **EXAMPLE,
     in_optimizer=flag("Whether an optimizer's step launched it."),
 )
 PEAK_MEMORY = ALL.declare("peak_memory", "operator", step=STEP, **shared.PEAK_MEMORY)

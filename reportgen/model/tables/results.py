@@ -12,6 +12,7 @@ from reportgen.model.tables.table import (
     STEP,
     TRANSPORT,
     Catalogue,
+    Column,
     flag,
     integer,
     items,
@@ -39,7 +40,13 @@ OVERALL = ALL.declare(
     min_us=number("The shortest kernel."),
     max_us=number("The longest kernel."),
 )
-OPERATORS = ALL.declare("operators", "rank, step and distinct kernel", rank=RANK, **shared.OPERATORS)
+EXAMPLE = {
+    "example_start_us": number("The start of one of them, of the median length, on the job-wide axis."),
+    "example_end_us": number("Its end."),
+}
+OPERATORS = ALL.declare(
+    "operators", "rank, step and distinct kernel", rank=RANK, **shared.OPERATORS, **EXAMPLE
+)
 EXPOSED = ALL.declare(
     "exposed", "rank, step and group", rank=RANK, step=STEP, group=GROUP, **shared.EXPOSED, role=ROLE
 )
@@ -448,8 +455,23 @@ IDLE_SPANS = ALL.declare("idle_spans", "stretch of a rank's time", rank=RANK, **
 LAUNCHES = ALL.declare("launches", "rank and step", rank=RANK, **shared.LAUNCHES)
 QUEUE = ALL.declare("queue", "slice of a rank's step", rank=RANK, **shared.QUEUE, **ON_AXIS)
 NEST = ALL.declare("nest", "rank, step and place in the model", rank=RANK, **shared.NEST)
+TILES = ALL.declare(
+    "tiles",
+    "rank and step with kernels or host events",
+    rank=RANK,
+    **shared.TILES,
+    start_us=number("That of its first event, on the job-wide axis."),
+    data=Column("object", "Every event, in the timeline's own encoding; null if `timeline_mb` left no room."),
+)
 DETAIL = ALL.declare(
-    "detail", "long event in one of a rank's slowest steps", rank=RANK, **shared.DETAIL, **ON_AXIS
+    "detail",
+    "annotation, outermost operator, kernel or copy in the tiles that were kept",
+    rank=RANK,
+    step=STEP,
+    lane=Column("category", "A thread of the host, or a stream."),
+    name=Column("category", "The annotation, operator, kernel or copy."),
+    kind=Column("category", "kernel, annotation, or the cause of idle time that it would be."),
+    **ON_AXIS,
 )
 SERVING_STEPS = ALL.declare(
     "serving_steps", "rank and step of a serving engine", rank=RANK, **shared.SERVING_STEPS
@@ -496,6 +518,7 @@ CHAINS = ALL.declare(
     pattern=text("Such as cross-entropy, where it is known."),
     fused=text("What to use instead."),
     gain_us=number("The kernel time that fusing would save. The step may save less."),
+    **EXAMPLE,
 )
 DEVICE_LIMITS = ALL.declare(
     "device_limits",

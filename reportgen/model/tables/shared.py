@@ -100,11 +100,10 @@ NEST = {
     "device_us": number("The time of the kernels and communication launched there, and not further in."),
     "idle_us": number("Idle time while the host was there."),
 }
-DETAIL = {
+TILES = {
     "step": STEP,
-    "lane": Column("category", "A thread of the host, or a stream."),
-    "name": Column("category", "The annotation, operator, kernel or copy."),
-    "kind": Column("category", "kernel, annotation, or the cause of idle time that it would be."),
+    "events": integer("On the host and the device."),
+    "size_bytes": integer("Compressed."),
 }
 SERVING_STEPS = {
     "step": STEP,

@@ -87,6 +87,7 @@ def comm_ops(trace: Trace, spans: Spans, work: Work, groups: Mapping[str, Group]
         np.where(around != UNKNOWN, pick(annotations.inputs, around), own.inputs),
         own.start_ns,
         own.end_ns,
+        own.stream,
         work.launch_ns,
         work.launch_thread,
     )
@@ -94,7 +95,8 @@ def comm_ops(trace: Trace, spans: Spans, work: Work, groups: Mapping[str, Group]
         c: names.tensor_bytes(*trace.inputs[c][:2]) for c in np.unique(columns[3]).tolist() if c >= 0
     }
     rows, undescribed = [], Args()
-    for name, collective, label, inputs, start_ns, end_ns, *launch in np.stack(columns, axis=1).tolist():
+    for row in np.stack(columns, axis=1).tolist():
+        name, collective, label, inputs, start_ns, end_ns, stream, *launch = row
         args = trace.collectives[collective] if collective != UNKNOWN else undescribed
         kind = _kind(text(args.collective) or "", trace.names[label], trace.names[name])
         group = text(args.group)
@@ -107,6 +109,7 @@ def comm_ops(trace: Trace, spans: Spans, work: Work, groups: Mapping[str, Group]
                 size if size and size < LARGEST_BYTES else None,
                 *(None, None, None, None),
                 kind == "all_gather" and not _message_bytes(args),
+                *(False, stream),
             )
         )
     return from_rows(model.COMM_OPS, rows)
@@ -119,6 +122,7 @@ def copies(trace: Trace, work: Work) -> pd.DataFrame:
         "direction": _texts(own.name, lambda code: names.direction_of(trace.names[code])),
         "is_pageable": where_name(own, trace.names, lambda name: "Pageable" in name),
         "bytes": pa.array(own.bytes, pa.int64(), mask=own.bytes == UNKNOWN),
+        "stream": own.stream,
         "start_ns": own.start_ns,
         "end_ns": own.end_ns,
     }

@@ -12,6 +12,7 @@ from reportgen.report.charts import alt
 from reportgen.report.page import Absent, Page
 from reportgen.report.pages import serving
 from reportgen.report.scope import ALL, CHART_RANKS, Steps, ranks_within, steps_within
+from reportgen.report.timeline.links import links_to_spans
 from reportgen.report.words import IDLE_CAUSES
 
 TITLE = say_as("the CPU side of a job", "Host")
@@ -124,15 +125,10 @@ def _places(run: Run, ranks: list[int], steps: Steps) -> pd.DataFrame:
 
 
 def _gaps(run: Run, ranks: list[int], steps: Steps) -> pd.DataFrame:
-    """The longest, each with a link to its place on the timeline."""
+    """The longest, with links to their places on the timeline."""
     gaps = _of(run[results.IDLE_GAPS], ranks)
     gaps = gaps.assign(length_us=gaps["end_us"] - gaps["start_us"]).sort_values("length_us", ascending=False)
-    links = [
-        f"#timeline?rank={rank}&step={step}&from={start - length:.1f}&to={start + 2 * length:.1f}"
-        for rank, step, start, length in gaps[["rank", "step", "start_us", "length_us"]].itertuples(
-            index=False
-        )
-    ]
+    links = links_to_spans(run, gaps)
     gaps = _labelled(
         gaps.assign(link=links, on_rank=gaps["rank"], in_step=gaps["step"].mask(gaps["step"] < 0))
     )

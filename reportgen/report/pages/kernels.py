@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reportgen.arrays import objects
+from reportgen.kernels.catalogue import operator_of
 from reportgen.kernels.patterns import name_pattern
 from reportgen.messages import Message, say, say_as, verbatim
 from reportgen.model.run import Run
@@ -16,6 +18,8 @@ from reportgen.report.charts import alt
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import ranks_within
 from reportgen.report.shapes import shapes_as_shown
+from reportgen.report.timeline.links import links_to_examples
+from reportgen.report.words import FAMILIES
 
 DETAILED_RANKS = 8
 MOST_SHAPES = 300
@@ -29,19 +33,6 @@ NEAR_LIMIT = 0.6
 SHORTEST_US = 10
 SHAPE = list(results.SHAPE)
 MEASURES = ["count", "total_us", "flops", "bytes", "math_us", "load_us"]
-FAMILIES = {
-    "matmul": (say_as("kernel family", "matmul"), "var(--computing)"),
-    "attention": (say_as("kernel family", "attention"), "var(--overlapped)"),
-    "convolution": (say_as("kernel family", "convolution"), "var(--kind-2)"),
-    "normalization": (say_as("kernel family", "normalization"), "var(--cause-optimizer)"),
-    "elementwise": (say_as("kernel family", "elementwise"), "var(--heat-4)"),
-    "reduction": (say_as("kernel family", "reduction"), "var(--preparing)"),
-    "data-movement": (say_as("kernel family", "data movement"), "var(--kind-3)"),
-    "embedding": (say_as("kernel family", "embedding"), "var(--cause-sync)"),
-    "routing": (say_as("kernel family", "routing"), "var(--cause-gc)"),
-    "optimizer": (say_as("kernel family", "optimizer"), "var(--cause-queued)"),
-    "other": (say_as("kernel family", "other"), "var(--idle)"),
-}
 LABELS = {family: label for family, (label, _) in FAMILIES.items()}
 COLOURS = {family: colour for family, (_, colour) in FAMILIES.items()}
 
@@ -53,6 +44,7 @@ def page(run: Run) -> Page | Absent:
     ranks = ranks_within(run, DETAILED_RANKS, work["rank"].unique().tolist())
     shapes = _shapes(run, work[work["rank"].isin(ranks)], limits)
     plotted = shapes[shapes["total_us"] > PLOTTED_SHARE * shapes.groupby("rank")["total_us"].transform("sum")]
+    plotted = plotted.drop(columns="link")
     families = work.groupby(["rank", "family"], as_index=False)[["total_us"]].sum()
     families["total_share"] = families["total_us"] / families.groupby("rank")["total_us"].transform("sum")
     families["label"] = families["family"].map(lambda family: LABELS.get(family, family))
@@ -96,8 +88,17 @@ def _shapes(run: Run, work: pd.DataFrame, limits: pd.DataFrame) -> pd.DataFrame:
     shapes["peak_share"] = shapes["tflops"] / results.peak_tflops(shapes["precision"], own)
     shapes["bandwidth_share"] = shapes["rate_gb_per_s"] / shapes["roof_gb_per_s"]
     shapes["bound"] = shapes.pop("reason").astype(object).fillna(_bounds(shapes))
+    shapes = shapes.merge(_links_to_shapes(run, work["rank"].unique().tolist()), how="left")
     shapes["input_shapes"] = shapes_as_shown(shapes["input_shapes"])
     return shapes.sort_values(["gain_us", "total_us"], ascending=False)
+
+
+def _links_to_shapes(run: Run, ranks: list[int]) -> pd.DataFrame:
+    kernels = run[results.OPERATORS]
+    kernels = kernels[kernels["rank"].isin(ranks)]
+    types, names = (objects(kernels[name]) for name in ("type", "name"))
+    operators = pd.Series(map(operator_of, types, names), kernels.index, "str")
+    return links_to_examples(run, kernels.assign(operator=operators), ["rank", "operator", "input_shapes"])
 
 
 def _bounds(shapes: pd.DataFrame) -> pd.Series[Any]:
@@ -150,11 +151,13 @@ def _beside_peers(run: Run, work: pd.DataFrame, ranks: list[int]) -> pd.DataFram
 
 def _about(run: Run, rank: int, limits: pd.DataFrame, data: dict[str, pd.DataFrame]) -> dict[str, Any]:
     chains = run[results.CHAINS]
-    forms = chains[chains["rank"] == rank].groupby(["operators", "shape", "pattern", "fused"], dropna=False)
+    chains = chains[chains["rank"] == rank]
+    forms = chains.groupby(["operators", "shape", "pattern", "fused"], dropna=False)
     sums = forms[["count", "total_us", "gain_us"]].sum() / (run[results.BREAKDOWN]["rank"] == rank).sum()
     own = {name: rows[rows["rank"] == rank] for name, rows in data.items()}
     sums = sums[sums["gain_us"] > TELLING_CHAIN_SHARE * own["families"]["total_us"].sum()]
-    best = sums.nlargest(MOST_CHAINS, "gain_us").reset_index().fillna("")
+    best = sums.nlargest(MOST_CHAINS, "gain_us").reset_index()
+    best = best.merge(links_to_examples(run, chains, ["operators", "shape"]), how="left").fillna("")
     large = own["traffic"][own["traffic"]["call_bytes"] > BEYOND_CACHE_BYTES]
     return {
         **{str(name): value for name, value in limits.loc[[rank]].iloc[0].dropna().items()},

@@ -13,6 +13,7 @@ from reportgen.report.coverage import partial_ranks
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import ALL, CHART_RANKS, Steps, ranks_within, steps_within
 from reportgen.report.shapes import shapes_as_shown
+from reportgen.report.timeline.links import links_to_examples
 
 TITLE = say("Overall")
 TREE_RANKS = 1024
@@ -109,11 +110,22 @@ def _kernels(
     table = pd.concat([spread.assign(rank=ALL), own]).merge(
         named.drop_duplicates("kind")[["kind", *KERNEL_KEYS]]
     )
+    table["link"] = _links(run, named[named["kind"].isin(costliest)], table)
     table["input_shapes"] = shapes_as_shown(table["input_shapes"])
     table["mean_us"] = table["total_us"] / table["count"]
     table["spread_us"] = (table["most_us"] - table["least_us"]).where(table["ranks"] > 1)
     table = table.sort_values(["step", "rank", "total_us"], ascending=[True, True, False])
     return table.drop(columns=["kind", "least_us", "most_us"]), named["kind"].nunique()
+
+
+def _links(run: Run, kernels: pd.DataFrame, table: pd.DataFrame) -> pd.Series[str]:
+    """For each row, a call in its own rank and step, or in any where the row is a mean."""
+    found = pd.Series(index=table.index, dtype="str")
+    for keys in ([], ["rank"], ["step"], ["rank", "step"]):
+        links = links_to_examples(run, kernels, ["kind", *keys]).astype(dict.fromkeys(keys, "str"))
+        is_own = ((table["rank"] != ALL) == ("rank" in keys)) & ((table["step"] != ALL) == ("step" in keys))
+        found[is_own] = table.loc[is_own, ["kind", *keys]].merge(links, "left")["link"].to_numpy()
+    return found
 
 
 @charts.spec

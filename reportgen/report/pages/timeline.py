@@ -1,23 +1,27 @@
 """Ranks as lanes on one axis: a bounded choice of ranks, steps and operators."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from reportgen.intervals import Intervals
+from reportgen.layout import MAX_WORLD
 from reportgen.messages import Message, capitalized, say
 from reportgen.model.capture import P2P_KINDS
 from reportgen.model.names import name_steps
 from reportgen.model.run import Run, phases_of
+from reportgen.model.settings import MOST_TIMELINE_MB
 from reportgen.model.tables import results
 from reportgen.model.tables.table import Tables
 from reportgen.report import own_time
-from reportgen.report.lanes import GROUP_TYPES, lanes_of
 from reportgen.report.page import Absent, Page
 from reportgen.report.scope import ALL, Steps
-from reportgen.report.tracks import tracks_of
-from reportgen.report.words import COMMUNICATION_PARTS, IDLE_CAUSES, STEP_PARTS, Swatch
+from reportgen.report.timeline.budget import budget_for_all
+from reportgen.report.timeline.lanes import GROUP_TYPES, lanes_of, step_times, steps_by_interest
+from reportgen.report.timeline.links import CELL, held_tiles
+from reportgen.report.words import COMMUNICATION_PARTS, FAMILIES, IDLE_CAUSES, STEP_PARTS, Swatch
 
 MOST_STEPS = 24
 MOST_ROWS = 100_000  # of spans, passes and operators; the slowest step is held even if it has more
@@ -25,8 +29,6 @@ MOST_OPS = 50_000
 MOST_PASSES = 30_000
 MOST_SLICES = 20_000
 LISTED_PER_STEP = 50
-MOST_DETAIL = 48_000
-DETAILED_RANKS = 8
 
 OP_COLUMNS = ["name", "kind", "role", "collective", "bytes", "waited_us"]
 PASS_COLUMNS = ["name", "direction", "microbatch", "chunk", "on_host"]
@@ -43,6 +45,13 @@ PASSES = Swatch(
 CRITICAL_PATH = Swatch(
     say("Critical path"), "var(--critical)", say("The chain of work that sets the step's length.")
 )
+HOST_EVENTS = {
+    "op": (say("Operator"), "var(--cause-dispatch)"),
+    "runtime": (say("Runtime call"), "var(--good-faint)"),
+    "annotation": (say("Annotation"), "var(--rule-strong)"),
+    "module": (say("Module"), "var(--heat-1)"),
+    "frame": (say("Stack frame"), "var(--rule)"),
+}
 
 Drawn = dict[str, pd.DataFrame]
 
@@ -54,23 +63,30 @@ def page(run: Run) -> Page | Absent:
             say("Timeline"), say("timed kernels or communication: a trace, kernel_details.csv or a database")
         )
     ranks = sorted({rank for table in whole.values() for rank in table["rank"].unique().tolist()})
-    lanes = lanes_of(run, ranks)
-    held = _where(whole, "rank", lanes["rank"].tolist())
-    steps = _slowest_steps(run, held)
-    held = _where(held, "step", steps)
+    tiles, instances = held_tiles(run), [finding.instance for finding in run.findings if finding.instance]
+    targets = pd.DataFrame([(each.rank, each.step) for each in instances], columns=CELL, dtype="int64")
+    cells = pd.concat([targets, tiles[CELL]]).drop_duplicates()
+    lanes = lanes_of(run, ranks, cells["rank"].tolist())
+    usual_ranks = lanes["rank"][lanes["usual"]].tolist()
+    usual_steps = _usual_steps(run, whole, usual_ranks)
+    steps = list(dict.fromkeys([*usual_steps, *cells["step"].tolist()]))
+    held = _within({**whole, results.IDLE_SPANS: run[results.IDLE_SPANS]}, usual_ranks, usual_steps, cells)
 
     data = {"lanes": lanes.merge(run[results.CLOCKS][["rank", "clock"]]), "extents": _extents(run, held)}
     if results.COMPUTE_SPANS in held:
         data["spans"] = _spans(held[results.COMPUTE_SPANS])
     if results.COMM_OPS in held:
-        data |= _communication(held[results.COMM_OPS], whole[results.COMM_OPS])
+        linked = [each.collective for each in instances if each.collective is not None]
+        data |= _communication(held[results.COMM_OPS], whole[results.COMM_OPS], linked)
     if results.PASSES in held:
         data["passes"] = _timed(_longest(held[results.PASSES], MOST_PASSES), PASS_COLUMNS)
     if results.CRITICAL_PATH in held:
         path = whole[results.CRITICAL_PATH]
         data["path"] = _timed(_longest(path[path["step"].isin(steps)], MOST_PASSES), [])
-
-    data |= _inside_the_ranks(run, steps, lanes["rank"].tolist())
+    if results.IDLE_SPANS in held:
+        causes = held[results.IDLE_SPANS]
+        data["causes"] = _timed(_longest(causes[causes["cause"] != "unknown"], MOST_SLICES), ["cause"])
+    data["tiles"] = tiles[[*CELL, "start_us", "events"]]
     data |= _own_time(run, steps, lanes["rank"].tolist())
 
     layout, phases = run.layout.layout(), phases_of(run)
@@ -80,12 +96,18 @@ def page(run: Run) -> Page | Absent:
         "opening": int(lanes["opening"].sum()),
         "untimed": sorted(set(run.info.ranks) - set(ranks)),
         "steps": [(step, _step_label(step, phases)) for step in sorted(steps)],
+        "step_options": _marked({step: _step_label(step, phases) for step in steps}, tiles["step"]),
+        "rank_options": _marked(
+            {rank: say("Rank {rank}", rank=rank) for rank in lanes["rank"]}, tiles["rank"]
+        ),
         "slowest_step": steps[0],
-        "step_times": _step_times(run).dropna().to_dict(),
-        "detailed": sorted(set(data["detail"]["rank"])) if "detail" in data else [],
+        "step_times": step_times(run).dropna().to_dict(),
+        "whole_steps": len(usual_steps),
+        **_tiles(run, tiles),
+        "event_legend": _event_legend(run),
         "sizes": sizes,
         "clocks": [sorted(each) for _, each in data["lanes"].groupby("clock")["rank"]],
-        "drawn": set(data),
+        "drawn": {name for name, rows in data.items() if len(rows)},
         "folded_ops": len(held.get(results.COMM_OPS, ())) - len(data.get("ops", ())),
         "omitted_passes": len(held.get(results.PASSES, ())) - len(data.get("passes", ())),
         "omitted_hops": "path" in data and len(data["path"]) == MOST_PASSES,
@@ -97,7 +119,17 @@ def page(run: Run) -> Page | Absent:
         say("Timeline"),
         context=context,
         data=data,
-        extra={"sizes": sizes, "causes": {cause: each.label for cause, each in IDLE_CAUSES.items()}},
+        extra={
+            "sizes": sizes,
+            "whole_steps": usual_steps,
+            "world_size": run.info.world_size,
+            "causes": {cause: each.label for cause, each in IDLE_CAUSES.items()},
+            "families": FAMILIES,
+            "host_events": HOST_EVENTS,
+        },
+        blobs={
+            f"tile:{rank}:{step}": data for rank, step, data in tiles[[*CELL, "data"]].itertuples(index=False)
+        },
     )
 
 
@@ -106,17 +138,33 @@ def _step_label(step: int, phases: Mapping[int, str]) -> Message:
     return say("{step} ({phase})", step=name, phase=phases[step]) if step in phases else name
 
 
-def _inside_the_ranks(run: Run, steps: list[int], ranks: list[int]) -> Drawn:
-    """The causes of idle time, and the events of the most relevant ranks."""
-    causes, detail = (run[table] for table in (results.IDLE_SPANS, results.DETAIL))
-    causes = causes[causes["rank"].isin(ranks) & causes["step"].isin(steps) & (causes["cause"] != "unknown")]
-    detail = detail[detail["rank"].isin(ranks[:DETAILED_RANKS]) & detail["step"].isin(steps)]
-    data = {
-        "causes": _timed(_longest(causes, MOST_SLICES), ["cause"]),
-        "detail": _timed(_longest(detail, MOST_DETAIL), ["lane", "name", "kind"]),
+def _marked(labels: Mapping[int, Message], with_tiles: "pd.Series[int]") -> list[tuple[int, Message]]:
+    """The options of a menu. Where only some can be opened, those are marked."""
+    held = set(with_tiles)
+    marked = set() if held >= set(labels) else held
+    return [
+        (key, say("{name} ▸", name=labels[key]) if key in marked else labels[key]) for key in sorted(labels)
+    ]
+
+
+def _tiles(run: Run, tiles: pd.DataFrame) -> dict[str, Any]:
+    """What the page says of the tiles that it holds, and of those that it lacks."""
+    every = run[results.TILES]
+    return {
+        "tiles": len(tiles),
+        "is_sampled": len(tiles) > 0 and "size_bytes" not in every,
+        "left_out": len(every) - len(tiles),
+        "closed_ranks": sorted(set(every["rank"]) - set(tiles["rank"])),
+        "closed_steps": sorted(set(every["step"]) - set(tiles["step"])),
+        "needed_mb": budget_for_all(every) if len(every) > len(tiles) else 0,
+        "most_mb": MOST_TIMELINE_MB,
     }
-    data["tracks"] = tracks_of(data["detail"]["lane"].unique())
-    return {name: table for name, table in data.items() if len(table)}
+
+
+def _event_legend(run: Run) -> list[tuple[Message, str]]:
+    families = set(run[results.KERNEL_WORK]["family"])
+    kernels = [swatch for family, swatch in FAMILIES.items() if family in families]
+    return [*kernels, *(HOST_EVENTS.values() if results.NEST in run else ())]
 
 
 def _own_time(run: Run, steps: list[int], ranks: list[int]) -> Drawn:
@@ -145,26 +193,26 @@ def _legend(data: Drawn) -> list[Swatch]:
     return [swatch for swatch in is_drawn if is_drawn[swatch]]
 
 
-def _where(tables: Tables, column: str, values: list[int]) -> Tables:
-    chosen = {table: rows[rows[column].isin(values)] for table, rows in tables.items()}
+def _within(tables: Tables, ranks: Collection[int], steps: Collection[int], cells: pd.DataFrame) -> Tables:
+    """The rows of these ranks in these steps, and those of the further pairs of a rank and a step."""
+
+    def is_held(rows: pd.DataFrame) -> "pd.Series[bool]":
+        is_usual = rows["rank"].isin(ranks) & rows["step"].isin(steps)
+        return is_usual | _cell_numbers(rows).isin(_cell_numbers(cells))
+
+    chosen = {table: rows[is_held(rows)] for table, rows in tables.items()}
     return {table: rows for table, rows in chosen.items() if len(rows)}
 
 
-def _step_times(run: Run) -> "pd.Series[float]":
-    return run[results.BREAKDOWN].groupby("step")["step_time_us"].max()
+def _cell_numbers(rows: pd.DataFrame) -> "pd.Series[int]":
+    return rows["step"] * MAX_WORLD + rows["rank"]
 
 
-def _slowest_steps(run: Run, held: Tables) -> list[int]:
-    """As many steps as fit, the slowest first."""
-    rows = pd.concat([table["step"] for table in held.values()]).value_counts().sort_index()
-    times = _step_times(run).reindex(rows.index)
-    slowest = times.sort_values(ascending=False, kind="stable").index
-    # The slowest of each serving phase are held in turn, the headline's phase first.
-    phases = pd.Series(phases_of(run), dtype="str").reindex(slowest, fill_value="")
-    turns = 2 * phases.groupby(phases).cumcount() + (phases != run.info.phase)
-    slowest = turns.sort_values(kind="stable").index[:MOST_STEPS]
-    fitting = int((rows.loc[slowest].cumsum() <= MOST_ROWS).sum())
-    return list(slowest[: max(fitting, 1)].tolist())
+def _usual_steps(run: Run, tables: Tables, ranks: Collection[int]) -> list[int]:
+    """As many steps of these ranks as fit, the slowest first."""
+    rows = pd.concat([table["step"][table["rank"].isin(ranks)] for table in tables.values()]).value_counts()
+    steps = steps_by_interest(run, rows.index.tolist())[:MOST_STEPS]
+    return steps[: max(int((rows.loc[steps].cumsum() <= MOST_ROWS).sum()), 1)]
 
 
 def _longest(table: pd.DataFrame, limit: int) -> pd.DataFrame:
@@ -203,11 +251,12 @@ def _spans(spans: pd.DataFrame) -> pd.DataFrame:
     return _timed(spans.assign(**percents), list(percents))
 
 
-def _communication(ops: pd.DataFrame, everyones: pd.DataFrame) -> Drawn:
+def _communication(ops: pd.DataFrame, everyones: pd.DataFrame, linked: list[int]) -> Drawn:
     """The longest operators, what is known of their collectives, and the others as slices of time."""
     collectives = _collectives(everyones[everyones["collective"].isin(ops["collective"].dropna())])
     # Members are kept together: the one that came last has the shortest operator, and matters most.
     longest_us = ops["collective"].map(collectives["longest_us"]).astype(float)
+    longest_us[ops["collective"].isin(linked)] = np.inf
     is_kept = ops.index.isin(longest_us.fillna(ops["end_us"] - ops["start_us"]).nlargest(MOST_OPS).index)
     kept = ops[is_kept]
     data = {"ops": _timed(kept.assign(waited_us=kept["waited_us"].round(1)), OP_COLUMNS)}

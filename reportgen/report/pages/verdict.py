@@ -21,6 +21,7 @@ from reportgen.report.coverage import gaps
 from reportgen.report.fixes import fixes_of
 from reportgen.report.grid import Grid, culprits_of, flat_grid, grid_of
 from reportgen.report.page import Absent, Page
+from reportgen.report.timeline.links import link_to_finding
 from reportgen.report.words import STEP_PARTS, Swatch
 
 MOST_CELLS = 256
@@ -37,6 +38,7 @@ def page(run: Run) -> Page | Absent:
     context = {"parts": _parts(run), "has_fixes": not fixes.empty, "blind": blind_spots(run)}
     context |= {"plan": plan, "culprit": plan.culprit(run), "left_out": list(plan.left_out(run))}
     context["typical_us"] = median_low(run.info.step_times_us or [0])
+    context["instances"] = [link_to_finding(finding, run) for finding in run.findings]
     context["utilisation"] = _utilisation(run)
     return Page(
         "verdict",

@@ -1,5 +1,5 @@
 import { embedChart } from "./chart.js";
-import { selectRows } from "./data.js";
+import { payloadOf, selectRows } from "./data.js";
 import { el } from "./dom.js";
 import { FORMATTERS } from "./format.js";
 import { say } from "./language.js";
@@ -57,13 +57,15 @@ export function nameCollective({ name, kind, bytes }) {
 }
 
 /** Settles the collective to line up, and writes its name and its link to the timeline. */
-export function settleCollective(node, payload, view) {
+export async function settleCollective(node, payload, view) {
   const offered = selectRows(payload.data.collectives, ["step", "role"], view);
   const chosen = offered.find((row) => String(row.collective) === view.collective) ?? offered[0];
   view.collective = String(chosen?.collective);
   node.parentNode.querySelector("figure").hidden = !chosen;
-  const isOnTimeline = chosen?.collective >= 0 && document.getElementById("timeline");
-  const href = `#timeline?collective=${view.collective}&step=${chosen?.in_step}&lanes=members`;
+  const timeline = chosen?.collective >= 0 && document.getElementById("timeline");
+  const held = timeline && (await payloadOf(timeline)).data.collectives?.collective;
+  const isOnTimeline = Boolean(held) && held.includes(chosen.collective);
+  const href = `#timeline?collective=${view.collective}&step=${chosen?.in_step}&lanes=members&show=selection`;
   node.replaceChildren(
     el(
       "span",

@@ -8,22 +8,36 @@ const payloads = new WeakMap();
 /** A page's data, unpacked when the page is first opened. */
 export function payloadOf(page) {
   const script = document.querySelector(`script[data-page="${page.id}"]`);
-  if (!payloads.has(page)) payloads.set(page, unpack(script.textContent));
+  if (!payloads.has(page)) payloads.set(page, unpack(script));
   return payloads.get(page);
 }
 
-async function unpack(base64) {
-  const binary = atob(base64);
+/** The bytes that a script element holds as gzip in base64. */
+export function inflated(script) {
+  const binary = atob(script.textContent);
   const bytes = new Uint8Array(binary.length);
   for (let index = 0; index < binary.length; index++) bytes[index] = binary.charCodeAt(index);
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  const payload = inShownLanguage(await new Response(stream).json());
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
+}
+
+async function unpack(script) {
+  const payload = inShownLanguage(await inflated(script).json());
   for (const table of Object.values(payload.data)) {
-    for (const [name, { labels, codes }] of Object.entries(table)) {
+    for (const [name, { labels, codes, gaps }] of Object.entries(table)) {
       if (codes) table[name] = codes.map((code) => labels[code] ?? null);
+      if (gaps) table[name] = startsOf(gaps, table.length_us);
     }
   }
   return payload;
+}
+
+function startsOf(gaps, lengths) {
+  let end = 0;
+  return gaps.map((gap, index) => {
+    const start = Math.round((end + gap) * 1000) / 1000;
+    end = start + lengths[index];
+    return start;
+  });
 }
 
 /** Replaces each message within the value by its text. */

@@ -24,8 +24,9 @@ export function refocus(within, name) {
     ?.focus({ preventScroll: true });
 }
 
+/** `text` may be a list of pieces. */
 export function download(name, text, type) {
-  const url = URL.createObjectURL(new Blob([text], { type }));
+  const url = URL.createObjectURL(new Blob([text].flat(), { type }));
   el("a", { href: url, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(url), 1000);
 }

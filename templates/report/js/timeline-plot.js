@@ -1,97 +1,38 @@
+/** The summary lanes and the axis, as SVG. */
+
 import { el } from "./dom.js";
 import { say } from "./language.js";
+import { AXIS_HEIGHT, endOf, LETTER_PIXELS, PASS_HEIGHT } from "./timeline-layout.js";
+import { passLabel } from "./timeline-words.js";
 
-export const AXIS_HEIGHT = 24;
-const PASS_HEIGHT = 17;
-const TRACK_HEIGHT = 18;
 const TICK_PIXELS = 90;
-const LETTER_PIXELS = 6.5;
 
-const KIND_FILLS = { kernel: "var(--computing)", annotation: "var(--rule-strong)" };
-const fillOf = (kind) => KIND_FILLS[kind] ?? `var(--cause-${kind})`;
-
-export const endOf = (row) => row.start_us + row.length_us;
-
-/** Gives each lane its place, and returns the height of them all. */
-export function stackLanes(lanes, isPipeline) {
-  const [height, gap] =
-    lanes.length <= 8 ? [36, isPipeline ? 22 : 10] : lanes.length <= 32 ? [22, 6] : [14, 4];
-  let y = AXIS_HEIGHT + 4;
-  for (const lane of lanes) {
-    const top = y + (lane.passes.length ? PASS_HEIGHT + 1 : 0);
-    Object.assign(lane, { head: y, top, height, bottom: top + height });
-    y = lane.bottom;
-    for (const track of lane.tracks) {
-      track.top = y + 3;
-      y = track.top + TRACK_HEIGHT;
-    }
-    lane.foot = y;
-    y += gap;
-  }
-  return y - gap + 4;
-}
-
-export function passLabel(pass) {
-  const chunk = pass.chunk ? `.${pass.chunk}` : "";
-  return pass.name ?? `${pass.direction[0].toUpperCase()}${pass.microbatch}${chunk}`;
-}
-
-/** Maps time to pixels, the window filling `left` to `right`. */
-class TimeScale {
-  constructor(shown, left, right) {
-    Object.assign(this, { shown, left, right, columns: right - left });
-  }
-
-  x(time) {
-    return this.left + ((time - this.shown.from) / this.shown.width) * this.columns;
-  }
-
-  clamped(time) {
-    return Math.min(Math.max(this.x(time), this.left), this.right);
-  }
-
-  holds(time) {
-    return time >= this.shown.from && time <= this.shown.to;
-  }
-
-  meets(row) {
-    return row.start_us <= this.shown.to && endOf(row) >= this.shown.from;
-  }
-
-  box(row, y, height) {
-    const x = this.clamped(row.start_us);
-    return { x, y, width: Math.max(this.clamped(endOf(row)) - x, 1), height };
-  }
-
-  /** How much of each pixel column the ranges fill, each being [start, end, weight]. */
-  coverage(ranges) {
-    const filled = new Float32Array(this.columns);
-    for (const [start, end, weight] of ranges) {
-      const [from, to] = [this.clamped(start) - this.left, this.clamped(end) - this.left];
-      for (let column = Math.floor(from); column < to; column++) {
-        filled[column] += weight * (Math.min(to, column + 1) - Math.max(from, column));
-      }
-    }
-    return filled;
-  }
-}
-
-function timeTicks(scale, height) {
-  const { start, from, to, width } = scale.shown;
+/** Round times, counted from the step's start. */
+function timeTicks(scale) {
+  const { origin, from, to, width } = scale.shown;
+  const farthest = Math.max(to - origin, origin - from);
+  const [size, unit] = width >= 1e7 ? [1e6, "s"] : farthest >= 2e3 ? [1e3, "ms"] : [1, "µs"];
   const rough = (width * TICK_PIXELS) / scale.columns;
   const power = 10 ** Math.floor(Math.log10(rough));
   const gap = power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.8);
-  const [size, unit] = gap >= 1e6 ? [1e6, "s"] : to - start >= 2e3 ? [1e3, "ms"] : [1, "µs"];
   const digits = Math.max(0, Math.ceil(Math.log10(size / gap) - 1e-9));
   const ticks = [];
-  for (let count = Math.ceil((from - start) / gap); start + count * gap <= to; count++) {
-    const x = scale.x(start + count * gap);
-    const text = `${((count * gap) / size).toFixed(digits)} ${unit}`;
-    const fits = x + (text.length * LETTER_PIXELS) / 2 < scale.right;
-    const line = el("line", { x1: x, x2: x, y1: AXIS_HEIGHT - 5, y2: height });
-    ticks.push(el("g", { class: "timeline-tick" }, line, fits && el("text", { x, y: 9 }, text)));
+  for (let count = Math.ceil((from - origin) / gap); origin + count * gap <= to; count++) {
+    ticks.push({
+      x: scale.x(origin + count * gap),
+      text: `${((count * gap) / size).toFixed(digits)} ${unit}`,
+    });
   }
   return ticks;
+}
+
+export function timeAxis(scale, width) {
+  const ticks = timeTicks(scale).map(({ x, text }) => {
+    const fits = x + (text.length * LETTER_PIXELS) / 2 < scale.right;
+    const line = el("line", { x1: x, x2: x, y1: AXIS_HEIGHT - 5, y2: AXIS_HEIGHT });
+    return el("g", { class: "timeline-tick" }, line, fits && el("text", { x, y: 9 }, text));
+  });
+  return el("svg", { viewBox: `0 0 ${width} ${AXIS_HEIGHT}`, "aria-hidden": true }, ticks);
 }
 
 /** One path for a whole lane's share of something: in each column, as far from `base` as `reach` says. */
@@ -141,49 +82,28 @@ function passBoxes(lane, scale) {
     });
 }
 
-/** One path for each kind of row, as there may be thousands. */
-function boxPaths(rows, kindOf, boxOf) {
-  return [...Map.groupBy(rows, kindOf)].map(([kind, own]) => {
-    const boxes = own.map(boxOf).map(({ x, y, width, height }) => `M${x} ${y}h${width}v${height}h${-width}Z`);
-    return el("path", { style: `fill: ${fillOf(kind)}`, d: boxes.join("") });
-  });
-}
-
 /** The ground of a lane, in the colour of why it is idle. Work is drawn over it. */
 function causeAreas(lane, scale) {
-  const boxOf = (row) => scale.box(row, lane.top, lane.height);
-  return boxPaths(
-    lane.causes.filter((row) => scale.meets(row)),
-    (row) => row.cause,
-    boxOf,
+  const visible = lane.causes.filter((row) => scale.meets(row));
+  return [...Map.groupBy(visible, (row) => row.cause)].map(([cause, own]) => {
+    const boxes = own.map((row) => scale.box(row, lane.top, lane.height));
+    const pieces = boxes.map(({ x, y, width, height }) => `M${x} ${y}h${width}v${height}h${-width}Z`);
+    return el("path", { style: `fill: var(--cause-${cause})`, d: pieces.join("") });
+  });
+}
+
+/** Its events are drawn over this, on a canvas. */
+function trackGroup({ label, top, rowHeight }, scale) {
+  return el(
+    "g",
+    { class: "track" },
+    el("line", { x1: 12, x2: scale.right, y1: top - 2.5, y2: top - 2.5 }),
+    el("text", { x: 12, y: top + rowHeight / 2 }, label),
   );
 }
 
-function trackGroup({ label, events, top }, scale) {
-  const boxOf = (event) => scale.box(event, top, TRACK_HEIGHT);
-  const visible = events.filter((event) => scale.meets(event));
-  const isNamed = (event) => boxOf(event).width > 4 * LETTER_PIXELS;
-  const named = visible.filter(isNamed).map((event) => {
-    const box = boxOf(event);
-    const room = Math.floor((box.width - 4) / LETTER_PIXELS);
-    const name = event.name.replace(/^void /, "");
-    return el(
-      "g",
-      { class: "event" },
-      el("rect", { ...box, style: `--kind: ${fillOf(event.kind)}` }),
-      el(
-        "text",
-        { x: box.x + 3, y: top + TRACK_HEIGHT / 2 },
-        name.length > room ? `${name.slice(0, room - 1)}…` : name,
-      ),
-    );
-  });
-  const unnamed = boxPaths(
-    visible.filter((event) => !isNamed(event)),
-    (event) => event.kind,
-    boxOf,
-  );
-  return el("g", { class: "track" }, el("text", { x: 6, y: top + TRACK_HEIGHT / 2 }, label), named, unnamed);
+function opener(y, isOpen) {
+  return isOpen ? `M0 ${y - 3}h8l-4 6Z` : `M1 ${y - 4}v8l6 -4Z`;
 }
 
 function laneGroup(lane, scale, scene) {
@@ -204,8 +124,9 @@ function laneGroup(lane, scale, scene) {
       "data-rank": lane.rank,
       "data-reveal": lane.rank === scene.rank ? "rank" : null,
     },
-    el("text", { class: "lane-name", x: 0, y: top + height / 2 }, lane.label),
-    passes.length > 0 && el("text", { x: 0, y: lane.head + PASS_HEIGHT / 2 }, heading),
+    lane.held && el("path", { class: "lane-opener", d: opener(top + height / 2, lane.tile) }),
+    el("text", { class: "lane-name", x: scene.indent, y: top + height / 2 }, lane.label),
+    passes.length > 0 && el("text", { x: scene.indent, y: lane.head + PASS_HEIGHT / 2 }, heading),
     ground,
     causeAreas(lane, scale),
     extent && laneAreas(lane, scale),
@@ -214,7 +135,7 @@ function laneGroup(lane, scale, scene) {
   );
 }
 
-function arrowHead([x, y], [fromX, fromY]) {
+export function arrowHead([x, y], [fromX, fromY]) {
   const angle = Math.atan2(fromY - y, fromX - x);
   const barb = (turn) => `${x + 6 * Math.cos(angle + turn)} ${y + 6 * Math.sin(angle + turn)}`;
   return `M${barb(0.5)}L${x} ${y}L${barb(-0.5)}`;
@@ -260,18 +181,17 @@ function memberMarks({ members, collective }, scale, height) {
     });
 }
 
-/** The scene within the window. `range` is the part of the window that a drag has selected. */
-export function timelinePlot(scene, shown, { left, width, height }, range) {
-  const scale = new TimeScale(shown, left, width - 2);
-  const [from, to] = (range ?? []).map((part) => scale.clamped(shown.from + part * shown.width));
+/** The scene within the window. */
+export function timelinePlot(scene, scale, width) {
+  const { height } = scene;
+  const lines = timeTicks(scale).map(({ x }) => el("line", { x1: x, x2: x, y1: 0, y2: height }));
   return el(
     "svg",
     { viewBox: `0 0 ${width} ${height}`, "aria-hidden": true },
-    timeTicks(scale, height),
+    el("g", { class: "timeline-tick" }, lines),
     scene.lanes.map((lane) => laneGroup(lane, scale, scene)),
     criticalOutline(scene.path, scale),
     scene.pairs.map((pair) => pairArrow(pair, scale)),
     memberMarks(scene, scale, height),
-    range && el("rect", { class: "timeline-range", x: from, y: 0, width: to - from, height }),
   );
 }

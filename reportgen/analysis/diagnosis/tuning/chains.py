@@ -15,7 +15,9 @@ from reportgen.analysis.diagnosis.tuning.gains import (
     why_not_checkable,
     with_gain,
 )
+from reportgen.analysis.instances import costliest
 from reportgen.analysis.rules import Detected, Detection, NotCheckable, rule
+from reportgen.analysis.timeline import aligned
 from reportgen.kernels.patterns import fused_form, fusion_of, name_pattern
 from reportgen.kernels.work import ARITHMETIC
 from reportgen.messages import Message, say, say_plural
@@ -66,7 +68,7 @@ def _fusable(job: Job) -> pd.DataFrame:
     chains = chains.merge(pd.DataFrame(described, columns=[*FORM, "pattern", "fused", "passes"]), on=FORM)
     chains["gain_us"] = chains["total_us"] - chains["passes"] * chains["pass_us"]
     chains = chains[chains["gain_us"] > 0]
-    return results.CHAINS.table(chains).assign(fused=chains["fused"].to_numpy())
+    return results.CHAINS.table(aligned(job, chains)).assign(fused=chains["fused"].to_numpy())
 
 
 def _detection(case: Case, pattern: str, chains: pd.DataFrame) -> Detection:
@@ -98,6 +100,7 @@ def _detection(case: Case, pattern: str, chains: pd.DataFrame) -> Detection:
         remedy=say("Use {fused}.", fused=chains["fused"].iloc[0]),
         fix=say("{pattern} fused", pattern=name) if pattern else say("other chains fused"),
         link=f"#kernels?rank={chains['rank'].iloc[0]}&show=chains",
+        instance=costliest(chains),
     )
 
 

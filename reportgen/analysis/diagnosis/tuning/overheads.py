@@ -14,6 +14,7 @@ from reportgen.analysis.diagnosis.tuning.gains import (
     on_ranks,
     with_gain,
 )
+from reportgen.analysis.instances import costliest_kernel
 from reportgen.analysis.rules import Detected, Detection, Need, rule
 from reportgen.messages import Message, say
 from reportgen.model.job import Job
@@ -88,6 +89,7 @@ def _overhead(
         remedy=remedy,
         fix=fix,
         link=f"#kernels?rank={rows['rank'].iloc[0]}&show=shapes",
+        instance=costliest_kernel(case.job, rows),
     )
     yield from with_gain(case, rows.assign(gain_us=rows["total_us"]), detection)
 
@@ -157,4 +159,5 @@ def low_clock(case: Case) -> Detected:
         remedy=say("Check the device's temperature and power limit with npu-smi info."),
         fix=say("full clock"),
         link=f"#kernels?rank={ranks[0]}&show=peers",
+        instance=costliest_kernel(case.job, rows[["rank", "step"]]),
     )

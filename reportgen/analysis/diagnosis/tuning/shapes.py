@@ -20,6 +20,7 @@ from reportgen.analysis.diagnosis.tuning.gains import (
     with_gain,
     without_stragglers,
 )
+from reportgen.analysis.instances import costliest_kernel
 from reportgen.analysis.model_facts import vocabulary
 from reportgen.analysis.rules import Detected, Detection, NotCheckable, rule
 from reportgen.messages import Message, listed, say
@@ -222,6 +223,7 @@ def _detection(case: Case, rows: pd.DataFrame) -> Detection:
         remedy=words.remedy,
         fix=say("GEMM tuned") if is_gemm else say("convolution tuned"),
         link=f"#kernels?rank={first['rank']}&show=shapes",
+        instance=costliest_kernel(case.job, rows),
     )
 
 

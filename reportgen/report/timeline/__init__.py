@@ -1,0 +1,1 @@
+"""What the timeline holds, and the links that lead into it."""
