@@ -21,6 +21,7 @@ accuracy: .venv/product
 		&& $(BIN)/python -m benchmarks.accuracy.schedules real "$$jobs"
 	$(BIN)/python -m benchmarks.accuracy.schedules simulated
 	$(BIN)/python -m benchmarks.accuracy.simulated
+	$(BIN)/python -m benchmarks.accuracy.quick
 	$(BIN)/python -m benchmarks.accuracy.gate
 	$(BIN)/python -m benchmarks.accuracy.gradients
 	$(BIN)/python -m benchmarks.accuracy.snippets

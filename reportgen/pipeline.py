@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import msgspec
 
-from reportgen import analysis, readers, report, simulate
+from reportgen import analysis, quick, readers, report, simulate
 from reportgen.assemble import assemble, recordings
 from reportgen.assemble.chosen_steps import parse_steps
 from reportgen.compare import compare
@@ -103,7 +104,9 @@ def _read(
     """What the files gave, then what was lost, and what was passed over."""
     found = readers.discover(paths, unpacker)
     cache = Cache.for_build(paths, settings, is_temporary=unpacker.holds)
-    outcomes = workers.digest_all(found.sources, settings, cache, shelf, progress)
+    read = partial(workers.digest_all, settings=settings, cache=cache, shelf=shelf, progress=progress)
+    by_source = quick.read_quickly(found.sources, read, settings) if settings.quick else read(found.sources)
+    outcomes = [each for outcome in by_source for each in outcome]
     digests = [each for each in outcomes if isinstance(each, Digest)]
     losses = (*unpacker.warnings, *found.warnings, *(each for each in outcomes if isinstance(each, Notice)))
     job_data = [each for each in outcomes if isinstance(each, JobData)]
@@ -116,9 +119,10 @@ def list_recordings(
     paths: Sequence[Path], settings: Settings, progress: workers.Progress
 ) -> tuple[list[recordings.Listed], tuple[Notice, ...]]:
     """The recordings, newest first, and what could not be read."""
+    whole = msgspec.structs.replace(settings, quick=False)
     with readers.unpacking() as unpacker, closing(Shelf()) as shelf:
         opened = [unpacker.opened(path) for path in paths]
-        digests, _, losses, _ = _read(opened, settings, progress, unpacker, shelf)
+        digests, _, losses, _ = _read(opened, whole, progress, unpacker, shelf)
     return recordings.listed(digests) if digests else [], losses
 
 

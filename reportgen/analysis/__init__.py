@@ -30,7 +30,7 @@ from reportgen.analysis.instances import with_instances
 from reportgen.analysis.plan_verdict import lead_with_plan
 from reportgen.analysis.warnings import each_once
 from reportgen.model.job import Job
-from reportgen.model.run import LayoutInfo, Plan, Result, Run
+from reportgen.model.run import LayoutInfo, Plan, Result, Run, RunInfo
 from reportgen.model.tables.table import by_name
 
 Analysis = Callable[[Job], Result]
@@ -52,6 +52,17 @@ OF_RANKS: tuple[Analysis, ...] = (
     layout_check.analyse,
 )
 OF_ANY_INPUT: tuple[Analysis, ...] = (iterations.analyse, experts.analyse, fusion.analyse)
+
+
+def triage(job: Job) -> Run:
+    """Only the findings of the diagnosis, and the ranks' own times."""
+    result = diagnosis.diagnosed(job)
+    return Run(
+        info=RunInfo(name="", ranks=tuple(job.origins)),
+        findings=result.findings,
+        inputs=tuple(job.origins.values()),
+        tables=by_name(result.tables),
+    )
 
 
 def analyse(job: Job, name: str) -> Run:

@@ -23,6 +23,8 @@ LOSSES = {
     "groups": say("members of its process groups (profiler_metadata.json or a trace's header)"),
 }
 """How a warning names each content."""
+IN_DEPTH = ("kernels", "host", "memory")
+"""A quick build reads these of only some ranks."""
 
 
 def analyse(job: Job) -> Result:
@@ -43,9 +45,10 @@ def _absent_ranks(job: Job) -> list[Notice]:
 def _lacking_contents(job: Job) -> list[Notice]:
     """Warns of the exceptions. Detail on only half of the ranks or fewer is a way of profiling, not a loss."""
     lacks: dict[int, list[Message]] = {}
+    in_depth = {rank for rank, origin in job.origins.items() if not origin.summary_only}
     for content, name in LOSSES.items():
-        holders = job.holders_of(content)
-        others = (job.holders_of("kernels") if content == "shapes" else job.origins.keys()) - holders
+        holders, readers = job.holders_of(content), in_depth if content in IN_DEPTH else job.origins.keys()
+        others = (job.holders_of("kernels") if content == "shapes" else readers) - holders
         if holders and (len(others) < len(holders) or len(others) == 1):
             for rank in others:
                 lacks.setdefault(rank, []).append(name)

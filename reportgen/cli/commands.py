@@ -95,6 +95,9 @@ def build(
     recording: Annotated[
         str | None, Option(metavar="N", help="Which recording of `list` to build. 1,2 joins two.")
     ] = None,
+    quick: Annotated[
+        bool, Option("--quick", help="Read kernels and traces only of the ranks that stand out.")
+    ] = False,
     jobs: Annotated[int | None, Option(min=1, help="How many processes read at once.")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Read on this Dask cluster.")] = None,
     no_cache: Annotated[
@@ -117,6 +120,7 @@ def build(
     from reportgen import pipeline
     from reportgen.cli.config import load_settings, parse_tags
     from reportgen.model.names import readable
+    from reportgen.quick import is_advisable
 
     sizes = {"tp": tp, "cp": cp, "dp": dp, "pp": pp, "ep": ep, "moe_tp": moe_tp}
     settings = load_settings(
@@ -125,6 +129,7 @@ def build(
         tags=parse_tags(map(readable, tag or [])),
         steps=steps,
         recording=recording,
+        quick=quick or None,
         jobs=jobs,
         scheduler=scheduler,
         cache=False if no_cache else None,
@@ -132,7 +137,8 @@ def build(
         lang=lang,
         layout={"algorithm": algorithm, "experts": experts, **sizes},
     )
-    run = pipeline.build(paths, out, settings, terminal.progress(settings.lang), baseline)
+    progress = terminal.progress(settings.lang, lambda sources: is_advisable(sources, settings))
+    run = pipeline.build(paths, out, settings, progress, baseline)
     with speaking(settings.lang):
         terminal.show_run(run, out)
     if settings.strict and run.warnings:

@@ -6,7 +6,7 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import track
@@ -16,10 +16,11 @@ from reportgen import units
 from reportgen.messages import Language, Message, listed, say, say_as, say_plural, sentences
 
 if TYPE_CHECKING:
+    from reportgen.digest.workers import Outcome, Progress
     from reportgen.model.capture import Notice
     from reportgen.model.run import Finding, Run
+    from reportgen.model.source import Source
 
-T = TypeVar("T")
 MOST_WARNINGS = 20
 MOST_FINDINGS = 5
 CONTROL_CHARACTERS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -32,11 +33,21 @@ LEVELS = {
 }
 
 
-def progress(language: Language) -> Callable[[Iterable[T], int], Iterable[T]]:
+def progress(language: Language, is_long: Callable[[Sequence[Source]], bool] = lambda _: False) -> Progress:
+    """`is_long` tells whether to suggest --quick for the sources that are about to be read."""
     label, console = say("Reading").to(language), Console(stderr=True)
-    return lambda outcomes, total: track(
-        outcomes, label, total, console=console, transient=True, disable=not console.is_terminal
-    )
+
+    def shown(outcomes: Iterable[Outcome], sources: Sequence[Source]) -> Iterable[Outcome]:
+        if is_long(sources):
+            advice = say(
+                "This will take over a minute. With --quick, only the ranks that stand out are read in depth."
+            )
+            write(advice.to(language), stderr=True)
+        return track(
+            outcomes, label, len(sources), console=console, transient=True, disable=not console.is_terminal
+        )
+
+    return shown
 
 
 def write(text: object, style: str = "", *, stderr: bool = False) -> None:
@@ -68,10 +79,12 @@ def show_warnings(warnings: Sequence[Notice]) -> None:
 
 
 def show_run(run: Run, out: Path) -> None:
-    from reportgen.report import plan
+    from reportgen.report import coverage, plan
 
     show_warnings(run.warnings)
     write(listed(_facts(run)), "bold")
+    if depth := coverage.depth(run):
+        write(depth)
     if comparison := run.comparison:
         write("")
         write(comparison.title, "bold")

@@ -60,11 +60,16 @@ def available_bytes() -> int:
 
 
 def _memory_needed(source: Source) -> int:
+    return IDLE_WORKER_BYTES + int(MEMORY_PER_FILE_BYTE * plain_bytes(source))
+
+
+def plain_bytes(source: Source) -> int:
+    """About how large its files are, once unpacked."""
     size = 0
     for file in source.files:
         with suppress(OSError):
             size += file.stat().st_size * (GZIP_RATIO if file.suffix == ".gz" else 1)
-    return IDLE_WORKER_BYTES + int(MEMORY_PER_FILE_BYTE * size)
+    return size
 
 
 @contextmanager

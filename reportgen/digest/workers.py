@@ -15,14 +15,14 @@ from reportgen.model.settings import USUAL_NAMES, KernelNames, Settings
 from reportgen.model.source import JobData, Source
 
 Outcome = list[Digest | JobData | Notice]
-Progress = Callable[[Iterable[Outcome], int], Iterable[Outcome]]
-"""Passes on the outcomes, given their number, and may show how many have come."""
+Progress = Callable[[Iterable[Outcome], Sequence[Source]], Iterable[Outcome]]
+"""Passes on the outcomes of these sources, and may show how many have come."""
 
 
 def digest_all(
     sources: Sequence[Source], settings: Settings, cache: Cache, shelf: Shelf, progress: Progress
-) -> Outcome:
-    """The outcomes of all sources, in their order. Their tiles are on the shelf."""
+) -> list[Outcome]:
+    """The outcome of each source. Their tiles are on the shelf."""
 
     def lightened(outcome: Iterable[Digest | JobData | Notice]) -> Outcome:
         return [shelf.without_tiles(each) if isinstance(each, Digest) else each for each in outcome]
@@ -33,7 +33,7 @@ def digest_all(
     wanted = [sources[place] for place in unread]
     work = partial(digest, names=settings.kernel_names)
     with engine_for(wanted, settings) as mapper:
-        for outcome, place in zip(progress(mapper(work, wanted), len(wanted)), unread, strict=True):
+        for outcome, place in zip(progress(mapper(work, wanted), wanted), unread, strict=True):
             outcomes[place], entry = lightened(outcome), entries[place]
             digests = [each for each in outcome if isinstance(each, Digest)]
             # A failure may pass, and a file that changed while it was read may have been read by halves.
@@ -41,7 +41,7 @@ def digest_all(
                 cache.write(entry, digests)
     if any(entries):
         cache.trim()
-    return [each for outcome in outcomes for each in outcome]
+    return outcomes
 
 
 def digest(source: Source, names: KernelNames = USUAL_NAMES) -> Outcome:

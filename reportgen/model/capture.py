@@ -223,6 +223,7 @@ class Origin(Struct, frozen=True, kw_only=True):
     level: str | None = None  # the profiler's level of detail
     captured_at_ns: int | None = None  # since 1970
     simulated: bool = False
+    summary_only: bool = False  # a quick build passed over its kernels, trace and memory
     versions: dict[str, str] = {}
     tuning: dict[str, str] = {}  # known tuning variables that were set; no other environment value
     recorded: Recorded | None = None  # if `reportgen record` made the capture

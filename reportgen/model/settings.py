@@ -102,6 +102,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     tokens_per_step: Annotated[int, Meta(ge=1, le=1 << 50)] | None = None  # of the whole job
     lang: Language = ENGLISH
     communication_kernels: tuple[PartOfName, ...] = ()
+    quick: bool = False
     jobs: Annotated[int, Meta(ge=1)] | None = None
     scheduler: str | None = None
     cache: bool = True

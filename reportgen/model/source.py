@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
 
@@ -41,3 +41,15 @@ class Source(Protocol):
 
     def read(self) -> Iterator[Capture | JobData]:
         """Its captures, each with warnings for what was lost. Raises ReportgenError if all of it is."""
+
+
+@runtime_checkable
+class Summarised(Protocol):
+    """A source of a format in which the profiler may have summed up each rank by itself."""
+
+    def summary(self) -> Source | None:
+        """The source that reads only the step summary and the communication, if both are there."""
+
+
+def summary_of(source: Source) -> Source | None:
+    return source.summary() if isinstance(source, Summarised) else None

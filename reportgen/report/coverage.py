@@ -2,7 +2,7 @@
 
 from pathlib import PurePosixPath
 
-from reportgen.messages import Message, capitalized, say_plural
+from reportgen.messages import NOTHING, Message, capitalized, say_plural
 from reportgen.model.names import name_ranks
 from reportgen.model.run import Run
 
@@ -18,6 +18,21 @@ def partial_ranks(run: Run) -> list[int]:
         if origin.rank is not None
         and not warned.isdisjoint(origin.files if origin.path == "." else [origin.path])
     ]
+
+
+def depth(run: Run) -> Message:
+    """Which ranks a quick build read in depth; nothing if that is all of them."""
+    ranks = [origin.rank for origin in run.inputs if origin.rank is not None and not origin.summary_only]
+    if not (others := sum(origin.summary_only for origin in run.inputs)):
+        return NOTHING
+    return say_plural(
+        "This quick build read kernels, traces and memory only of {ranks}. Of the other rank it read the step "
+        "summary and the communication.",
+        "This quick build read kernels, traces and memory only of {ranks}. Of the other {count:,} ranks it read "
+        "the step summary and the communication.",
+        others,
+        ranks=name_ranks(ranks),
+    )
 
 
 def gaps(run: Run) -> list[Message]:

@@ -4,7 +4,7 @@ from reportgen.messages import ENGLISH, Language, speaking
 from reportgen.model.run import Run
 from reportgen.report import plan
 from reportgen.report.checks import blind_spots
-from reportgen.report.coverage import gaps
+from reportgen.report.coverage import depth, gaps
 from reportgen.report.markdown import without_mentions
 from reportgen.report.pages.compare import changed_operators, parts
 from reportgen.report.templates import environment
@@ -21,7 +21,13 @@ def summaries(run: Run, language: Language = ENGLISH) -> dict[str, str]:
 
 def run_summary(run: Run) -> str:
     template = environment().get_template("report/summary.md")
-    text = template.render(run=run, plan=plan, gaps=gaps(run), blind=blind_spots(run), most=MOST_ROWS)
+    text = template.render(
+        run=run,
+        plan=plan,
+        gaps=[*gaps(run), *filter(None, [depth(run)])],
+        blind=blind_spots(run),
+        most=MOST_ROWS,
+    )
     return without_mentions(text)
 
 

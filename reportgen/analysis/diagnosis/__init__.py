@@ -62,7 +62,7 @@ RULES: tuple[Rule[Case], ...] = (
 
 def analyse(job: Job) -> Result:
     """A serving engine's other phases are diagnosed by themselves, and add what can be fixed in them."""
-    result = _diagnosed(job, plans=True)
+    result = diagnosed(job, plans=True)
     others = [each for phase in list(job.phases)[1:] for each in _of_other_phase(job, phase)]
     return replace(result, findings=(*result.findings, *others))
 
@@ -72,7 +72,7 @@ def _of_other_phase(job: Job, phase: str) -> Iterator[Finding]:
     judged, weight = job.judged(), len(job.phases[phase]) / len(next(iter(job.phases.values())))
     job = job.in_phase(phase)
     slowest = largest(job.judged()[digested.BREAKDOWN].groupby("step")["step_time_us"].max().fillna(0))
-    for finding in _diagnosed(job).findings:
+    for finding in diagnosed(job).findings:
         if finding.nature == "specific":
             worth_us = finding.worth_us * weight
             yield msgspec.structs.replace(
@@ -86,7 +86,7 @@ def _of_other_phase(job: Job, phase: str) -> Iterator[Finding]:
             )
 
 
-def _diagnosed(whole: Job, *, plans: bool = False) -> Result:
+def diagnosed(whole: Job, *, plans: bool = False) -> Result:
     job = without_holes(whole)
     if not (step_us := job.step_time_us) or not job[digested.BREAKDOWN]["computing_us"].count():
         return Result()

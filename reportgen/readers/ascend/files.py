@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from reportgen.messages import Message, say
@@ -79,6 +79,11 @@ class Files:
     @property
     def paths(self) -> tuple[Path, ...]:
         return tuple(path for paths in vars(self).values() for path in paths)
+
+    @property
+    def summaries(self) -> "Files":
+        """Without the files that grow with a rank's events."""
+        return replace(self, kernels=(), trace=(), memory=(), blocks=(), modules=(), database=())
 
     @property
     def has_data(self) -> bool:

@@ -47,11 +47,18 @@ class RankSource:
     folder: Path
     prefix: str  # what messages call `folder`
     by_role: Files
+    summary_only: bool = False
 
     @property
     def files(self) -> tuple[Path, ...]:
         databases = (*self.by_role.database, *self.by_role.analysis)
         return (*self.by_role.paths, *(log for path in databases for log in logs_of(path)))
+
+    def summary(self) -> "RankSource | None":
+        files = self.by_role
+        has_more = files.kernels or files.trace or files.database
+        has_both = files.analysis or (files.steps and files.ops)
+        return replace(self, summary_only=True) if has_more and has_both else None
 
     def read(self) -> Iterator[Capture]:
         files = self.by_role
@@ -60,7 +67,7 @@ class RankSource:
         )
         journal.pass_over(files.superseded, say("a newer export replaces it"))
         identity = self._identity(journal)
-        sections = _read_sections(files, journal, identity)
+        sections = _read_sections(files.summaries if self.summary_only else files, journal, identity)
         if not (sections.timeline or sections.steps or sections.memory or sections.links):
             raise journal.nothing_readable()
 
@@ -76,6 +83,7 @@ class RankSource:
             level=identity.level,
             captured_at_ns=identity.captured_at_ns,
             simulated=identity.metadata.get("simulated") is True,
+            summary_only=self.summary_only,
             versions=identity.versions,
             tuning=identity.tuning,
             files=journal.files,

@@ -10,7 +10,7 @@ from reportgen.model.capture import Notice, Origin
 from reportgen.model.run import Run
 from reportgen.model.source import JobOrigin
 from reportgen.model.tables import results
-from reportgen.report.coverage import gaps, partial_ranks
+from reportgen.report.coverage import depth, gaps, partial_ranks
 from reportgen.report.page import Absent, Page
 
 MOST_FILES = 12
@@ -25,14 +25,16 @@ CONTENTS = {
 
 def page(run: Run, absent: Sequence[Absent]) -> Page:
     holders = {what: set(run[table]["rank"].unique()) for table, what in CONTENTS.items() if table in run}
+    in_depth = {origin.rank for origin in run.inputs if not origin.summary_only}
+    lacking = {what: lack for what, held in holders.items() if (lack := in_depth - held)}
     partial = set(partial_ranks(run))
     ranks = pd.DataFrame(
         {
             "rank": origin.rank,
-            "state": say("partial") if origin.rank in partial else None,
+            "state": _state(origin, origin.rank in partial),
             "host": origin.host,
             "device": origin.device,
-            "lacks": listed(what for what in holders if origin.rank not in holders[what]) or None,
+            "lacks": listed(what for what in lacking if origin.rank in lacking[what]) or None,
             "level": origin.level,
             **_described(origin),
         }
@@ -54,10 +56,11 @@ def page(run: Run, absent: Sequence[Absent]) -> Page:
         context={
             "absent": absent,
             "gaps": gaps(run),
+            "depth": depth(run),
             "held": list(holders),
             "settings": dict(list(settings.items())[:100]),
             "skipped": len(skipped),
-            "lacking": {what: lack for what, held in holders.items() if (lack := set(run.info.ranks) - held)},
+            "lacking": lacking,
         },
         data={
             "ranks": ranks.astype({"device": "Int64"} if run.inputs else {}),
@@ -66,6 +69,12 @@ def page(run: Run, absent: Sequence[Absent]) -> Page:
             "warnings": warnings,
         },
     )
+
+
+def _state(origin: Origin, is_partial: bool) -> Message | None:
+    if is_partial:
+        return say("partial")
+    return say("summary only") if origin.summary_only else None
 
 
 def _where(warning: Notice) -> Message | str:

@@ -17,7 +17,7 @@ from reportgen.model.tables import results
 from reportgen.report import charts, plan
 from reportgen.report.charts import alt
 from reportgen.report.checks import blind_spots
-from reportgen.report.coverage import gaps
+from reportgen.report.coverage import depth, gaps
 from reportgen.report.fixes import fixes_of
 from reportgen.report.grid import Grid, culprits_of, flat_grid, grid_of
 from reportgen.report.page import Absent, Page
@@ -44,7 +44,12 @@ def page(run: Run) -> Page | Absent:
         "verdict",
         say("Verdict"),
         context=context
-        | {"culprits": culprits, "gaps": lacks, "cells": grid and grid.elements.sort_values("x")},
+        | {
+            "culprits": culprits,
+            "gaps": lacks,
+            "depth": depth(run),
+            "cells": grid and grid.elements.sort_values("x"),
+        },
         data={"fixes": fixes, "subsets": run[results.PLAN_SUBSETS]}
         | ({"elements": grid.elements} if grid else {}),
         charts={"fixes": _what_if_bars()},
