@@ -5,7 +5,7 @@ from statistics import fmean
 import msgspec
 import pandas as pd
 
-from reportgen.compare import context, explain, operators, times
+from reportgen.compare import batch, context, explain, operators, times
 from reportgen.compare.delivery import delivery
 from reportgen.compare.pair import comparable_steps, pair_up
 from reportgen.messages import sentences
@@ -32,6 +32,7 @@ def compare(base: Run, run: Run, thresholds: Thresholds) -> Run:
     pair = pair_up(old, new)
     waterfall, ranks, calls = times.waterfall(pair), times.by_rank(pair), operators.by_rank(pair)
     cause = explain.cause_of(pair, change, waterfall, ranks, calls)
+    batch_changes = batch.changes(old, new)
     comparison = Comparison(
         **msgspec.structs.asdict(change),
         title=explain.headline(pair, change),
@@ -39,9 +40,17 @@ def compare(base: Run, run: Run, thresholds: Thresholds) -> Run:
         significance=sentences(explain.significance(change), *map(explain.other_phase, other_phases)),
         ranks=cause.ranks,
         baseline=old.info,
-        caveats=(*context.unshared_phases(base, run), *context.caveats(pair)),
-        settings=context.changed_settings(pair),
-        new_findings=context.findings_only_in(run, base, by_rank=pair.ranks_match),
+        caveats=(
+            *batch.caveats(batch_changes),
+            *context.unshared_phases(base, run),
+            *context.caveats(pair),
+            *context.unprofiled_in_baseline(run, base),
+        ),
+        settings=(*batch_changes, *context.changed_settings(pair)),
+        new_findings=(
+            *context.findings_on_added_ranks(run, base),
+            *context.findings_only_in(run, base, by_rank=pair.ranks_match),
+        ),
         gone_findings=context.findings_only_in(base, run, by_rank=pair.ranks_match),
         other_phases=other_phases,
         baseline_warnings=context.baseline_warnings(base),

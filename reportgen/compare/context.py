@@ -2,6 +2,7 @@
 
 from reportgen.compare.pair import Pair, Side
 from reportgen.messages import Message, say, sentences, verbatim
+from reportgen.model import kinds
 from reportgen.model.capture import Notice
 from reportgen.model.names import name_ranks
 from reportgen.model.run import ChangedSetting, Finding, Run, phases_of, within_headline
@@ -24,18 +25,51 @@ def findings_only_in(run: Run, other: Run, *, by_rank: bool) -> tuple[Finding, .
         is_located = by_rank and finding.is_located
         return finding.kind, finding.cause, finding.ranks if is_located else ()
 
-    known = {identity(finding) for finding in other.findings if finding.severity != "note"}
-    blind = {check.kind for check in other.checks if check.outcome == "not-checkable"}
-    unseen = set(run.info.ranks) - set(within_headline(other)[results.BREAKDOWN]["rank"].unique())
+    known = {identity(finding) for finding in _serious(other)}
+    blind, unseen = _unchecked_kinds(other), _ranks_only_in(run, other)
 
     def was_looked_for(finding: Finding) -> bool:
         return finding.kind not in blind and unseen.isdisjoint(finding.ranks)
 
     return tuple(
-        finding
-        for finding in run.findings
-        if finding.severity != "note" and was_looked_for(finding) and identity(finding) not in known
+        finding for finding in _serious(run) if was_looked_for(finding) and identity(finding) not in known
     )
+
+
+def findings_on_added_ranks(run: Run, base: Run) -> tuple[Finding, ...]:
+    """The new findings that name a rank which the baseline does not hold."""
+    added, blind = _ranks_only_in(run, base), _unchecked_kinds(base)
+    known = {(finding.kind, finding.cause) for finding in _serious(base)}
+
+    def is_new(finding: Finding) -> bool:
+        # Another slow rank is another fault. A known finding of any other kind has only spread to more ranks.
+        if finding.kind != kinds.SLOW_RANK and (finding.kind, finding.cause) in known:
+            return False
+        return finding.kind not in blind or added.issuperset(finding.ranks)
+
+    return tuple(each for each in _serious(run) if added.intersection(each.ranks) and is_new(each))
+
+
+def unprofiled_in_baseline(run: Run, base: Run) -> list[Message]:
+    """A rank that the baseline's job had, but did not profile, may have had the same fault."""
+    named = {rank for finding in findings_on_added_ranks(run, base) for rank in finding.ranks}
+    if not (ranks := [rank for rank in named & _ranks_only_in(run, base) if rank < base.info.world_size]):
+        return []
+    return [
+        say("The baseline does not hold {ranks}, so a finding there may not be new.", ranks=name_ranks(ranks))
+    ]
+
+
+def _serious(run: Run) -> list[Finding]:
+    return [finding for finding in run.findings if finding.severity != "note"]
+
+
+def _unchecked_kinds(run: Run) -> set[str]:
+    return {check.kind for check in run.checks if check.outcome == "not-checkable"}
+
+
+def _ranks_only_in(run: Run, other: Run) -> set[int]:
+    return set(run.info.ranks) - set(within_headline(other)[results.BREAKDOWN]["rank"].unique())
 
 
 def baseline_warnings(base: Run) -> tuple[Notice, ...]:

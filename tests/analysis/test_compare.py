@@ -1,5 +1,6 @@
 import json
 import shutil
+from datetime import UTC, datetime
 
 import markdown
 import msgspec
@@ -9,9 +10,11 @@ from typer.testing import CliRunner
 
 from reportgen import ReportgenError, load, pipeline
 from reportgen.cli.commands import app
-from reportgen.compare import compare
+from reportgen.compare import batch, compare
+from reportgen.model.recorded import Loader, Recorded
 from reportgen.model.settings import Settings, Thresholds
 from reportgen.report.markdown import escape
+from reportgen.report.pages.compare import page
 from reportgen.report.summary import comparison_summary
 from reportgen.simulate import Job, parse_fault, write_captures
 from reportgen.store import saved
@@ -205,3 +208,75 @@ def test_a_capture_with_no_marks_is_not_compared_with_a_marked_one(tmp_path):
         write(tmp_path / f"{marked}.json", window(0, [1, 2, 3, 4], marked=marked))
     with pytest.raises(ReportgenError, match="no step marks"):
         compare(analysed(tmp_path / "True.json"), analysed(tmp_path / "False.json"), Thresholds())
+
+
+def test_the_summary_tells_two_runs_of_one_job_apart(base):
+    old, new = (
+        with_info(
+            base, name="job", simulated=False, tags=tags, captured_at=datetime(2026, 3, day, tzinfo=UTC)
+        )
+        for day, tags in ((1, {"commit": "abc", "removed": ""}), (2, {"commit": "<b>"}))
+    )
+    assert (
+        f"Run job ({escape('commit=<b>')}, captured 2026-03-02 00:00 UTC) "
+        "against job (commit=abc, captured 2026-03-01 00:00 UTC). The change"
+    ) in comparison_summary(compared(old, new))
+
+
+@pytest.mark.parametrize(("smaller", "had_the_rank"), [({"dp": 1}, False), ({"missing_ranks": (3,)}, True)])
+def test_a_slow_rank_that_the_baseline_lacks_is_listed(slow, simulated, smaller, had_the_rank):
+    comparison = compared(simulated(**smaller), slow).comparison
+    assert [each.ranks for each in comparison.new_findings if each.kind == "slow-rank"] == [(3,)]
+    assert (
+        any("rank 3, so a finding there may not be new" in each for each in comparison.caveats)
+        == had_the_rank
+    )
+
+
+def with_batch_size(run, size):
+    recorded = Recorded(loader=Loader(batch_size=size))
+    inputs = tuple(msgspec.structs.replace(origin, recorded=recorded) for origin in run.inputs)
+    return msgspec.structs.replace(run, inputs=inputs)
+
+
+def test_a_changed_batch_size_is_named(base):
+    summary = comparison_summary(compared(with_batch_size(base, 16), with_batch_size(base, 32)))
+    assert "Batch size of the data loader, from 16 to 32" in summary
+    assert "The batch has changed" in summary
+    assert batch.changes(base, with_batch_size(base, 32)) == ()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_changed"),
+    [
+        ((4096, True), (8192, True), True),
+        ((4096, False), (4000, False), True),
+        ((4096, True), (4000, True), False),  # other padding
+        ((4096, True), (8192, False), False),
+        ((None, False), (8192, False), False),
+    ],
+)
+def test_tokens_count_as_changed_only_where_that_is_sure(base, old, new, is_changed):
+    runs = (
+        with_info(base, tokens_per_step=count, tokens_are_inferred=inferred) for count, inferred in (old, new)
+    )
+    assert bool(batch.changes(*runs)) == is_changed
+
+
+def test_a_real_larger_batch_shows_in_its_convolutions(samples):
+    runs = (analysed(samples / "data/fixes/small-batch" / side) for side in ("before", "after"))
+    assert [(each.old, each.new) for each in batch.changes(*runs)] == [("16", "128")]
+
+
+@pytest.mark.parametrize(
+    ("fault", "metric"),
+    [
+        ("host-stall:rank=2,duration_us=9000", "change_idle_us"),
+        ("slow-compute:rank=3,factor=1.3", "change_computing_us"),
+        ("slow-link:src=0,dst=2,factor=5", "change_exposed_communication_us"),
+    ],
+)
+def test_the_rank_grid_opens_on_the_part_that_changed(base, simulated, fault, metric):
+    faulty = simulated(fault)
+    for old, new in ((faulty, base), (base, faulty)):
+        assert page(compare(old, new, Thresholds())).context["first_metric"] == metric

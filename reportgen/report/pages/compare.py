@@ -8,9 +8,9 @@ import pandas as pd
 from reportgen import layout as layouts
 from reportgen import units
 from reportgen.messages import Message, say, say_as, verbatim
-from reportgen.model import kinds, tree, waterfall
+from reportgen.model import tree, waterfall
 from reportgen.model.causes import CAUSES
-from reportgen.model.run import Run
+from reportgen.model.run import Comparison, Run
 from reportgen.model.tables import results
 from reportgen.report import charts
 from reportgen.report.charts import alt
@@ -61,10 +61,7 @@ def page(run: Run) -> Page | Absent:
         data["elements"] = grid.elements
         largest_us = max(ranks[list(METRICS)].abs().max().max(), charts.SMALLEST_SCALE_SHARE * baseline_us)
         extra = {"about": grid.about, "largest_us": float(largest_us)}
-        is_host = any(
-            finding.kind == kinds.REGRESSION and finding.cause == "host" for finding in run.findings
-        )
-        first_metric = "change_idle_us" if is_host else "change_computing_us"
+        first_metric = _leading_metric(run.comparison, ranks)
     context = {
         "comparison": run.comparison,
         "metrics": list(METRICS.items()),
@@ -74,6 +71,13 @@ def page(run: Run) -> Page | Absent:
         "most_operators": MOST_OPERATORS,
     }
     return Page("compare", say("Compare"), context, data, {"waterfall": _waterfall()}, extra)
+
+
+def _leading_metric(comparison: Comparison, ranks: pd.DataFrame) -> str:
+    """The part that moved furthest with the step, on the ranks that the change is traced to or else on average."""
+    traced = ranks[ranks["rank"].isin(comparison.ranks)]
+    means_us = (traced if len(traced) else ranks)[list(METRICS)].mean().fillna(0)
+    return str(means_us.idxmax() if comparison.step_time_change >= 0 else means_us.idxmin())
 
 
 def parts(run: Run) -> pd.DataFrame:
