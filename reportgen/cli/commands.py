@@ -33,7 +33,7 @@ from reportgen.cli.options import (
 )
 from reportgen.cli.record import record
 from reportgen.errors import explained
-from reportgen.messages import ENGLISH, Language, say, speaking
+from reportgen.messages import ENGLISH, Language, listed, say, speaking
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -189,6 +189,13 @@ def publish(
                 id=id_,
             )
             terminal.write(lost, "yellow", stderr=True)
+        for id_, keys in done.kept_tags.items():
+            kept = say(
+                "note: {id} keeps its earlier tags: {keys}. To remove one, build with --tag KEY= and publish again.",
+                id=id_,
+                keys=listed(keys),
+            )
+            terminal.write(kept, stderr=True)
         terminal.write(say("Portal: {path}", path=str(done.home)))
 
 

@@ -1,7 +1,7 @@
 """A team's runs in one folder, and the static site that is built from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from reportgen.messages import Language
@@ -18,6 +18,7 @@ class Publication:
     removed: list[str]
     home: Path
     uncompared: tuple[str, ...] = ()  # those that lost their comparison, as they now cover other steps
+    kept_tags: dict[str, list[str]] = field(default_factory=dict)  # by id: the keys that only the portal had
 
 
 def publish(
@@ -30,6 +31,7 @@ def publish(
     updated: list[str] = []
     present: list[str] = []
     uncompared: list[str] = []
+    kept_tags: dict[str, list[str]] = {}
     with store.opened(folder, create=bool(arrivals) and not removed) as portal:
         staged = [portal.stage(arrival, place) for place, arrival in enumerate(arrivals)]
         portal.remove(removed)
@@ -37,6 +39,11 @@ def publish(
             portal.set_language(lang)
         for arrival in staged:
             if twin := portal.twin_of(arrival):
+                earlier_tags = portal.entry(twin).tags
+                if kept := [
+                    key for key, value in earlier_tags.items() if value and key not in arrival.entry.tags
+                ]:
+                    kept_tags[twin] = kept
                 merged, lost_comparison = with_earlier(portal, twin, arrival)
                 (updated if portal.update(twin, merged) else present).append(twin)
                 uncompared += [twin] if lost_comparison else []
@@ -45,4 +52,6 @@ def publish(
                 added.append(arrival.id)
         pages.write(portal)
         site.build(portal)
-    return Publication(added, updated, present, removed, portal.site / "index.html", tuple(uncompared))
+    return Publication(
+        added, updated, present, removed, portal.site / "index.html", tuple(uncompared), kept_tags
+    )

@@ -85,3 +85,19 @@ def test_one_recording_with_other_steps_is_one_run(cli, few_pages):
     assert f"Updated: {id_}" in result.out
     assert "comparison was of other step times, and is dropped" in result.err
     assert "1 run · 0 regressions" in next(Path("portal").glob("docs/jobs/*/index.md")).read_text()
+
+
+def test_a_tag_goes_only_when_it_is_given_an_empty_value(cli, few_pages):
+    run = training("run.json", [100] * 5)
+    cli("build", run, "--tag", "comit=abc", "--tag", "pr=1", "-o", "first")
+    (id_,) = publish([Path("first")], Path("portal")).added
+    cli("build", run, "--tag", "pr=1", "-o", "second")
+    assert (
+        "keeps its earlier tags: comit. To remove one" in cli("publish", "second", "--portal", "portal").err
+    )
+    cli("build", "first", "--tag", "comit=", "-o", "retagged")
+    assert f"Updated: {id_}" in cli("publish", "retagged", "--portal", "portal").out
+    for name in ("index.html", f"runs/{id_}/index.html", f"runs/{id_}/report/index.html"):
+        page = Path("portal/site", name).read_text()
+        assert "comit" not in page
+        assert "pr: 1" in page or "pr=1" in page

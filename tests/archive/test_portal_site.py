@@ -78,8 +78,9 @@ def mkdocs_build(folder):
     build(load_config(str(folder / "mkdocs.yml"), strict=True))
 
 
-def test_search_finds_a_run_by_its_tag(page):
-    search(page, "walrus").click()
+@pytest.mark.parametrize("words", ["walrus", "commit=walrus"])
+def test_search_finds_a_run_by_its_tag(page, words):
+    search(page, words).click()
     expect(page.locator("h1")).to_have_text("qwen · 2026-03-01 00:00 · simulated")
     page.get_by_role("link", name="Open the report").click()
     expect(page.locator("h1")).to_have_text("tagged")
@@ -88,7 +89,7 @@ def test_search_finds_a_run_by_its_tag(page):
 def test_a_chinese_portal_can_be_searched_and_filtered(page, root):
     run = save_run(root / "straggler", tags={"commit": "walrus"}, words="卡 1 是慢卡。")
     publish([run], root / "chinese-portal", lang="zh")
-    for word in ("walrus", "慢卡"):
+    for word in ("walrus", "commit=walrus", "慢卡"):
         page.goto(f"/chinese-portal/site/?q={word}")
         expect(page.locator('.md-search-result__link[href*="/runs/"]').first).to_be_visible()
     page.goto("/chinese-portal/site/")
@@ -167,7 +168,7 @@ def test_trends_and_filters_work_under_instant_navigation(page, root, origin):
     assert page.evaluate("window.isSameDocument")
 
 
-@pytest.mark.parametrize("words", ["commit=c0ffee9", " C0FF ", "千问"])
+@pytest.mark.parametrize("words", ["commit=c0ffee9", "commit=c0f", " C0FF ", "千问"])
 def test_a_filter_finds_a_run_from_a_disk_and_stays_in_the_link(browser, root, words):
     with browser.new_context(offline=True) as context:
         page = context.new_page()
@@ -179,6 +180,37 @@ def test_a_filter_finds_a_run_from_a_disk_and_stays_in_the_link(browser, root, w
         page.get_by_label("Filter runs").fill("")
         page.get_by_label("Job", exact=True).select_option("llama")
         expect(page.locator(".portal-filter")).to_contain_text("10 of 13")
+
+
+@pytest.fixture(scope="module")
+def pull_requests(root):
+    """The address of a portal of one job with a long name."""
+    tags = [{"pr": "1", "branch": "main"}, {"pr": "12", "branch": "main2"}, {"expr": "1", "pr": "34"}]
+    runs = [
+        save_run(root / f"pr{day}", "long_name_" * 12, day, tags=each) for day, each in enumerate(tags, 1)
+    ]
+    publish(runs, root / "pull-requests")
+    return "/pull-requests/site/"
+
+
+def test_a_whole_tag_in_the_filter_matches_only_itself(page, pull_requests):
+    page.goto(pull_requests)
+    for words, count in {"pr=1": 1, "pr: 12": 1, "pr=3": 0, "branch=main": 1, "branch=ma": 2}.items():
+        page.get_by_label("Filter runs").fill(words)
+        expect(page.locator(".portal-filter")).to_contain_text(f"{count} of 3")
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_a_long_name_leaves_the_tags_on_the_page(page, pull_requests, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(pull_requests)
+    assert (
+        max(
+            tag.evaluate("tag => tag.getBoundingClientRect().right")
+            for tag in page.locator(".portal-tag").all()
+        )
+        <= width
+    )
 
 
 def test_the_colours_follow_the_system_and_a_phone_shows_the_change(page):

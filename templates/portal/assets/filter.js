@@ -8,6 +8,10 @@
     return text.normalize("NFKC").toLowerCase().replace(/: +/g, "=");
   }
 
+  function tagsOf(row) {
+    return [...row.querySelectorAll(".portal-tag")].flatMap((tag) => asTyped(tag.textContent).split(/\s+/));
+  }
+
   function create(tag, properties) {
     return Object.assign(document.createElement(tag), properties);
   }
@@ -24,11 +28,18 @@
       const text = create("input", { type: "search", ariaLabel: phrases.filter, placeholder: phrases.hint });
       const count = create("span", { role: "status" });
 
+      const tags = new Set(rows.flatMap(tagsOf));
+      // A whole tag matches only itself, and a number is always whole: `pr=1` is no part of `pr=12`.
+      const isWholeTag = (word) => word.includes("=") && (tags.has(word) || /=\d+$/.test(word));
+      const holds = (row, word) =>
+        isWholeTag(word)
+          ? tagsOf(row).includes(word) || asTyped(jobOf(row) ?? "").includes(word)
+          : asTyped(row.textContent).includes(word);
+
       const apply = () => {
         const words = asTyped(text.value).split(/\s+/);
         for (const row of rows) {
-          const held = asTyped(row.textContent);
-          row.hidden = (job.value && jobOf(row) !== job.value) || !words.every((word) => held.includes(word));
+          row.hidden = (job.value && jobOf(row) !== job.value) || !words.every((word) => holds(row, word));
         }
         const shown = rows.filter((row) => !row.hidden).length;
         count.textContent = phrases.count.replace("{shown}", shown).replace("{total}", rows.length);
