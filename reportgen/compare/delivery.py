@@ -3,6 +3,7 @@
 import pandas as pd
 
 from reportgen import units
+from reportgen.compare import batch
 from reportgen.messages import Message, listed, say, sentences
 from reportgen.model.run import LARGER_BATCH, Delivery, GainType, PlannedAction, Run
 from reportgen.model.tables import results
@@ -41,9 +42,11 @@ def delivery(base: Run, run: Run) -> Delivery | None:
 
 
 def _can_tell(base: Run, run: Run) -> bool:
-    """An action is also absent from a run of another job, or from one in which it could not be priced."""
+    """An action is also absent from a run of another job or batch, or from one in which it could not be priced."""
     old, new = base.info, run.info
     if len({(each.platform, each.devices, each.world_size, each.step_kind) for each in (old, new)}) > 1:
+        return False
+    if batch.changes(base, run):
         return False
     # Only a run whose host was replayed has an estimate of the unprofiled step, and no note on its plan.
     if new.unprofiled_step_time_us is not None and not (new.unprofiled_is_measured and run.plan_note):

@@ -151,7 +151,7 @@ class Throughput(Struct, frozen=True, kw_only=True):
 
 class RunInfo(Struct, frozen=True, kw_only=True):
     name: str
-    tags: dict[str, str] = {}  # an empty value marks a removed tag, so that a portal drops it too
+    tags: dict[str, str] = {}
     ranks: tuple[int, ...] = ()
     missing_ranks: tuple[int, ...] = ()
     world_size: int = 0

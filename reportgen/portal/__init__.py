@@ -39,10 +39,8 @@ def publish(
             portal.set_language(lang)
         for arrival in staged:
             if twin := portal.twin_of(arrival):
-                earlier_tags = portal.entry(twin).tags
-                if kept := [
-                    key for key, value in earlier_tags.items() if value and key not in arrival.entry.tags
-                ]:
+                held = portal.entry(twin).tags
+                if kept := [key for key in held if held[key] and key not in arrival.entry.tags]:
                     kept_tags[twin] = kept
                 merged, lost_comparison = with_earlier(portal, twin, arrival)
                 (updated if portal.update(twin, merged) else present).append(twin)

@@ -22,7 +22,9 @@ def with_earlier(portal: Portal, id_: str, staged: Arrival) -> tuple[Arrival, bo
         earlier = saved.load(portal.runs / id_ / "report")
     except ReportgenError:  # publishing again is how a damaged copy is repaired
         earlier = run
-    tags = portal.entry(id_).tags | run.info.tags
+    held = portal.entry(id_).tags
+    # An empty value removes a tag, unless the run was first published with it.
+    tags = {key: value for key, value in (held | run.info.tags).items() if value or held.get(key) == ""}
     lacks_comparison = bool(earlier.comparison) and not run.comparison
     keeps_comparison = lacks_comparison and earlier.info.step_times_us == run.info.step_times_us
     if tags == run.info.tags and not keeps_comparison:
