@@ -16,10 +16,10 @@ from reportgen.report.words import step_parts
 EXCESS = {f"excess_{column}": swatch for column, swatch in step_parts("computing_us", "idle_us").items()}
 
 
-def tables(run: Run, page: str, steps: Steps, ranks: list[int] | None = None) -> dict[str, pd.DataFrame]:
-    """`own`, with the ranks that exceed their peers most first; a pipeline's `stages`; and the page's `fixes`."""
+def tables(run: Run, steps: Steps, ranks: list[int] | None = None) -> dict[str, pd.DataFrame]:
+    """`own`, with the ranks that exceed their peers most first; a pipeline's `stages`; and the `fixes`."""
     data = {
-        "fixes": fixes_of(run, page).drop(columns="link"),
+        "fixes": fixes_of(run).drop(columns="link"),
         "stages": run[results.STAGE_WORK],
     }
     if results.OWN_TIME in run and (len(run.info.ranks) > 1 or run.info.missing_ranks):

@@ -9,6 +9,8 @@ import pytest
 from reportgen.model.run import Finding
 from reportgen.report.pages import timeline
 from reportgen.report.timeline.lanes import HELD_LANES
+from tests import traces
+from tests.analysis.test_gate import serving
 from tests.captures import analysed, capture, span
 from tests.report.reader import report_of
 
@@ -183,3 +185,14 @@ def test_real_captures_draw_and_a_listed_collective_marks_its_members(read, repo
     shown = reader.click("[data-rows=listed] tr.pickable")
     assert shown.locator(".timeline-member").count() >= 2
     assert shown.locator(".timeline-last").count() == 1
+
+
+def test_a_serving_step_is_the_slowest_only_of_its_phase(read, tmp_path):
+    run = traces.analysed(serving(tmp_path / "trace.json", [205], [10] * 28 + [17]))
+    reader = read(report_of(run, timeline))
+    shown = reader.open()
+    heading = shown.locator("h2:visible")
+    assert heading.inner_text() == "Step 29 (decode), the slowest of its phase, takes 17 ms"
+    assert "Of 30 steps, this page holds 24: the slowest of each phase." in shown.inner_text()
+    reader.choose("step", "0")
+    assert heading.inner_text() == "Step 0 (prefill) takes 205 ms"

@@ -27,7 +27,7 @@ def page(run: Run) -> Page | Absent:
     charted = ranks_within(run, CHART_RANKS)
     figures = rank_figures(run, steps)
     figures["charted"] = figures["rank"].isin(charted)
-    evidence = own_time.tables(run, "breakdown", steps)
+    evidence = own_time.tables(run, steps)
     if "own" in evidence:
         evidence["own"]["charted"] = evidence["own"]["rank"].isin(charted)
     return Page(

@@ -100,7 +100,10 @@ def page(run: Run) -> Page | Absent:
         "rank_options": _marked(
             {rank: say("Rank {rank}", rank=rank) for rank in lanes["rank"]}, tiles["rank"]
         ),
-        "slowest_step": steps[0],
+        "first_step": steps[0],
+        "slowest": _slowest_of_each_phase(run),
+        "phase_count": len(set(phases.values())),
+        "step_count": len(phases or run.info.steps),
         "step_times": step_times(run).dropna().to_dict(),
         "whole_steps": len(usual_steps),
         **_tiles(run, tiles),
@@ -131,6 +134,13 @@ def page(run: Run) -> Page | Absent:
             f"tile:{rank}:{step}": data for rank, step, data in tiles[[*CELL, "data"]].itertuples(index=False)
         },
     )
+
+
+def _slowest_of_each_phase(run: Run) -> list[int]:
+    """A job that is no serving engine has one phase. A lone step is not the slowest of anything."""
+    times = step_times(run).dropna()
+    by_phase = times.groupby(pd.Series(phases_of(run), dtype="str").reindex(times.index, fill_value=""))
+    return list(by_phase.idxmax()[by_phase.size() > 1].tolist())
 
 
 def _step_label(step: int, phases: Mapping[int, str]) -> Message:
@@ -169,7 +179,7 @@ def _event_legend(run: Run) -> list[tuple[Message, str]]:
 
 def _own_time(run: Run, steps: list[int], ranks: list[int]) -> Drawn:
     """This page always shows one step, so the mean over steps is a table of its own."""
-    data = own_time.tables(run, "timeline", Steps(run.info.steps, tuple(steps)), ranks)
+    data = own_time.tables(run, Steps(run.info.steps, tuple(steps)), ranks)
     if "own" in data and (is_mean := data["own"]["step"] == ALL).any():
         data |= {"own": data["own"][~is_mean], "own_mean": data["own"][is_mean]}
     return data
