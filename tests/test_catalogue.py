@@ -57,3 +57,9 @@ def test_translations_keep_the_placeholders_and_tags(catalogue):
         if text and markup_of(text) != markup_of(forms_of(message.id)[-1])
     ]
     assert differing == []
+
+
+def test_no_message_points_at_code_beside_it(source):
+    """Advice is also printed alone, in the terminal and in summaries."""
+    pointing = re.compile(r"\b(code|snippet) (above|below)|\bthat code\b")
+    assert [text for _, forms in source for text in forms_of(forms) if pointing.search(text)] == []

@@ -89,7 +89,7 @@ WORDS = {
     ),
     "python": Words(
         say("Python code"),
-        say("Look at what that code does meanwhile: logging, checkpoints, or waiting for input."),
+        say("Look at what the job's Python code does meanwhile: logging, checkpoints, or waiting for input."),
     ),
     "queued": Words(
         say("work that was already launched"),
