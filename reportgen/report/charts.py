@@ -95,7 +95,7 @@ def tooltips(**titles: Message) -> list[alt.Tooltip]:
             field,
             title=worded(title),
             type="quantitative" if formatted(field) else "nominal",
-            **formatted(field),
+            **(formatted(field) or {"format": "auto", "formatType": "plain"}),
         )
         for field, title in titles.items()
     ]

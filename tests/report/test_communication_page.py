@@ -104,3 +104,9 @@ def test_the_summary_names_only_a_rank_that_stands_out(late_us, is_named):
     ]
     [text] = communication.page(analysed(*ranks)).data["summary"]["text"]
     assert ("Rank 3" in str(text)) == is_named
+
+
+def test_negligible_communication_is_no_figure_for_the_heading(read):
+    ranks = (capture(rank, [span(0, 9999)], [span(9999, 10_000, key="a")]) for rank in (0, 1))
+    shown = read(report_of(analysed(*ranks), communication)).open()
+    assert shown.locator("h2").inner_text() == "Communication takes almost no time"

@@ -4,6 +4,8 @@ from reportgen.model.settings import Settings
 from reportgen.report.pages import iterations
 from reportgen.simulate.iterations import write_iterations
 from tests.readers.test_step_trace import RUN, SLICE, packed, write
+from tests.report.reader import report_of
+from tests.traces import analysed
 
 
 def test_simulated_stalls_are_outliers_and_a_finding(tmp_path, read):
@@ -46,3 +48,12 @@ def test_the_real_trace_draws_again_from_its_saved_run(built, reported, tmp_path
     assert "iterations" in reader.visit_every_page()
     chosen = reader.open(run.findings[0].link).locator("[data-key=series] option:checked")
     assert chosen.text_content() == "device 0, model 2"
+
+
+def test_the_heading_follows_the_chosen_model(tmp_path, read):
+    markers = [[1, 0, 0, 2, 1], [1, 4, 900, 2, 1], [2, 0, 1000, 2, 1], [2, 4, 1200, 2, 1]]
+    write(tmp_path / "in", {SLICE: packed(markers)}, DeviceInfo=[])
+    reader = read(report_of(analysed(tmp_path / "in"), iterations))
+    assert reader.open().locator("h2").inner_text() == "An iteration takes 900 ticks on device 0, model 1"
+    shown = reader.open("#iterations?series=device+0%2C+model+2")
+    assert shown.locator("h2").inner_text() == "An iteration takes 200 ticks on device 0, model 2"

@@ -3,10 +3,10 @@
 import pytest
 from playwright.sync_api import expect
 
-from reportgen.report.pages import communication, verdict
+from reportgen.report.pages import breakdown, communication, verdict
 from reportgen.simulate import Job, SlowLink, write_captures
 from tests.report.reader import NARROW_AND_DARK, report_of
-from tests.traces import analysed
+from tests.traces import analysed, window, write
 
 JOBS = """bert-h100 copies-only ddp-healthy ddp-loader-rank1 fsdp-backward-rank1 fsdp-healthy inductor lightllm-ep8
 nanogpt-8rank pipeline-healthy pipeline-heavy-stage1 qwen-h100 resnet-no-workers sglang-prefill torchrec-allocator
@@ -137,3 +137,16 @@ def test_folding_keeps_the_colour_and_the_culprit(read, demo):
 def test_gpu_collectives_are_listed_with_their_kind_and_size(read, reported):
     shown = read(reported("kineto/rccl-ddp-4rank")).open("#timeline")
     assert {"Kind", "Message size"} <= set(shown.locator("[data-rows=listed] th").all_inner_texts())
+
+
+@pytest.mark.parametrize("key", ["ranks.sort=-computing_us", "ranks.filter=1"])
+def test_a_link_that_arranges_a_table_opens_on_it_and_later_choices_stay_put(read, tmp_path, key):
+    for rank in (0, 1):
+        write(tmp_path / "in" / f"{rank}.json", window(0, [1, 2]), rank, 2)
+    reader = read(report_of(analysed(tmp_path / "in"), breakdown))
+    table = reader.open(f"#breakdown?{key}").locator(".table[data-rows=ranks]")
+    expect(table).to_be_in_viewport(ratio=0.9)
+    table.get_by_role("button", name="Idle", exact=True).click()
+    reader.page.evaluate("scrollTo(0, 0)")
+    reader.choose("step", "2")
+    expect(table).not_to_be_in_viewport()

@@ -74,7 +74,12 @@ def page(run: Run) -> Page | Absent:
         "depth": _over_the_step("depth", say("Kernels in the queue"), AHEAD_KERNELS),
     }
     return Page(
-        "host", TITLE, {**context, **section.context}, {**data, **section.data}, {**specs, **section.charts}
+        "host",
+        TITLE,
+        {**context, **section.context},
+        {**data, **section.data},
+        {**specs, **section.charts},
+        extra={"labels": {"cause": LABELS}},
     )
 
 

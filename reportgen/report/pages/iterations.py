@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from reportgen.messages import Message, say, say_as, verbatim
+from reportgen import units
+from reportgen.messages import Message, say, say_as, say_plural, verbatim
 from reportgen.model.run import Run
 from reportgen.model.series import name_devices, name_series
 from reportgen.model.tables import results
@@ -74,7 +75,8 @@ def page(run: Run) -> Page | Absent:
     measures = [f"{name}_{unit}" for name in ("time", *PHASES)]
     columns = ["series", "iteration", *measures]
     outliers = rows[rows["outlier"]]
-    main = rows[rows["series"] == rows.groupby("series", sort=False)[measures[0]].sum().idxmax()]
+    times = rows.groupby("series", sort=False)[measures[0]]
+    medians = times.median()
     losses = run[results.ITERATION_LOSSES]
     phases = {name: about for name, about in PHASES.items() if rows[f"{name}_{unit}"].count()}
     names, devices = name_series(everything), name_devices(everything)
@@ -88,9 +90,8 @@ def page(run: Run) -> Page | Absent:
         say("Iterations"),
         context={
             "unit": unit,
-            "main": main["series"].iloc[0],
+            "main": times.sum().idxmax(),
             "names": names,
-            "median": main[measures[0]].median(),
             "total": len(everything),
             "devices": everything["device_name"].nunique(),
             "untimed": len(everything) - len(rows),
@@ -113,7 +114,14 @@ def page(run: Run) -> Page | Absent:
             "losses": losses.assign(device=losses["device"].map(lambda key: devices.get(key, key))),
         },
         charts={"times": _times(unit), "phases": _phases(unit), "gantt": _gantt(unit)},
+        extra={"headings": {key: _heading(names[key], medians[key], unit) for key in charted}},
     )
+
+
+def _heading(series: Message, median: float, unit: str) -> Message:
+    ticks = say_plural("{count:,} tick", "{count:,} ticks", int(median))
+    time = units.duration(median) if unit == "us" else ticks
+    return say("An iteration takes {time} on {series}", time=time, series=series)
 
 
 def _summary(rows: pd.DataFrame) -> pd.DataFrame:

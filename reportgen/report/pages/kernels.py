@@ -10,6 +10,7 @@ import pandas as pd
 from reportgen.arrays import objects
 from reportgen.kernels.catalogue import operator_of
 from reportgen.kernels.patterns import name_pattern
+from reportgen.kernels.work import PRECISIONS
 from reportgen.messages import Message, say, say_as, verbatim
 from reportgen.model.run import Run
 from reportgen.model.tables import results
@@ -31,6 +32,8 @@ TELLING_CHAIN_SHARE = 0.002
 BEYOND_CACHE_BYTES = 64 << 20
 NEAR_LIMIT = 0.6
 SHORTEST_US = 10
+BITS = {precision: int(8 * size) for size, precision in PRECISIONS.items()}
+"""A precision stands for all types of its width: fp16 for bf16 too."""
 SHAPE = list(results.SHAPE)
 MEASURES = ["count", "total_us", "flops", "bytes", "math_us", "load_us"]
 LABELS = {family: label for family, (label, _) in FAMILIES.items()}
@@ -63,7 +66,7 @@ def page(run: Run) -> Page | Absent:
         "colours": COLOURS,
     }
     specs = {"families": _family_bars(), "roofline": _roofs(), "traffic": _traffic(), "peers": _peer_bars()}
-    return Page("kernels", say("Kernels"), context, data, specs)
+    return Page("kernels", say("Kernels"), context, data, specs, extra={"labels": {"family": LABELS}})
 
 
 def _in_a_step(run: Run) -> pd.DataFrame:
@@ -120,12 +123,10 @@ def _roofline(points: pd.DataFrame, limits: pd.DataFrame) -> pd.DataFrame:
     parts = [points := points[points["rank"].duplicated(keep=False)]]
     for _, own in points.groupby(["rank", "precision"], dropna=False):
         first = own.iloc[0]
-        peak, label = (
-            first["tflops"] / first["peak_share"],
-            say("{precision} roof", precision=first["precision"]),
-        )
-        if pd.isna(peak):
+        if pd.isna(peak := first["tflops"] / first["peak_share"]):
             peak, label = own["tflops"].max(), say("best reached")
+        else:
+            label = say("{bits}-bit roof", bits=BITS[first["precision"]])
         bandwidth = limits["tb_per_s"].fillna(np.inf)[first["rank"]]
         intensities = points["intensity"][points["rank"] == first["rank"]]
         ends = intensities.min() / 2, intensities.max() * 2
@@ -220,9 +221,9 @@ def _roofs() -> alt.LayerChart:
         .encode(text="roof:N")
     )
     layered: alt.LayerChart = (
-        lines + labels + _points(base, tflops_count=verbatim("TFLOPS"), peak_share=say("Of peak"))
+        lines + labels + _points(base, tflops=verbatim("TFLOPS"), peak_share=say("Of peak"))
     )
-    return layered.transform_calculate(tflops_count="datum.tflops").properties(height=300)
+    return layered.properties(height=300)
 
 
 @charts.spec

@@ -27,6 +27,7 @@ export const FORMATTERS = {
   size: orMissing(scaled(1024, ["B", "KiB", "MiB", "GiB", "TiB"])),
   percent: orMissing((value) => `${PLAIN_NUMBER.format((value * 100).toFixed(1))}%`),
   rate: orMissing((value) => `${THREE_DIGITS.format(value)}\u00a0GB/s`),
+  plain: (value) => (typeof value === "number" ? PLAIN_NUMBER.format(value) : String(value ?? "–")),
 };
 
 const FORMAT_BY_ENDING = {
@@ -42,6 +43,5 @@ const FORMAT_BY_ENDING = {
 /** A value as text. Its column's name ends in its unit. */
 export function formatValue(column, value) {
   const ending = Object.keys(FORMAT_BY_ENDING).find((each) => column.endsWith(each));
-  if (ending) return FORMATTERS[FORMAT_BY_ENDING[ending]](value);
-  return typeof value === "number" ? PLAIN_NUMBER.format(value) : String(value ?? "–");
+  return FORMATTERS[FORMAT_BY_ENDING[ending] ?? "plain"](value);
 }

@@ -11,8 +11,8 @@ import { drawIcicle } from "./icicle.js";
 import { showWantedLanguage } from "./language.js";
 import { drawLayout } from "./layout.js";
 import { drawPlan } from "./plan.js";
-import { followLink, noteScroll, parseFragment, setKeys } from "./state.js";
-import { drawSentences, drawTable } from "./table.js";
+import { followLink, noteScroll, parseFragment, setKeys, shown } from "./state.js";
+import { drawSentences, drawTable, tableKeys } from "./table.js";
 import { drawTimeline } from "./timeline.js";
 import { drawTree } from "./tree.js";
 
@@ -37,7 +37,6 @@ const WIDGETS = {
 
 const IN_A_PORTAL = /\/runs\/[^/]+-[\da-f]{12}\/report\/[^/]*$/;
 const reportTitle = document.title;
-let shown = { page: null, keys: {} };
 let drawing = Promise.resolve();
 
 function openPage(page, pages) {
@@ -56,10 +55,9 @@ function fillCaptions(page, payload, view) {
     return (table?.[key] ? valueFor(table, key, view) : view[key]) ?? ALL;
   };
   for (const node of page.querySelectorAll("[data-shows]")) {
-    const { shows, labels } = node.dataset;
+    const { shows } = node.dataset;
     const value = chartedValue(node, shows);
-    const table = payload.data[labels];
-    node.textContent = value === ALL ? "" : (table?.label[table[shows].indexOf(value)] ?? value);
+    node.textContent = value === ALL ? "" : (payload.extra?.labels?.[shows]?.[value] ?? value);
   }
   for (const node of page.querySelectorAll("[data-chosen], [data-mean]")) {
     const { chosen, mean } = node.dataset;
@@ -67,13 +65,17 @@ function fillCaptions(page, payload, view) {
   }
 }
 
-/** Scrolls to what the link's `show` names, or to what a key that has just been set is about. */
+/** Scrolls to what the link's `show` names, or to what a key that has just been set is about, such as a table's sort. */
 function reveal(page, keys) {
   const isNew = (key) => keys[key] && (page !== shown.page || keys[key] !== shown.keys[key]);
   for (const node of page.querySelectorAll("[data-show], [data-reveal]")) {
     const isWanted = isNew(node.dataset.reveal) || (isNew("show") && node.dataset.show === keys.show);
     if (isWanted && !node.closest("[hidden]")) node.scrollIntoView({ block: "nearest" });
   }
+  const tables = [...page.querySelectorAll("[data-widget=table]")].filter(
+    (node) => !node.closest("[hidden]"),
+  );
+  tables.find((node) => Object.values(tableKeys(node)).some(isNew))?.scrollIntoView({ block: "nearest" });
 }
 
 /** `scroll` is where the reader left this view, if they have been here before. */
@@ -97,7 +99,7 @@ async function draw(scroll) {
   if (focused && document.activeElement === document.body) refocus(page, focused);
   if (scroll === undefined) reveal(page, keys);
   else scrollTo(0, scroll);
-  shown = { page, keys };
+  Object.assign(shown, { page, keys });
   if (location.hash === fragment) document.documentElement.dataset.ready = page.id;
 }
 

@@ -2,6 +2,9 @@
 
 const KEPT_ACROSS_PAGES = ["rank", "step"];
 
+/** The page that was last drawn, and the keys that it shows. */
+export const shown = { page: null, keys: {} };
+
 export function parseFragment(fragment) {
   const [page, query] = fragment.replace(/^#/, "").split(/\?(.*)/s);
   return { page, keys: Object.fromEntries(new URLSearchParams(query)) };
@@ -32,6 +35,7 @@ export function setKeys(changes, { replace = isArrowDown } = {}) {
 
 /** Writes keys into the URL for a widget that has redrawn itself. */
 export function noteKeys(changes) {
+  Object.assign(shown.keys, changes);
   history.replaceState(history.state, "", fragmentWith(changes));
 }
 

@@ -8,7 +8,7 @@ import { noteKeys, pickRow } from "./state.js";
 const FIRST_ROWS = 12;
 const MORE_ROWS = 100;
 const LONGEST_UNCLIPPED = 28;
-const PROSE_COLUMNS = ["message", "reason", "cause"];
+const PROSE_COLUMNS = ["message", "reason", "cause", "fix"];
 const tableStates = new WeakMap();
 
 /** The columns that the template asks for and that some row has a value in. */
@@ -35,7 +35,7 @@ function asTyped(text) {
 }
 
 /** The keys that hold a table's sort and filter, such as `ranks.sort=-computing_us`. */
-function tableKeys(node) {
+export function tableKeys(node) {
   const { rows } = node.dataset;
   const siblings = [...node.closest(".page").querySelectorAll(`[data-widget=table][data-rows="${rows}"]`)];
   const name = siblings.indexOf(node) > 0 ? `${rows}${siblings.indexOf(node) + 1}` : rows;
