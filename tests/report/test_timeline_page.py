@@ -166,7 +166,10 @@ def test_a_large_job_stays_light_and_opens_with_the_blamed_and_the_critical_rank
     ops = repeated("comm_ops")
     ops = ops.assign(collective=ops.index % 1024, waited_us=random.uniform(0, 1e3, len(ops)))
     path = pd.DataFrame({"rank": [101], "step": -1, "start_us": 0.0, "end_us": 10.0})
-    run = with_tables(run, compute_spans=repeated("compute_spans"), comm_ops=ops, critical_path=path)
+    tiles = run.tables["tiles"].iloc[:1]
+    run = with_tables(
+        run, compute_spans=repeated("compute_spans"), comm_ops=ops, critical_path=path, tiles=tiles
+    )
     finding = Finding(kind="slow", severity="high", ranks=(103,), title="Slow", link="#timeline")
     run = msgspec.structs.replace(run, findings=(finding,))
     assert {101, 103} <= set(timeline.page(run).data["lanes"].query("opening")["rank"])

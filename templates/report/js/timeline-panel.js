@@ -129,7 +129,8 @@ function rangeFacts(scene, { from, to, work }) {
   if (!scene.open.length) return [el("p", {}, say("Open a rank to see its kernels in this range."))];
   const sums = sumsByName(work, from, to);
   const lane = scene.open.find(({ rank }) => rank === scene.rank) ?? scene.open[0];
-  const cause = !sums.length && scene.names.causes[rowsAt(lane.causes, (from + to) / 2, 0)[0]?.cause];
+  const isIdle = sums.every(({ kind }) => kind === "copy");
+  const cause = isIdle && scene.names.causes[rowsAt(lane.causes, (from + to) / 2, 0)[0]?.cause];
   const count = sums.reduce((all, sum) => all + sum.count, 0);
   const time = FORMATTERS.duration(sums.reduce((all, sum) => all + sum.total_us, 0));
   const sentences = [

@@ -81,7 +81,8 @@ export function sumsByName(work, from = -Infinity, to = Infinity) {
     const { tile } = lane;
     const ofForms = tile.forms.map((form) => {
       const key = `${labelOf(form)}\n${form.name}`;
-      if (!sums.has(key)) sums.set(key, { label: labelOf(form), name: form.name, count: 0, total_us: 0 });
+      if (!sums.has(key))
+        sums.set(key, { label: labelOf(form), name: form.name, kind: form.kind, count: 0, total_us: 0 });
       return sums.get(key);
     });
     for (const event of events) {
