@@ -1,5 +1,6 @@
 """Grouped arithmetic on arrays that NumPy and pandas do not offer."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,27 @@ def objects(column: "pd.Series[Any]") -> list[Any]:
     """Its values as Python's own, with None for what is unknown."""
     values: list[Any] = pa.array(column.array, from_pandas=True).to_pylist()
     return values
+
+
+def records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    """The rows of a table of plain numbers."""
+    columns = {name: column.tolist() for name, column in table.items()} if len(table) else {}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def labels_of(column: "pd.Series[Any] | pd.Categorical") -> pd.Categorical:
+    values = column.array if isinstance(column, pd.Series) else column
+    return values if isinstance(values, pd.Categorical) else pd.Categorical(values)
+
+
+def by_label(column: "pd.Series[Any] | pd.Categorical", holds: Callable[[str], object]) -> NDArray[np.bool_]:
+    """Whether that holds for each row's text. It is asked once for each distinct one."""
+    labels = labels_of(column)
+    return np.asarray(np.array([*map(holds, labels.categories.tolist()), False], bool)[labels.codes])
+
+
+def is_among(column: "pd.Series[Any] | pd.Categorical", *texts: str) -> NDArray[np.bool_]:
+    return by_label(column, texts.__contains__)
 
 
 def largest(values: "pd.Series[float]") -> int:

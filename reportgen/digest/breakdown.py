@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from reportgen import units
-from reportgen.arrays import rows_by
+from reportgen.arrays import records, rows_by
 from reportgen.digest.step_bounds import Bounds, step_bounds
 from reportgen.digest.steps import Busy, SteppedCapture, unions_by_step
 from reportgen.intervals import Intervals
@@ -24,7 +24,7 @@ Row = dict[Any, Any]
 
 def breakdown(capture: SteppedCapture) -> pd.DataFrame:
     """The profiler's own summary where there is one, else the same figures from the raw events."""
-    rows = {row["step"]: row for row in capture.step_summary.to_dict("records")}
+    rows = {row["step"]: row for row in records(capture.step_summary)}
     summarised, listed_us, has_kernels = set(rows), 0.0, len(capture.kernels) > 0 or capture.only_copies
     bubbles_ns, waiting = _bubbles_ns(capture), unions_by_step(capture.waiting_kernels)
     bounds = step_bounds(capture)

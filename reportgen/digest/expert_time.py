@@ -7,19 +7,19 @@ from reportgen.digest.steps import SteppedCapture
 from reportgen.messages import say
 from reportgen.model.capture import Capture
 from reportgen.model.experts import Ids
-from reportgen.model.tables import digested
+from reportgen.model.schema import Columns
 
 STAGES = {"Prefill_layer::Execute": "prefill", "Decoder_layer::Execute": "decode"}
 END_OF_PASS = "LmHead::Execute"
 LAUNCHES = ("aclnnGroupedMatmulV4", "aclnnGroupedMatmulSwiglu")
 
 
-def expert_time(capture: SteppedCapture) -> pd.DataFrame:
+def expert_time(capture: SteppedCapture) -> Columns:
     kernels = capture.kernels
     names = [name for name in kernels["name"].cat.categories if "GroupedMatmul" in name]
     marks = _calls(capture, (*STAGES, END_OF_PASS)) if names else None
     if marks is None or marks.empty:
-        return digested.EXPERT_TIME.empty()
+        return {}
     kernels = kernels[kernels["name"].isin(names)].sort_values("start_ns")
     launches_ns = kernels["launch_ns"].dropna()
     if len(launches_ns) < len(kernels):
@@ -31,7 +31,7 @@ def expert_time(capture: SteppedCapture) -> pd.DataFrame:
             launches=len(launches_ns),
         )
         capture.warn(message)
-        return digested.EXPERT_TIME.empty()
+        return {}
     stages = marks["name"].astype("str").str.extract(f"({'|'.join(STAGES)})")[0].map(STAGES)
     opens = stages.notna()
     layers = opens.groupby((~opens).cumsum()).cumsum() - 1
@@ -41,8 +41,7 @@ def expert_time(capture: SteppedCapture) -> pd.DataFrame:
         layer=layers.to_numpy()[owner],
         time_us=(kernels["end_ns"] - kernels["start_ns"]) / 1e3,
     )[(owner >= 0) & opens.to_numpy()[owner]]
-    totals = rows.groupby(["step", "stage", "layer"], dropna=False)[["time_us"]].sum().reset_index()
-    return digested.EXPERT_TIME.table(totals)
+    return rows.groupby(["step", "stage", "layer"], dropna=False)[["time_us"]].sum().reset_index()
 
 
 def _calls(capture: Capture, endings: tuple[str, ...]) -> pd.DataFrame:

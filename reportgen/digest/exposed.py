@@ -5,20 +5,21 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import rows_by
+from reportgen.arrays import is_among, labels_of, rows_by
 from reportgen.digest.steps import SteppedCapture
+from reportgen.grouping import Groups
 from reportgen.intervals import Intervals
 from reportgen.model.capture import spans_of, steps_of
-from reportgen.model.tables import digested
+from reportgen.model.schema import Columns, columns_of
 
 ACKNOWLEDGED = (("rdma_send", "rdma_send"), ("rdma_send", "rdma_send", "notify_wait", "rdma_send"))
 """A notify_wait right after these tasks confirms a transfer; it does not wait for a peer."""
 
 
-def exposed_by_group(capture: SteppedCapture) -> pd.DataFrame:
+def exposed_by_group(capture: SteppedCapture) -> Columns:
     """Each group's exposed time in each step, and the part of it that even its least stalled plane waits."""
     if not _knows_overlap(capture):
-        return digested.EXPOSED.empty()
+        return {}
     ops = capture.comm_ops
     (starts, ends), steps = spans_of(ops), steps_of(ops)
     codes, ids = pd.factorize(ops["group"])
@@ -36,38 +37,42 @@ def exposed_by_group(capture: SteppedCapture) -> pd.DataFrame:
                 in_span = [plane for plane in waits[group] if plane & communicating]
                 row["wait_us"] = min(((plane & uncovered).length for plane in in_span), default=0) / 1e3
             rows.append(row)
-    return digested.EXPOSED.from_rows(rows)
+    return columns_of(rows)
 
 
-def ungrouped_ops(capture: SteppedCapture) -> pd.DataFrame:
+def ungrouped_ops(capture: SteppedCapture) -> Columns:
     ops = capture.comm_ops
     rows = np.flatnonzero(ops["group"].isna())
     if not len(rows) or not _knows_overlap(capture):
-        return digested.UNGROUPED.empty()
+        return {}
     steps, spans = steps_of(ops)[rows], np.stack(spans_of(ops))[:, rows]
     by_step = rows_by(steps)
     for busy in capture.busy:
         if (own := by_step.get(busy.step)) is not None:
             spans[:, own] = busy.exposed.length_before(spans[:, own])
-    return digested.UNGROUPED.table({"step": steps, "op": rows, "from_ns": spans[0], "to_ns": spans[1]})
+    return {"step": steps, "op": rows, "from_ns": spans[0], "to_ns": spans[1]}
 
 
 def _knows_overlap(capture: SteppedCapture) -> bool:
     """Without kernels, what was hidden is known only if nothing was."""
-    return bool(len(capture.kernels) or capture.step_summary["overlapped_us"].sum(min_count=1) == 0)
+    overlapped_us = capture.step_summary["overlapped_us"].to_numpy()
+    return bool(len(capture.kernels) or np.fmax.reduce(overlapped_us, initial=np.nan) == 0)
 
 
 def _waits_by_group(tasks: pd.DataFrame) -> Iterator[tuple[str, list[Intervals]]]:
     if tasks.empty:
         return
-    tasks = tasks.sort_values(["group", "plane", "start_ns"])
-    planes = tasks.groupby(["group", "plane"], observed=True)["type"]
-    before = [planes.shift(distance) for distance in range(1, 5)]
-    waiting = tasks["type"] == "notify_wait"
+    groups, (starts, ends) = labels_of(tasks["group"]), spans_of(tasks)
+    planes = Groups(groups.codes, tasks["plane"].to_numpy())
+    order = np.lexsort((starts, planes.of_row))
+    plane, types = planes.of_row[order], labels_of(tasks["type"])[order]
+    waiting = is_among(types, "notify_wait")
     for pattern in ACKNOWLEDGED:
-        waiting &= ~np.all(
-            [each == type_ for each, type_ in zip(before, pattern[::-1], strict=False)], axis=0
-        )
-    for group, own in tasks.assign(waiting=waiting).groupby("group", observed=True):
-        by_plane = own[own["waiting"]].groupby("plane")
-        yield str(group), [Intervals.union_of(*spans_of(plane)) for _, plane in by_plane]
+        rows = np.flatnonzero(waiting[len(pattern) :]) + len(pattern)
+        before = [is_among(types, type_)[rows - back] for back, type_ in enumerate(pattern[::-1], 1)]
+        waiting[rows[np.all(before, axis=0) & (plane[rows - len(pattern)] == plane[rows])]] = False
+    by_plane = [order[waiting][rows] for rows in rows_by(plane[waiting]).values()]
+    for code, group in enumerate(groups.categories.tolist()):
+        own = (rows for rows in by_plane if groups.codes[rows[0]] == code)
+        if (groups.codes == code).any():
+            yield group, [Intervals.union_of(starts[rows], ends[rows]) for rows in own]

@@ -3,16 +3,16 @@
 import re
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from reportgen.arrays import Floats
 from reportgen.digest.host.events import BACKWARD, NO_TIME, Host, Mask
 from reportgen.digest.operators import Classified
 from reportgen.digest.steps import SteppedCapture
+from reportgen.grouping import Groups
 from reportgen.intervals import Times
 from reportgen.model.capture import spans_of, steps_of
-from reportgen.model.tables import digested
+from reportgen.model.schema import Columns
 
 FORWARD_MARKS = {
     "ddp": r"^DistributedDataParallel\.forward$",
@@ -28,36 +28,34 @@ GROUPED = re.compile(r"(?i)group(ed)?_?(mm|matmul|gemm)|moe|expert")
 LONGEST_NAME = 80
 
 
-def op_context(capture: SteppedCapture, host: Host, classified: Classified) -> pd.DataFrame:
+def op_context(capture: SteppedCapture, host: Host, classified: Classified) -> Columns:
     ops = capture.comm_ops
     if ops.empty or not len(classified.kernel_of_row):
-        return digested.OP_CONTEXT.empty()
+        return {}
     launches = ops["launch_ns"].to_numpy(np.int64, na_value=NO_TIME)
     if capture.records.work_on_host:
         launches = np.where(launches == NO_TIME, spans_of(ops)[0], launches)
     threads = ops["launch_thread"].to_numpy(np.int64, na_value=-1)
-    return digested.OP_CONTEXT.table(
-        {
-            "step": steps_of(ops),
-            "op": np.arange(len(ops)),
-            "issuer": _issuers(host, threads, launches),
-            **_place_in_the_loop(host, launches),
-            **_work_before(capture, host, classified),
-        }
-    )
+    return {
+        "step": steps_of(ops),
+        "op": np.arange(len(ops)),
+        "issuer": _issuers(host, threads, launches),
+        **_place_in_the_loop(host, launches),
+        **_work_before(capture, host, classified),
+    }
 
 
-def _issuers(host: Host, threads: Times, launches: Times) -> pd.Categorical:
+def _issuers(host: Host, threads: Times, launches: Times) -> NDArray[np.object_]:
     """The innermost module or annotation around each launch, and the operator. With neither, the user's frame."""
     tells = ~host.named(COLLECTIVE_CALL)
     levels = (host.wrappers | host.of_kind("module"), host.outermost_ops, host.of_kind("frame"))
     codes = np.stack([host.name_codes(host.around(rows & tells, threads, launches)) for rows in levels], 1)
-    distinct, inverse = np.unique(codes, axis=0, return_inverse=True)
+    distinct = Groups(*codes.T)
     names = [
         " → ".join(_short(name) for name in (module, operator) if name) or frame
-        for module, operator, frame in host.texts(distinct)
+        for module, operator, frame in host.texts(codes[distinct.firsts])
     ]
-    return pd.Categorical(pd.array(names, "str"))[inverse.ravel()]
+    return np.array(names, object)[distinct.of_row]
 
 
 def _short(name: str) -> str:
@@ -75,7 +73,7 @@ def _place_in_the_loop(host: Host, launches: Times) -> dict[str, ArrayLike]:
     forward, update = (np.searchsorted(each, launches, side="right") for each in (starts, updates))
     is_known = (launches != NO_TIME) & (forward > 0)
     return {
-        "wrapper": pd.Categorical.from_codes(np.zeros(len(launches), int), pd.Index([wrapper], dtype="str")),
+        "wrapper": wrapper,
         "forward": np.where(is_known, forward, np.nan),
         "update": np.where(is_known & (update < len(updates)), update, np.nan),
         "in_forward": forwards.holds(launches),

@@ -1,12 +1,14 @@
 """Puts every compute kernel in exactly one leaf of the tree."""
 
+import re
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from reportgen.arrays import Floats, Rows, rows_by
+from reportgen.arrays import Floats, Rows, labels_of, rows_by
 from reportgen.digest.chains import chains, fusable
 from reportgen.digest.host.events import Host
 from reportgen.digest.steps import SteppedCapture
@@ -15,9 +17,10 @@ from reportgen.kernels import classes
 from reportgen.kernels.catalogue import short_name
 from reportgen.kernels.describe import Described, describe
 from reportgen.model.capture import Capture, spans_of, steps_of
+from reportgen.model.schema import Columns, columns_of
 from reportgen.model.settings import KernelNames
 from reportgen.model.tables import digested
-from reportgen.model.tables.table import Tables
+from reportgen.model.tables.table import Reduced, Table
 from reportgen.model.tiles import Form
 from reportgen.plan.rank import Chain, Kernel
 
@@ -39,7 +42,7 @@ NO_FAMILY = -1
 class Classified(NamedTuple):
     """The tables of the kernels, and for each row of the capture's kernels what it is."""
 
-    tables: Tables
+    tables: Reduced
     kernels: list[Kernel]
     kernel_of_row: Rows
     chains: list[Chain]
@@ -55,7 +58,7 @@ def classify(capture: SteppedCapture, host: Host, names: KernelNames) -> Classif
         no_rows = np.empty(0, np.intp)
         return Classified({}, [], no_rows, [], no_rows, [], no_rows)
     owners, backward = _owners(capture, kernels)
-    labels = [pd.Categorical(kernels[column]) for column in IDENTITY]
+    labels = [labels_of(kernels[column]) for column in IDENTITY]
     (starts, ends), steps = spans_of(kernels), steps_of(kernels)
     keys = np.stack([steps, owners, backward, *(each.codes for each in labels)])
     order = np.lexsort(keys[::-1])
@@ -79,35 +82,31 @@ def classify(capture: SteppedCapture, host: Host, names: KernelNames) -> Classif
 
     calls, counts = summed(leads), np.diff(firsts, append=len(order))
     examples = order[np.lexsort((durations, np.cumsum(is_first)))[firsts + counts // 2]]
-    table = digested.OPERATORS.table(
-        texts
-        | {
-            "name": labels[0][rows],
-            "step": steps[rows],
-            "path": [leaf.path for leaf in leaves],
-            "is_arithmetic": [leaf.is_arithmetic for leaf in leaves],
-            "converts": [each.converts for each in described],
-            "communicates": [each.communicates for each in described],
-            "by_host_op": owners[rows] != NO_FAMILY,
-            "count": counts,
-            "total_us": np.add.reduceat(durations, firsts) / 1e3,
-            "min_us": np.minimum.reduceat(durations, firsts) / 1e3,
-            "max_us": np.maximum.reduceat(durations, firsts) / 1e3,
-            "first_ns": np.minimum.reduceat(starts[order], firsts),
-            "example_start_ns": starts[examples],
-            "example_end_ns": ends[examples],
-            "family": [each.family for each in described],
-            "operator": [each.operator for each in described],
-            "calls": calls,
-            "flops": calls * np.array([each.work.flops for each in described], float),
-            "bytes": calls * np.array([each.work.bytes for each in described], float),
-            "precision": [each.work.precision for each in described],
-            "output_elements": [min(each.work.output_elements, 1 << 62) for each in described],
-            "math_us": summed(kernels["math_ns"]) / 1e3,
-            "load_us": summed(kernels["load_ns"]) / 1e3,
-            "on_cpu": kernels["on_cpu"].to_numpy()[rows],
-        }
-    )
+    table = texts | {
+        "step": steps[rows],
+        "path": [leaf.path for leaf in leaves],
+        "is_arithmetic": [leaf.is_arithmetic for leaf in leaves],
+        "converts": [each.converts for each in described],
+        "communicates": [each.communicates for each in described],
+        "by_host_op": owners[rows] != NO_FAMILY,
+        "count": counts,
+        "total_us": np.add.reduceat(durations, firsts) / 1e3,
+        "min_us": np.minimum.reduceat(durations, firsts) / 1e3,
+        "max_us": np.maximum.reduceat(durations, firsts) / 1e3,
+        "first_ns": np.minimum.reduceat(starts[order], firsts),
+        "example_start_ns": starts[examples],
+        "example_end_ns": ends[examples],
+        "family": [each.family for each in described],
+        "operator": [each.operator for each in described],
+        "calls": calls,
+        "flops": calls * np.array([each.work.flops for each in described], float),
+        "bytes": calls * np.array([each.work.bytes for each in described], float),
+        "precision": [each.work.precision for each in described],
+        "output_elements": [min(each.work.output_elements, 1 << 62) for each in described],
+        "math_us": summed(kernels["math_ns"]) / 1e3,
+        "load_us": summed(kernels["load_ns"]) / 1e3,
+        "on_cpu": kernels["on_cpu"].to_numpy()[rows],
+    }
     kind_of_row = (np.cumsum(is_first) - 1)[np.argsort(order)]
     in_optimizer = host.during(host.doing("optimizer")).holds(
         kernels["launch_ns"].to_numpy(np.int64, na_value=-1)
@@ -119,9 +118,9 @@ def classify(capture: SteppedCapture, host: Host, names: KernelNames) -> Classif
         distinct.setdefault(Kernel(name or "", each), len(distinct))
         for name, each in zip(texts["name"], described, strict=True)
     ]
-    tables = {digested.OPERATORS: table}
+    tables: dict[Table, Columns] = {digested.OPERATORS: table}
     if not capture.records.work_on_host:
-        tables[digested.CHAINS] = digested.CHAINS.from_rows(found)
+        tables[digested.CHAINS] = columns_of(found)
     forms = list(map(_form, texts["name"], texts["type"], texts["input_shapes"], described, calls == counts))
     kernel_of_row = np.array(codes)[kind_of_row]
     return Classified(
@@ -172,19 +171,25 @@ def _within_wrapped_ops(kernels: pd.DataFrame, starts: Times, ends: Times, other
     return np.where(filled, np.maximum(covered.starts[following], first), otherwise)
 
 
+@lru_cache(maxsize=4096)
+def _family_and_direction(host_op: str) -> tuple[int, bool]:
+    """The place of its family among OWNERS, and whether its name says that it is a backward op."""
+    name, patterns = host_op.lower(), classes.HOST_OPS.values()
+    family = next((place for place, each in enumerate(patterns) if re.search(each, name)), NO_FAMILY)
+    return family, bool(re.search(classes.BACKWARD, name))
+
+
 def _owners(capture: Capture, kernels: pd.DataFrame) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """For each kernel, the family of the outermost host op around its launch, and if that is backward."""
     ops = capture.host_ops
     families, backward = np.full(len(kernels), NO_FAMILY), np.zeros(len(kernels), bool)
     if ops.empty:
         return families, backward
-    names = pd.Categorical(ops["name"])
-    lowered = names.categories.str.lower()
-    matches = [np.asarray(lowered.str.match(f".*({pattern})")) for pattern in classes.HOST_OPS.values()]
-    op_families = np.append(np.select(matches, range(len(matches)), NO_FAMILY), NO_FAMILY)[names.codes]
-    named_backward = np.append(np.asarray(lowered.str.match(f".*({classes.BACKWARD})")), False)[names.codes]
-    links = capture.autograd_links
-    backward_threads = set(links["backward_thread"][links["backward_thread"] != links["forward_thread"]])
+    names, links = labels_of(ops["name"]), capture.autograd_links
+    traits = np.array([*map(_family_and_direction, names.categories.tolist()), (NO_FAMILY, False)])
+    op_families, named_backward = traits[names.codes, 0], traits[names.codes, 1].astype(bool)
+    forward_threads, threads = (links[f"{side}_thread"].to_numpy() for side in ("forward", "backward"))
+    backward_threads = set(np.unique(threads[threads != forward_threads]).tolist())
 
     starts, ends = spans_of(ops)
     candidates = np.flatnonzero(op_families != NO_FAMILY)

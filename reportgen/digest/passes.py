@@ -10,21 +10,21 @@ from reportgen.digest.steps import SteppedCapture, first_work, steps_at
 from reportgen.intervals import Intervals, Times
 from reportgen.messages import say
 from reportgen.model.capture import P2P_KINDS, Capture, spans_of
-from reportgen.model.tables import digested
+from reportgen.model.schema import Columns
 
 MOST_PASSES_PER_STEP = 2048
 LINK_TIMES = ["forward_start_ns", "forward_end_ns", "backward_start_ns", "backward_end_ns"]
 
 
-def passes_of(capture: SteppedCapture) -> pd.DataFrame:
+def passes_of(capture: SteppedCapture) -> Columns:
     if capture.kernels.empty and capture.comm_ops.empty:
-        return digested.PASSES.empty()
+        return {}
     if len(capture.passes):
         starts, ends = spans_of(capture.passes)
         # By its middle, as a step's first pass can begin just before its first kernel.
         steps = steps_at(starts + (ends - starts) // 2, first_work(capture))
-        return digested.PASSES.table(capture.passes.assign(step=steps, on_host=False))
-    return _linked_passes(capture) if _is_linked_stage(capture) else digested.PASSES.empty()
+        return {**capture.passes, "step": steps, "on_host": False}
+    return _linked_passes(capture) if _is_linked_stage(capture) else {}
 
 
 def passes_on_the_host(capture: Capture) -> tuple[Intervals, Intervals] | None:
@@ -39,7 +39,7 @@ def _is_linked_stage(capture: Capture) -> bool:
     return bool(len(capture.autograd_links) and capture.comm_ops["kind"].isin(P2P_KINDS).any())
 
 
-def _linked_passes(capture: SteppedCapture) -> pd.DataFrame:
+def _linked_passes(capture: SteppedCapture) -> Columns:
     passes = split_passes(_without_recomputation(capture.autograd_links))
     marks = capture.step_marks
     if len(marks):
@@ -67,21 +67,19 @@ def _linked_passes(capture: SteppedCapture) -> pd.DataFrame:
     microbatches, chunks = np.repeat(numbers[:, kept], 2, axis=1)
     for problem in sorted(problems):
         capture.warn(problem)
-    return digested.PASSES.table(
-        {
-            "step": np.repeat(steps[kept], 2),
-            "direction": ["forward", "backward"] * int(kept.sum()),
-            "microbatch": microbatches,
-            "chunk": chunks,
-            **_on_device(passes[kept].reshape(-1, 2), capture),
-        }
-    )
+    return {
+        "step": np.repeat(steps[kept], 2),
+        "direction": ["forward", "backward"] * int(kept.sum()),
+        "microbatch": microbatches,
+        "chunk": chunks,
+        **_on_device(passes[kept].reshape(-1, 2), capture),
+    }
 
 
 def _without_recomputation(links: pd.DataFrame) -> Times:
     """Forward operators that autograd's own thread runs again are part of a backward pass."""
-    original = (links["forward_thread"] != links["backward_thread"]).to_numpy()
-    times: Times = links[LINK_TIMES].to_numpy(np.int64)
+    original = links["forward_thread"].to_numpy() != links["backward_thread"].to_numpy()
+    times: Times = np.stack([links[name].to_numpy() for name in LINK_TIMES], axis=1)
     return times[original] if original.any() else times
 
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-import pandas as pd
-
 from reportgen.digest import (
     breakdown,
     communication,
@@ -28,15 +26,15 @@ from reportgen.digest.tiles import tiles_of
 from reportgen.digest.waiting_kernels import with_waiting_kernels_as_ops
 from reportgen.model.capture import Capture
 from reportgen.model.digest import Digest, DigestGroup, pack
+from reportgen.model.schema import Columns
 from reportgen.model.settings import USUAL_NAMES, KernelNames
 from reportgen.model.tables import digested
 from reportgen.model.tables.table import Table
 
-REDUCTIONS: dict[Table, Callable[[SteppedCapture], pd.DataFrame]] = {
+REDUCTIONS: dict[Table, Callable[[SteppedCapture], Columns]] = {
     digested.EVENTS: contents.events,
-    digested.BREAKDOWN: breakdown.breakdown,
     digested.DEVICES: contents.devices,
-    digested.CONTENTS: contents.contents,  # after the breakdown, which may find that kernels were lost
+    digested.CONTENTS: contents.contents,
     digested.MEMORY: memory.curve,
     digested.OUTSIDE_MEMORY: memory.outside,
     digested.MEMORY_FLOORS: memory.floors,
@@ -61,9 +59,10 @@ REDUCTIONS: dict[Table, Callable[[SteppedCapture], pd.DataFrame]] = {
 
 def reduce(capture: Capture, names: KernelNames = USUAL_NAMES) -> Digest:
     stepped = without_backlog(with_waiting_kernels_as_ops(assign_steps(capture), names.communication))
-    tables = {table: reduction(stepped) for table, reduction in REDUCTIONS.items()}
+    by_step = breakdown.breakdown(stepped)  # first, as it may find that kernels were lost
+    tables = {digested.BREAKDOWN: by_step} | {table: each(stepped) for table, each in REDUCTIONS.items()}
     if len(stepped.kernels) or len(stepped.waiting_kernels) or stepped.only_copies:
-        events, steps = Host.of(stepped), host.bounds_of(tables[digested.BREAKDOWN])
+        events, steps = Host.of(stepped), host.bounds_of(by_step)
         classified = operators.classify(stepped, events, names)
         tables |= {**classified.tables, **host.host_tables(stepped, events, steps)}
         tables[digested.OP_CONTEXT] = op_context(stepped, events, classified)

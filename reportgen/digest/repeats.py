@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from reportgen.arrays import Rows, rows_by
+from reportgen.arrays import Rows, labels_of, rows_by
 from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Times
 from reportgen.model.capture import P2P_KINDS, spans_of, steps_of
-from reportgen.model.tables import digested
+from reportgen.model.schema import Columns, columns_of
 
 MOST_STEPS = 3
 MOST_LENGTHS = 16
@@ -23,12 +22,12 @@ class Sequence(NamedTuple):
     each_us: float
 
 
-def repeats(capture: SteppedCapture) -> pd.DataFrame:
+def repeats(capture: SteppedCapture) -> Columns:
     kernels = capture.kernels
     if kernels.empty or not capture.comm_ops["kind"].isin(P2P_KINDS).any():
-        return digested.REPEATS.empty()
+        return {}
     # Shapes are left out, as they vary with the tokens that an expert or a packed batch gets.
-    types, names = (pd.Categorical(kernels[column]).codes.astype(np.int64) for column in ("type", "name"))
+    types, names = (labels_of(kernels[column]).codes.astype(np.int64) for column in ("type", "name"))
     codes, starts = np.where(types >= 0, 2 * types, 2 * names + 1), spans_of(kernels)[0]
     found = []
     for step, rows in sorted(rows_by(steps_of(kernels)).items())[-MOST_STEPS:]:
@@ -37,7 +36,7 @@ def repeats(capture: SteppedCapture) -> pd.DataFrame:
             repeated(codes[in_order], starts[in_order]), key=lambda each: -each.repeats * each.each_us
         )
         found += [{"step": step, **each._asdict()} for each in sequences[:MOST_SEQUENCES]]
-    return digested.REPEATS.from_rows(found)
+    return columns_of(found)
 
 
 def repeated(codes: Rows, starts: Times) -> Iterator[Sequence]:

@@ -1,20 +1,20 @@
 """A rank's computing as a bounded number of spans, each of which knows how busy it really is."""
 
 import numpy as np
-import pandas as pd
 
 from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Intervals
+from reportgen.model.schema import Columns
 from reportgen.model.tables import digested
 
 SPANS_PER_RANK = 2048
 MOST_SPANS_PER_STEP = 1024
 
 
-def compute_spans(capture: SteppedCapture) -> pd.DataFrame:
+def compute_spans(capture: SteppedCapture) -> Columns:
     steps = [busy for busy in capture.busy if busy.computing]
     if not steps:
-        return digested.COMPUTE_SPANS.empty()
+        return {}
     limit = min(max(SPANS_PER_RANK // len(steps), 1), MOST_SPANS_PER_STEP)
     parts = []
     for step, computing, communicating, *_ in steps:
@@ -22,9 +22,7 @@ def compute_spans(capture: SteppedCapture) -> pd.DataFrame:
         sets = (computing, communicating, computing & communicating)
         lengths = [each.length_within(spans.starts, spans.ends) for each in sets]
         parts.append([np.full(len(spans), step), spans.starts, spans.ends, *lengths])
-    return digested.COMPUTE_SPANS.table(
-        dict(zip(digested.COMPUTE_SPANS.dtypes, np.concatenate(parts, axis=1), strict=True))
-    )
+    return dict(zip(digested.COMPUTE_SPANS.dtypes, np.concatenate(parts, axis=1), strict=True))
 
 
 def coarsened(intervals: Intervals, limit: int) -> Intervals:

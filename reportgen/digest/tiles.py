@@ -9,13 +9,14 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Rows, innermost, objects
+from reportgen.arrays import Rows, innermost, labels_of, objects
 from reportgen.digest.host.events import NO_TIME, StepBounds
 from reportgen.digest.operators import Classified
 from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Times
 from reportgen.kernels.catalogue import short_name
 from reportgen.model.capture import Capture, spans_of, steps_of
+from reportgen.model.schema import Columns
 from reportgen.model.tables import digested
 from reportgen.model.tiles import NO_LAUNCH, Events, Form, Integers, Track, TrackKind, encode, tile_of
 
@@ -28,7 +29,7 @@ Part = dict[str, Any]
 
 def tiles_of(
     capture: SteppedCapture, steps: StepBounds, classified: Classified
-) -> tuple[pd.DataFrame, dict[int, bytes]]:
+) -> tuple[Columns, dict[int, bytes]]:
     """The table that lists the tiles, and their bytes by key."""
     rows, tiles = [], {}
     if len(steps.numbers):
@@ -42,7 +43,7 @@ def tiles_of(
                 key = int.from_bytes(hashlib.blake2b(data, digest_size=7).digest())
                 tiles[key] = data
                 rows.append((steps.numbers[place], len(events.form), len(data), key, events.starts_ns.min()))
-    return digested.TILES.table(dict(zip(digested.TILES.columns, np.array(rows).T, strict=False))), tiles
+    return (dict(zip(digested.TILES.columns, np.array(rows).T, strict=False))), tiles
 
 
 class _Gatherer:
@@ -82,9 +83,7 @@ class _Gatherer:
             yield self._on_device(ops, self._named_forms(ops, "communication", "kind"), *tracks, among=codes)
 
     def _on_host(self, table: pd.DataFrame) -> Part:
-        names, kinds, activities = (
-            pd.Categorical(table[name].array) for name in ("name", "kind", "activity")
-        )
+        names, kinds, activities = (labels_of(table[name]) for name in ("name", "kind", "activity"))
         codes, firsts = _distinct(names.codes.astype(np.int64) * 16 + kinds.codes)
         first_form = len(self.forms)
         self.forms += [

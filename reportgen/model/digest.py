@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from reportgen.model.capture import Group, LayoutHints, Notice, Origin, Records
 from reportgen.model.schema import NULLABLE
-from reportgen.model.tables.table import Table, Tables
+from reportgen.model.tables.table import Reduced, Table
 
 CODEC = pa.Codec("zstd", 1)
 SIZE_BYTES = 8
@@ -65,8 +65,8 @@ class Digest(Struct, frozen=True, kw_only=True):
         )
 
 
-def pack(tables: Tables) -> dict[str, bytes]:
-    return {table.name: _stream(rows) for table, rows in tables.items() if len(rows)}
+def pack(tables: Reduced) -> dict[str, bytes]:
+    return {table.name: _stream(batch) for table, rows in tables.items() if (batch := table.batch(rows))}
 
 
 def unpack(digests: Iterable[Digest], table: Table) -> tuple[pd.DataFrame, list[int]]:
@@ -75,7 +75,7 @@ def unpack(digests: Iterable[Digest], table: Table) -> tuple[pd.DataFrame, list[
     counts = list(map(len, parts))
     if not any(counts):
         return table.empty(), counts
-    whole = pa.concat_tables(filter(len, parts), promote_options="permissive").combine_chunks()
+    whole = pa.concat_tables(filter(len, parts)).combine_chunks()
     return table.frame(_typed(whole[name], dtype) for name, dtype in table.dtypes.items()), counts
 
 
@@ -91,16 +91,9 @@ def _typed(values: pa.ChunkedArray, dtype: str) -> "pd.Series[Any]":
     return series.astype(NULLABLE.get(dtype, dtype))
 
 
-def _with_wide_codes(values: pa.Array) -> pa.Array:
-    """pandas picks codes just wide enough for one rank's names, and all ranks together may have more."""
-    is_coded = pa.types.is_dictionary(values.type)
-    return values.cast(pa.dictionary(pa.int32(), values.type.value_type)) if is_coded else values
-
-
-def _stream(table: pd.DataFrame) -> bytes:
-    columns = {name: _with_wide_codes(pa.array(column.values)) for name, column in table.items()}
-    arrow, sink = pa.table(columns), pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, arrow.schema) as writer:
-        writer.write_table(arrow)
+def _stream(batch: pa.RecordBatch) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
     stream = sink.getvalue()
     return len(stream).to_bytes(SIZE_BYTES) + bytes(CODEC.compress(stream))

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reportgen.arrays import Floats
+from reportgen.model.schema import columns_of
 from reportgen.model.tables import digested
-from reportgen.model.tables.table import Tables
+from reportgen.model.tables.table import Reduced
 from reportgen.plan.action import Edit, edited
 from reportgen.plan.actions import ACTIONS
 from reportgen.plan.overhead import Unprofiled
@@ -33,7 +34,7 @@ class Price(NamedTuple):
     unprofiled_host_us: Floats
 
 
-def price_tables(rank: Rank, steps: NDArray[np.int64], unprofiled: Unprofiled) -> Tables:
+def price_tables(rank: Rank, steps: NDArray[np.int64], unprofiled: Unprofiled) -> Reduced:
     """Each edit has a bit, and a set of edits is the sum of their bits."""
     named = [(action.name, edit) for action in ACTIONS.values() for edit in action.edits(rank)]
     edits, computes = [edit for _, edit in named], rank.being(Row.KERNEL)
@@ -70,8 +71,8 @@ def price_tables(rank: Rank, steps: NDArray[np.int64], unprofiled: Unprofiled) -
     ]
     keys = {"step": np.tile(steps, len(subsets)), "bits": np.repeat(subsets, len(steps))}
     return {
-        digested.ACTIONS: digested.ACTIONS.from_rows([each | {"window": 0} for each in actions]),
-        digested.PRICES: digested.PRICES.table(keys | prices | {"has_host": rank.has_host, "window": 0}),
+        digested.ACTIONS: columns_of([each | {"window": 0} for each in actions]),
+        digested.PRICES: (keys | prices | {"has_host": rank.has_host, "window": 0}),
     }
 
 

@@ -46,4 +46,4 @@ def test_on_a_cpu_a_pass_begins_with_the_operator_around_its_first_link():
         autograd_links=AUTOGRAD_LINKS.from_rows([link]),
     )
     passes = passes_of(assign_steps(rank))
-    assert passes[["start_ns", "end_ns"]].to_numpy().tolist() == [[0, 50_000], [100_000, 150_000]]
+    assert (list(passes["start_ns"]), list(passes["end_ns"])) == ([0, 100_000], [50_000, 150_000])

@@ -15,4 +15,6 @@ def test_a_new_name_in_every_step_needs_no_cell_for_each_step_and_name():
     tracemalloc.stop()
     assert peak_bytes < count * count
     longest = range(count - MOST_HOST_OPS, count)
-    assert table.set_index("name")["total_us"].to_dict() == {f"batch {step}": step + 1 for step in longest}
+    assert dict(zip(table["name"], table["total_us"], strict=True)) == {
+        f"batch {step}": step + 1 for step in longest
+    }

@@ -11,14 +11,15 @@ from reportgen.digest.host.events import Host, StepBounds, work_of
 from reportgen.digest.host.pieces import idle_pieces
 from reportgen.digest.steps import SteppedCapture
 from reportgen.model.capture import spans_of, steps_of
+from reportgen.model.schema import Columns
 from reportgen.model.tables import digested
-from reportgen.model.tables.table import Tables
+from reportgen.model.tables.table import Reduced
 
 ROWS_OF_A_JOB = 64_000
 MOST_ROWS, FEWEST_ROWS = 8000, 100
 
 
-def host_tables(capture: SteppedCapture, host: Host, steps: StepBounds) -> Tables:
+def host_tables(capture: SteppedCapture, host: Host, steps: StepBounds) -> Reduced:
     # A digest's detail shrinks as the job grows, since the report has room for only so much.
     room = min(max(ROWS_OF_A_JOB // (capture.origin.world_size or 1), FEWEST_ROWS), MOST_ROWS)
     if capture.host_ops.empty and capture.copies.empty:
@@ -47,8 +48,8 @@ def bounds_of(breakdown: pd.DataFrame) -> StepBounds:
     return StepBounds(starts, ends, steps_of(breakdown)[rows])
 
 
-def serving_steps(capture: SteppedCapture) -> pd.DataFrame:
+def serving_steps(capture: SteppedCapture) -> Columns:
     if capture.serving_steps.empty:
-        return digested.SERVING_STEPS.empty()
+        return {}
     starts, ends = spans_of(capture.step_marks)
     return capture.serving_steps.assign(gap_us=np.append(np.nan, (starts[1:] - ends[:-1]) / 1e3))

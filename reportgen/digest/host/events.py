@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from reportgen.arrays import Rows, enclosing, innermost
+from reportgen.arrays import Rows, by_label, enclosing, innermost, is_among, labels_of
 from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Intervals, Times
 from reportgen.model.capture import Capture
@@ -47,16 +47,15 @@ class Host:
             for name in ("thread", "start_ns", "end_ns")
         )
         names, kinds, activities = (
-            pd.api.types.union_categoricals([_as_text(table[name]) for table in tables])
-            for name in ("name", "kind", "activity")
+            _joined([table[name] for table in tables]) for name in ("name", "kind", "activity")
         )
         launching = [
-            each["launch_thread"].dropna().unique()
+            each["launch_thread"].to_numpy(np.int64, na_value=NO_TIME)
             for each in (capture.kernels, capture.comm_ops, capture.copies)
         ]
-        kept = np.isin(threads, np.concatenate(launching)) | (kinds == "pause")
+        kept = np.isin(threads, np.unique(np.concatenate(launching))) | is_among(kinds, "pause")
         if len(capture.handovers):
-            kept |= kinds == "runtime"  # another thread takes the launches from the queue
+            kept |= is_among(kinds, "runtime")  # another thread takes the launches from the queue
         host = cls(threads[kept], starts[kept], ends[kept], names[kept], kinds[kept], activities[kept])
         return host._with_closures_outside_the_optimizer()
 
@@ -70,19 +69,13 @@ class Host:
         return replace(self, starts=starts)
 
     def of_kind(self, *kinds: str) -> Mask:
-        return np.asarray(self.kinds.isin(kinds))
+        return is_among(self.kinds, *kinds)
 
     def doing(self, activity: str) -> Mask:
-        return np.asarray(self.activities == activity)
+        return is_among(self.activities, activity)
 
     def named(self, pattern: str) -> Mask:
-        found = re.compile(pattern).search
-        rows: Mask = np.array([*(bool(found(name)) for name in self._texts), False])[self.names.codes]
-        return rows
-
-    @cached_property
-    def _texts(self) -> list[str]:
-        return list(self.names.categories.tolist())
+        return by_label(self.names, re.compile(pattern).search)
 
     def during(self, rows: Mask) -> Intervals:
         return Intervals.union_of(self.starts[rows], self.ends[rows])
@@ -96,7 +89,7 @@ class Host:
         return np.append(self.names.codes, -1)[rows].astype(np.int64)
 
     def texts(self, codes: ArrayLike) -> NDArray[np.object_]:
-        return np.array([*self.names.categories, None], object).take(np.asarray(codes, np.intp))
+        return np.array([*self.names.categories.tolist(), None], object).take(np.asarray(codes, np.intp))
 
     @cached_property
     def outermost_ops(self) -> Mask:
@@ -112,9 +105,14 @@ class Host:
         return np.asarray(self.of_kind("annotation") | (self.of_kind("op") & is_usual))
 
 
-def _as_text(column: "pd.Series[Any]") -> pd.Categorical:
-    values = pd.Categorical(column)
-    return values if len(values.categories) else values.set_categories(pd.Index([], dtype="str"))
+def _joined(columns: list["pd.Series[Any]"]) -> pd.Categorical:
+    parts = list(map(labels_of, columns))
+    if len(parts) == 1:
+        return parts[0]
+    no_texts = pd.Index([], dtype="str")
+    return pd.api.types.union_categoricals(
+        [each if len(each.categories) else each.set_categories(no_texts) for each in parts]
+    )
 
 
 class Work(NamedTuple):
@@ -138,7 +136,7 @@ def work_of(capture: SteppedCapture, host: Host) -> Work:
         for name in ("start_ns", "end_ns", "step", "launch_thread", "launch_ns")
     ]
     names = np.full(len(columns[0]), -1)
-    names[: len(capture.kernels)] = pd.Categorical(capture.kernels["name"]).codes
+    names[: len(capture.kernels)] = labels_of(capture.kernels["name"]).codes
     order = np.argsort(columns[0], kind="stable")
     starts, ends, steps, threads, launches = (column[order] for column in columns)
     launches, returns, by_graph = launch_calls(capture, host, starts, threads, launches)
@@ -154,12 +152,10 @@ def launch_calls(
     calls[np.append(host.starts, 0)[calls] != launches] = -1
     returns = np.where(calls >= 0, np.append(host.ends, 0)[calls], launches)
     if len(capture.handovers):
-        sent = (
-            capture.handovers.groupby("start_ns")["sent_ns"]
-            .max()
-            .reindex(starts, fill_value=NO_TIME)
-            .to_numpy()
-        )
+        began, sent = (capture.handovers[name].to_numpy() for name in ("start_ns", "sent_ns"))
+        order = np.lexsort((sent, began))
+        latest = order[np.searchsorted(began[order], starts, side="right") - 1]
+        sent = np.where(began[latest] == starts, sent[latest], NO_TIME)
         returns = np.where(sent != NO_TIME, sent, returns)
         launches = np.where(launches == NO_TIME, sent, launches)
     if capture.records.work_on_host:

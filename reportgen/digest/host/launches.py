@@ -1,16 +1,17 @@
 """How far the host is ahead of the device, and what it loses when it waits for it."""
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from reportgen.arrays import Floats
 from reportgen.digest.host.events import NO_TIME, Host, Work
 from reportgen.digest.host.pieces import CODES, Pieces
 from reportgen.digest.steps import SteppedCapture
+from reportgen.grouping import Groups
 from reportgen.intervals import Intervals, Times
+from reportgen.model.schema import Columns
 from reportgen.model.tables import digested
-from reportgen.model.tables.table import Tables
+from reportgen.model.tables.table import Reduced
 
 AHEAD_NS = 200_000
 """The host is ahead if a kernel waits this long between its launch and its start."""
@@ -18,7 +19,7 @@ LONG_GAP_US = 1000
 MOST_SLICES = 120
 
 
-def launch_tables(capture: SteppedCapture, host: Host, work: Work, pieces: Pieces, room: int) -> Tables:
+def launch_tables(capture: SteppedCapture, host: Host, work: Work, pieces: Pieces, room: int) -> Reduced:
     if capture.records.work_on_host or not len(pieces.starts) or not (work.launches != NO_TIME).any():
         return {}
     steps = np.union1d(work.steps, pieces.steps)
@@ -44,7 +45,7 @@ def launch_tables(capture: SteppedCapture, host: Host, work: Work, pieces: Piece
             pieces.steps, queued_us * (np.bincount(pieces.gaps, queued_us) > LONG_GAP_US)[pieces.gaps]
         ),
     }
-    return {digested.LAUNCHES: digested.LAUNCHES.table(columns), digested.QUEUE: _queue(work, room // 8)}
+    return {digested.LAUNCHES: (columns), digested.QUEUE: _queue(work, room // 8)}
 
 
 def _waits_for_the_device(host: Host) -> Intervals:
@@ -71,15 +72,18 @@ def _after_syncs_ns(syncs: Intervals, work: Work, pieces: Pieces) -> Times:
     return exposed
 
 
-def _queue(work: Work, limit: int) -> pd.DataFrame:
+def _queue(work: Work, limit: int) -> Columns:
     rows = np.flatnonzero(work.launches != NO_TIME)
     starts, returns, steps = work.starts[rows], work.returns[rows], work.steps[rows]
-    table = pd.DataFrame({"step": steps, "start_ns": starts, "end_ns": work.ends[rows]}).assign(
-        delay_us=(starts - returns).clip(min=0) / 1e3,
-        depth=(np.searchsorted(np.sort(returns), starts) - np.arange(len(rows)) - 1).clip(min=0),
-    )
-    first, last = (table.groupby("step")["start_ns"].transform(end) for end in ("min", "max"))
-    count = min(max(limit // len(np.unique(steps)), 1), MOST_SLICES)
-    table["slice"] = ((table["start_ns"] - first) / (last - first + 1) * count).astype(int)
-    measures = {"delay_us": "median", "depth": "median", "start_ns": "min", "end_ns": "max"}
-    return digested.QUEUE.table(table.groupby(["step", "slice"], as_index=False).agg(measures))
+    by_step = Groups(steps)
+    first, last = (by_step.reduced(end, starts)[by_step.of_row] for end in (np.minimum, np.maximum))
+    count = min(max(limit // len(by_step), 1), MOST_SLICES)
+    slices = Groups(steps, ((starts - first) / (last - first + 1) * count).astype(int))
+    depths = np.searchsorted(np.sort(returns), starts) - np.arange(len(rows)) - 1
+    return {
+        "step": steps[slices.firsts],
+        "delay_us": slices.medians((starts - returns).clip(min=0) / 1e3),
+        "depth": slices.medians(depths.clip(min=0)),
+        "start_ns": slices.reduced(np.minimum, starts),
+        "end_ns": slices.reduced(np.maximum, work.ends[rows]),
+    }

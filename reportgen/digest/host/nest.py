@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from reportgen.digest.host.events import Host, Work
 from reportgen.digest.host.pieces import CODES, Pieces
 from reportgen.digest.passes import passes_on_the_host
 from reportgen.digest.steps import SteppedCapture
+from reportgen.grouping import Groups
 from reportgen.intervals import Times
 from reportgen.model.capture import Capture
-from reportgen.model.tables import digested
+from reportgen.model.schema import Columns
 
 DEEPEST = 12
 LONGEST_NAME = 80
@@ -31,9 +33,9 @@ PHASES = ("", "data", "optimizer", "backward", "forward")
 Path = tuple[str, ...]
 
 
-def nest(capture: SteppedCapture, host: Host, work: Work, pieces: Pieces, room: int) -> pd.DataFrame:
+def nest(capture: SteppedCapture, host: Host, work: Work, pieces: Pieces, room: int) -> Columns:
     if not (is_level := _levels(host)).any():
-        return digested.NEST.empty()
+        return {}
     places, paths = _paths(capture, host, is_level)
     places = _with_backward_under_forward(capture, host, places, paths)
     launched = places[host.around(is_level, work.threads, work.launches)]
@@ -43,21 +45,20 @@ def nest(capture: SteppedCapture, host: Host, work: Work, pieces: Pieces, room: 
         0,
     )
     device_us = np.zeros(len(launched)) if capture.only_copies else (work.ends - work.starts) / 1e3
-    rows = pd.DataFrame(
-        {
-            "step": np.append(
-                pieces.steps[:1].repeat(len(launched)) if capture.only_copies else work.steps, pieces.steps
-            ),
-            "place": np.append(launched, stood),
-            "device_us": np.append(device_us, np.zeros(len(stood))),
-            "idle_us": np.append(np.zeros(len(launched)), pieces.lengths_us),
-        }
+    steps = np.append(
+        pieces.steps[:1].repeat(len(launched)) if capture.only_copies else work.steps, pieces.steps
     )
-    rows = rows.groupby(["step", "place"], as_index=False).sum()
-    totals = np.bincount(rows["place"], rows["device_us"] + rows["idle_us"], len(paths))
-    limit = max(room // 2 // rows["step"].nunique(), 16)
-    rows["path"] = _shortened(paths, totals, limit)[rows["place"]]
-    return digested.NEST.table(rows.groupby(["step", "path"], as_index=False)[["device_us", "idle_us"]].sum())
+    at = np.append(launched, stood)
+    times_us = {
+        "device_us": np.append(device_us, np.zeros(len(stood))),
+        "idle_us": np.append(np.zeros(len(launched)), pieces.lengths_us),
+    }
+    totals = np.bincount(at, times_us["device_us"] + times_us["idle_us"], len(paths))
+    limit = max(room // 2 // len(np.unique(steps)), 16)
+    texts, codes = np.unique(_shortened(paths, totals, limit), return_inverse=True)
+    rows = Groups(steps, codes[at])
+    keys = {"step": steps[rows.firsts], "path": texts[codes[at[rows.firsts]]]}
+    return keys | {name: rows.sums(each) for name, each in times_us.items()}
 
 
 def operators_and_phases(
@@ -77,7 +78,9 @@ def _paths(capture: Capture, host: Host, is_level: NDArray[np.bool_]) -> tuple[R
     """For each of the host's rows, and then for no row, a place in a list of paths. Each begins with its phase."""
     rows = np.flatnonzero(is_level)
     parents = enclosing(host.threads[rows], host.starts[rows], host.ends[rows])
-    folded, names = pd.factorize(np.array([_folded(name) for name in [*host.names.categories, ""]], object))
+    folded, names = pd.factorize(
+        np.array([_folded(name) for name in [*host.names.categories.tolist(), ""]], object)
+    )
     codes = folded[host.names.codes[rows]]
     phases = _phases(capture, host)[rows]
     paths: list[Path] = [("other",)]
@@ -111,6 +114,7 @@ def _phases(capture: Capture, host: Host) -> Rows:
     return np.select(conditions, range(1, len(PHASES)))
 
 
+@lru_cache(maxsize=4096)
 def _folded(name: str) -> str:
     folded = (
         INSTANCE.sub(lambda found: "_*" if re.fullmatch(r"_\d+", found[0]) else "", name)

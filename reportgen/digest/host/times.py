@@ -1,37 +1,34 @@
 """How long a rank's host spends in which op."""
 
 import numpy as np
-import pandas as pd
 
-from reportgen.arrays import enclosing
-from reportgen.model.capture import UNMARKED_STEP, Capture, spans_of, steps_of
-from reportgen.model.tables import digested
+from reportgen.arrays import enclosing, labels_of
+from reportgen.digest.steps import steps_at
+from reportgen.grouping import Groups
+from reportgen.model.capture import UNMARKED_STEP, Capture, spans_of
+from reportgen.model.schema import Columns
 
 MOST_HOST_OPS = 200
 
 
-def host_times(capture: Capture) -> pd.DataFrame:
+def host_times(capture: Capture) -> Columns:
     """The costliest host ops of each step, each with the op that its longest call lies `within`."""
     ops = capture.host_ops
     if ops.empty:
-        return digested.HOST_TIMES.empty()
-    marks = capture.step_marks.sort_values("start_ns")
-    (starts, ends), names = spans_of(ops), pd.Categorical(ops["name"])
-    numbers = steps_of(marks) if len(marks) else np.array([UNMARKED_STEP])
-    places = np.searchsorted(spans_of(marks)[0], starts, side="right").clip(min=1) - 1
-    calls = pd.DataFrame({"place": places, "code": names.codes, "total_us": (ends - starts) / 1e3})
-    calls = calls[names.codes >= 0]
-    costliest = calls.groupby("code")["total_us"].sum().nlargest(MOST_HOST_OPS).index
-    totals = calls[calls["code"].isin(costliest)].groupby(["place", "code"], as_index=False).sum()
-    totals = totals[totals["total_us"] != 0]
-    codes = totals["code"].to_numpy()
-    longest = pd.Series(ends - starts).groupby(names.codes).idxmax().reindex(codes).to_numpy()
+        return {}
+    (starts, ends), names, marks = spans_of(ops), labels_of(ops["name"]), capture.step_marks
+    steps = steps_at(starts, marks) if len(marks) else np.full(len(ops), UNMARKED_STEP)
+    calls = Groups(steps, names.codes)
+    codes, totals_ns = names.codes[calls.firsts], calls.sums(ends - starts)
+    by_name = np.bincount(codes[codes >= 0], totals_ns[codes >= 0])
+    is_kept = np.isin(codes, np.argsort(-by_name, kind="stable")[:MOST_HOST_OPS]) & (totals_ns != 0)
+    named = Groups(names.codes)
+    longest = named.largest(ends - starts)[named.of_row[calls.firsts[is_kept]]]
     around = np.append(names.codes, -1)[enclosing(ops["thread"], starts, ends)[longest]]
-    return digested.HOST_TIMES.table(
-        {
-            "step": numbers[totals["place"]],
-            "name": names.categories[codes],
-            "within": names.categories.take(around, fill_value=np.nan),
-            "total_us": totals["total_us"].to_numpy(),
-        }
-    )
+    texts = np.array([*names.categories.tolist(), None], object)
+    return {
+        "step": steps[calls.firsts[is_kept]],
+        "name": texts[codes[is_kept]],
+        "within": texts[around],
+        "total_us": totals_ns[is_kept] / 1e3,
+    }

@@ -12,7 +12,7 @@ from reportgen.kernels.devices import device_of
 from reportgen.messages import say, verbatim
 from reportgen.model.settings import KernelSettings
 from reportgen.model.tables import digested
-from reportgen.model.tables.table import Tables
+from reportgen.model.tables.table import Reduced
 from reportgen.plan.overhead import unprofiled
 from reportgen.plan.pricing import price_tables
 from reportgen.plan.rank import Rank
@@ -25,7 +25,7 @@ MOST_ROWS = 200_000
 
 def program_tables(
     capture: SteppedCapture, host: Host, steps: StepBounds, classified: Classified, settings: KernelSettings
-) -> Tables:
+) -> Reduced:
     """The rest of the report needs none of these, so a rank that cannot be replayed costs only its prices."""
     try:
         return _priced(capture, host, steps, classified, settings)
@@ -45,7 +45,7 @@ def _sample(steps: int, tasks: int) -> Rows:
 
 def _priced(
     capture: SteppedCapture, host: Host, steps: StepBounds, classified: Classified, settings: KernelSettings
-) -> Tables:
+) -> Reduced:
     if not len(steps.numbers) or not len((work := tasks.tasks_of(capture, host, steps)).starts):
         return {}
     sampled = _sample(len(steps.numbers), len(work.starts))
@@ -106,5 +106,5 @@ def _priced(
     tables = dict(price_tables(rank, numbers, unprofiled(rank, overhead_us)))
     if lined.host_is_known:
         busy = {"step": numbers, "busy_us": rank.program.by_step(rank.program.host)}
-        tables[digested.HOST_BUSY] = digested.HOST_BUSY.table(busy)
+        tables[digested.HOST_BUSY] = busy
     return tables

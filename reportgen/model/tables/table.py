@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from reportgen.messages import Message
-from reportgen.model.schema import Schema
+from reportgen.model.schema import Columns, Schema
 
 
 class Column(NamedTuple):
@@ -32,6 +32,8 @@ class Table(Schema):
 
 
 Tables = Mapping[Table, pd.DataFrame]
+Reduced = Mapping[Table, Columns]
+"""Tables on their way into a digest, which need not be DataFrames."""
 
 
 class Catalogue(dict[str, Table]):
