@@ -1,16 +1,14 @@
 """Inputs whose cost lies in their number of pieces, each beside the time to import pandas, PyArrow and Jinja.
 
-The windows and steps are simulated. The four real ranks need REPORTGEN_SAMPLES.
+The windows and steps are simulated.
 """
 
 import json
-import os
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from benchmarks.measure import alternating, build_command
+from benchmarks.measure import IMPORTING, build_command, in_turns, median, ratio
 
 STEP_US, LAYERS = 1000, 4
 
@@ -63,13 +61,9 @@ def write_inputs(root: Path) -> dict[str, Path]:
 
 def main() -> None:
     with TemporaryDirectory() as scratch:
-        inputs = write_inputs(Path(scratch))
-        if samples := os.environ.get("REPORTGEN_SAMPLES"):
-            inputs["four-rank"] = Path(samples, "data/ascend/four-rank")
-        for name, captures in inputs.items():
-            importing = [sys.executable, "-c", "import pandas, pyarrow, jinja2"]
-            ours, _, ratio = alternating(build_command(captures, Path(scratch, "report")), importing)
-            print(f"{name}: {ours}; over the import {ratio}", flush=True)
+        for name, captures in write_inputs(Path(scratch)).items():
+            ours, imports = in_turns(build_command(captures, Path(scratch, "report")), IMPORTING)
+            print(f"{name}: {median(ours)}; over the import {ratio(ours, imports)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 RUNS = 3
+IMPORTING = (sys.executable, "-c", "import pandas, pyarrow, jinja2")
 
 
 @dataclass(frozen=True, order=True)
@@ -34,21 +35,28 @@ def cost_of(*command: object) -> Cost:
     return Cost(seconds, usage.ru_maxrss * 1024 / 1e6)
 
 
-def build_command(captures: Path, out: Path) -> list[object]:
+def build_command(captures: Path, out: Path, *flags: str) -> list[object]:
     """A whole build, with the cache of digests off."""
-    return [sys.executable, "-m", "reportgen", "build", captures, "-o", out, "--no-cache"]
+    return [sys.executable, "-m", "reportgen", "build", captures, "-o", out, "--no-cache", *flags]
 
 
-def build_cost(captures: Path, out: Path) -> Cost:
-    return cost_of(*build_command(captures, out))
+def build_cost(captures: Path, out: Path, *flags: str) -> Cost:
+    return cost_of(*build_command(captures, out, *flags))
 
 
-def alternating(first: Sequence[object], second: Sequence[object]) -> tuple[Cost, Cost, str]:
-    """Runs two commands in turn. Gives the median cost of each, and the ratio of their times with its spread."""
-    pairs = [(cost_of(*first), cost_of(*second)) for _ in range(RUNS)]
-    low, middle, high = sorted(one.seconds / other.seconds for one, other in pairs)
-    ours, theirs = (sorted(costs)[RUNS // 2] for costs in zip(*pairs, strict=True))
-    return ours, theirs, f"{middle:.1f} ({low:.1f} to {high:.1f})"
+def in_turns(*commands: Sequence[object]) -> list[tuple[Cost, ...]]:
+    """The costs of each command. They run in turns, since a machine's speed drifts."""
+    return list(zip(*([cost_of(*command) for command in commands] for _ in range(RUNS)), strict=True))
+
+
+def median(costs: Sequence[Cost]) -> Cost:
+    return sorted(costs)[len(costs) // 2]
+
+
+def ratio(costs: Sequence[Cost], others: Sequence[Cost]) -> str:
+    """Of their times in the same turns: the median, with its spread."""
+    ratios = sorted(one.seconds / other.seconds for one, other in zip(costs, others, strict=True))
+    return f"{ratios[len(ratios) // 2]:.1f} ({ratios[0]:.1f} to {ratios[-1]:.1f})"
 
 
 def megabytes_in(path: Path) -> float:

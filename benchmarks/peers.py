@@ -1,7 +1,7 @@
 """A whole `reportgen build` beside msprof-analyze and HolisticTraceAnalysis, on the same files in one run.
 
 Each peer is installed from PyPI into its own environment under .cache/. The Ascend jobs are simulated. The
-Kineto ranks are copies of a real trace, which needs REPORTGEN_SAMPLES.
+Kineto ranks are copies of a real trace. They and the four real ranks need REPORTGEN_SAMPLES.
 """
 
 import gzip
@@ -11,18 +11,21 @@ import subprocess
 import venv
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.measure import alternating, build_command, megabytes_in
+from benchmarks.measure import IMPORTING, build_command, in_turns, median, megabytes_in, ratio
 from reportgen.simulate import Job, write_captures
 
 ENVIRONMENTS = Path(__file__).parent.parent / ".cache" / "peers"
-ASCEND = Job(tp=8, dp=8, pp=4, steps=2, microbatches=8, layers=4, detail="summary")
-ASCEND_FORMS = {
-    "text with kernel lists": replace(ASCEND, detail="kernels"),
-    "database": replace(ASCEND, form="db", detail="kernels"),
-}
+TRACED = Job(tp=8, dp=4, pp=4, microbatches=8, layers=4, detail="trace")
+ASCEND_RACES = (  # the work, the job, and the targets of a full and a quick build
+    ("128 ranks with traces", TRACED, 1.2, 4),
+    ("128 ranks as databases", replace(TRACED, form="db"), 1, 2),
+    ("256 text ranks with kernel lists", replace(TRACED, dp=8, steps=2, detail="kernels"), 4, None),
+)
+KINETO_TARGET, IMPORTS_TARGET = 8, 4
 KINETO_RANKS = 16
 HTA_WORK = """
 import sys
@@ -45,22 +48,31 @@ def installed(package: str, *others: str) -> tuple[Path, str]:
     return python.parent, f"{package} {subprocess.check_output([python, '-c', query], text=True).strip()}"
 
 
-def race(work: str, captures: Path, peer: str, command: Sequence[object]) -> None:
-    theirs, ours, ratio = alternating(command, build_command(captures, captures.with_name("report")))
-    print(f"{work}, {megabytes_in(captures):,.0f} MB: reportgen {ours}; {peer} {theirs}", end="; ")
-    print(f"faster by {ratio}", flush=True)
+def race(
+    peer: str, command: Sequence[object], captures: Path, entrants: dict[str, tuple[float, list[str]]]
+) -> None:
+    """Prints a row for each of our builds, which are given by name with their targets and flags."""
+    builds = [build_command(captures, captures.with_name("report"), *flags) for _, flags in entrants.values()]
+    theirs, *ours = in_turns(command, *builds)
+    for (work, (target, _)), costs in zip(entrants.items(), ours, strict=True):
+        row(work, peer, median(costs), median(theirs), f"{ratio(theirs, costs)} times as fast", target)
 
 
-def ascend(form: str, job: Job, scratch: Path) -> None:
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def ascend(work: str, job: Job, target: float, quick_target: float | None, scratch: Path) -> None:
     tools, peer = installed("msprof-analyze")
     captures, results = scratch / "captures", scratch / "peer"
     write_captures(job, captures)
     results.mkdir()
     command = [tools / "msprof-analyze", "cluster", "-m", "all", "-d", captures, "-o", results, "--force"]
-    race(f"{job.world_size} simulated Ascend ranks, {form}", captures, peer, command)
+    quick = {"the same with `--quick`": (quick_target, ["--quick"])} if quick_target else {}
+    race(peer, command, captures, {f"{work}, {megabytes_in(captures):,.0f} MB": (target, [])} | quick)
     # It exits with 0 after a failure too.
-    if megabytes_in(results) < 5:
-        raise SystemExit(f"{peer} wrote no results for the {form} form")
+    if megabytes_in(results) < 2:
+        raise SystemExit(f"{peer} wrote no results for {work}")
 
 
 def kineto(samples: Path, scratch: Path) -> None:
@@ -73,23 +85,39 @@ def kineto(samples: Path, scratch: Path) -> None:
         (captures / f"rank{rank}.json").write_bytes(
             re.sub(rb'"rank": \d+, "world_size": \d+', identity, trace)
         )
+    work = f"{KINETO_RANKS} Kineto ranks, {megabytes_in(captures):,.0f} MB"
     race(
-        f"{KINETO_RANKS} Kineto ranks",
-        captures,
         peer,
         [tools / "python", "-c", HTA_WORK, captures, KINETO_RANKS],
+        captures,
+        {work: (KINETO_TARGET, [])},
+    )
+
+
+def four_rank(samples: Path, scratch: Path) -> None:
+    ours, imports = in_turns(build_command(samples / "data/ascend/four-rank", scratch / "report"), IMPORTING)
+    measured = f"{ratio(ours, imports)} times as long"
+    row(
+        "four real Ascend ranks",
+        "importing our dependencies",
+        median(ours),
+        median(imports),
+        measured,
+        IMPORTS_TARGET,
     )
 
 
 def main() -> None:
-    for form, job in ASCEND_FORMS.items():
-        with TemporaryDirectory() as scratch:
-            ascend(form, job, Path(scratch))
+    row("Work", "Against", "reportgen", "The other", "Measured", "Target")
+    row(*["---"] * 6)
+    races = [partial(ascend, *each) for each in ASCEND_RACES]
     if samples := os.environ.get("REPORTGEN_SAMPLES"):
+        races += [partial(each, Path(samples)) for each in (kineto, four_rank)]
+    for each in races:
         with TemporaryDirectory() as scratch:
-            kineto(Path(samples), Path(scratch))
-    else:
-        print("Kineto ranks: not measured, as REPORTGEN_SAMPLES is not set")
+            each(Path(scratch))
+    if not samples:
+        print("The real captures were not measured, as REPORTGEN_SAMPLES is not set")
 
 
 if __name__ == "__main__":

@@ -21,15 +21,15 @@ LARGEST_DP = 1024
 JOB = Job(tp=8, pp=4, dp=4, layers=1, steps=2, faults=(SlowCompute(SLOW_RANK, 1.4),))
 
 
-def measured(job: Job, out: Path) -> Cost:
+def measured(job: Job, out: Path, *flags: str) -> Cost:
     with TemporaryDirectory() as folder:
         write_captures(job, Path(folder))
-        cost = build_cost(Path(folder), out)
+        cost = build_cost(Path(folder), out, *flags)
         digest = workers.digest(readers.discover([Path(folder)]).sources[SLOW_RANK])
         digest = [msgspec.structs.replace(each, tiles={}) for each in digest]
     run = reportgen.load(out)
     print(
-        f"{job.world_size:,} ranks, {len(run.tables['comm_ops']):,} communication ops: {cost}; "
+        f"{job.world_size:,} ranks{' with --quick' if flags else ''}, {len(run.tables['comm_ops']):,} communication ops: {cost}; "
         f"report {megabytes_in(out / 'index.html'):.1f} MB; "
         f"digest {len(msgspec.msgpack.encode(digest, enc_hook=packed)) / 1e3:.0f} kB a rank; {run.verdict.title}",
         flush=True,
@@ -65,15 +65,13 @@ def main() -> None:
         small = measured(JOB, out)
         show_growth("ranks", small, measured(replace(JOB, dp=10 * JOB.dp), out))
         show_growth("events", small, measured(replace(JOB, microbatches=10 * JOB.microbatches), out))
-        middle = measured(replace(JOB, dp=32), out)
+        measured(replace(JOB, dp=32), out)
         pipeline.demo(demo, lambda outcomes, _: outcomes)
         print(f"The demo's report: {megabytes_in(demo / 'index.html'):.2f} MB", flush=True)
         usual = drawing_seconds(demo)
         ratios = [f"{link} {seconds / usual[link]:.1f}" for link, seconds in drawing_seconds(out).items()]
         print("Time to draw at 1,024 ranks, over the demo's:", ", ".join(ratios), flush=True)
-        largest = replace(JOB, dp=LARGEST_DP)
-        ratio = measured(largest, out).seconds / largest.world_size / (middle.seconds / 1024)
-        print(f"Time a rank at {largest.world_size:,} ranks, over that at 1,024: {ratio:.2f}")
+        measured(replace(JOB, dp=LARGEST_DP), out, "--quick")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from reportgen.digest.engines import affordable_workers, plain_bytes
 from reportgen.digest.workers import Outcome
 from reportgen.model import standouts
 from reportgen.model.digest import Digest
+from reportgen.model.run import Run
 from reportgen.model.settings import Settings
 from reportgen.model.source import Source, summary_of
 from reportgen.model.tables import digested
@@ -31,11 +32,19 @@ def read_quickly(sources: Sequence[Source], read: Read, settings: Settings) -> l
         for place, outcome in zip(places, read([sources[place] for place in places]), strict=True):
             outcomes[place] = outcome
 
-    read_in_depth(lambda place: not all(map(_stands_for_its_rank, outcomes[place])))
-    if shallow:
+    def triage() -> Run:
         digests = [each for outcome in outcomes for each in outcome if isinstance(each, Digest)]
-        labels = _standouts(digests, settings)
-        read_in_depth(lambda place: not labels or sources[place].label in labels)
+        return analysis.triage(assemble(digests, settings))
+
+    read_in_depth(lambda place: not all(map(_stands_for_its_rank, outcomes[place])))
+    if not shallow:
+        return outcomes
+    first = triage()
+    labels = _standouts(first)
+    read_in_depth(lambda place: not labels or sources[place].label in labels)
+    # A replay of ranks of unequal depth is less exact, so it may not overrule the summaries by itself.
+    if shallow and (accused := standouts.stragglers(first)) and accused != standouts.stragglers(triage()):
+        read_in_depth(lambda _: True)
     return outcomes
 
 
@@ -49,10 +58,11 @@ def _stands_for_its_rank(summary: object) -> bool:
     )
 
 
-def _standouts(digests: Sequence[Digest], settings: Settings) -> set[str]:
+def _standouts(run: Run) -> set[str]:
     """The labels of their sources; none if the summaries allow no diagnosis."""
-    run = analysis.triage(assemble(digests, settings))
     ranks = {*standouts.culprits(run), *standouts.healthy_peers(run).values(), *standouts.stage_ranks(run)}
+    # Only kernels tell a straggler from uneven work, and show the barriers that even out own times.
+    ranks.update(standouts.stragglers(run), standouts.extremes(run))
     # A rank that was joined from several windows lists their labels as its files.
     return {label for origin in run.inputs if origin.rank in ranks for label in (origin.path, *origin.files)}
 

@@ -56,7 +56,7 @@ OF_ANY_INPUT: tuple[Analysis, ...] = (iterations.analyse, experts.analyse, fusio
 
 def triage(job: Job) -> Run:
     """Only the findings of the diagnosis, and the ranks' own times."""
-    result = diagnosis.diagnosed(job)
+    result = diagnosis.triage(job)
     return Run(
         info=RunInfo(name="", ranks=tuple(job.origins)),
         findings=result.findings,

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reportgen.arrays import rows_by
+from reportgen.grouping import Groups
 from reportgen.intervals import EARLIEST, Intervals, Times
 from reportgen.messages import Message
 from reportgen.model.capture import KERNELS, UNMARKED_STEP, Capture, Loss, Notice, spans_of, steps_of
@@ -100,8 +101,10 @@ def steps_at(times: Times, starts: pd.DataFrame) -> NDArray[np.int64]:
 
 def first_work(capture: Capture) -> pd.DataFrame:
     """The `start_ns` of each step on the device."""
-    work = pd.concat([table[["step", "start_ns"]] for table in (capture.kernels, capture.comm_ops)])
-    return work.groupby("step", as_index=False).min()
+    tables = capture.kernels, capture.comm_ops
+    steps, starts = np.concatenate([(steps_of(each), spans_of(each)[0]) for each in tables], axis=1)
+    groups = Groups(steps)
+    return pd.DataFrame({"step": steps[groups.firsts], "start_ns": groups.reduced(np.minimum, starts)})
 
 
 def unions_by_step(table: pd.DataFrame) -> dict[int, Intervals]:

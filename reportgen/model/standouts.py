@@ -2,10 +2,14 @@
 
 import pandas as pd
 
+from reportgen.model import kinds
 from reportgen.model.run import Run
 from reportgen.model.tables import results
 
 RANKS_OF_A_FINDING = 4
+RANKS_OF_A_STRAGGLER = 16
+"""A whole host."""
+UNEVEN_SHARE = 0.03
 
 
 def culprits(run: Run) -> list[int]:
@@ -27,6 +31,21 @@ def stage_ranks(run: Run) -> list[int]:
     """The typical rank of each stage. It is a culprit only where the whole stage is one."""
     ranks = _ranks(run)
     return list((_typical(ranks) | _typical(ranks.drop(culprits(run), errors="ignore"))).values())
+
+
+def stragglers(run: Run) -> set[int]:
+    accused = (each.ranks[:RANKS_OF_A_STRAGGLER] for each in run.findings if each.kind == kinds.SLOW_RANK)
+    return {rank for ranks in accused for rank in ranks}
+
+
+def extremes(run: Run) -> set[int]:
+    """Of each stage whose ranks differ in own time or in computing, those with the least and the most."""
+    table, rows = run[results.OWN_TIME], []
+    for part in ("own_us", "computing_us"):
+        for _, lead in (table[part] / table[f"peer_{part}"]).dropna().groupby(table["stage"]):
+            if lead.max() - lead.min() > UNEVEN_SHARE:
+                rows += [lead.idxmin(), lead.idxmax()]
+    return set(table["rank"][table.index.isin(rows)].tolist())
 
 
 def _ranks(run: Run) -> pd.DataFrame:

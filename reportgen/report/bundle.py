@@ -4,6 +4,7 @@ import base64
 import gzip
 import hashlib
 from collections.abc import Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from typing import Any
 
@@ -32,14 +33,17 @@ def bundle(run: Run, pages: Sequence[Page], language: Language) -> str:
         "version": version("reportgen"),
     }
     scripts = [(folder / "vega.js").read_text(encoding="utf-8"), script()]
+    with ThreadPoolExecutor(1) as beside:  # zlib lets Python run on
+        payloads = {page.id: beside.submit(_packed, _payload(page)) for page in pages}
+        bodies = {each: _body(pages, shared, each) for each in LANGUAGES}
     return (
         environment()
         .get_template("report/index.html")
         .render(
             shared,
             language=language,
-            bodies={each: _body(pages, shared, each) for each in LANGUAGES},
-            payloads={page.id: _payload(page) for page in pages},
+            bodies=bodies,
+            payloads={name: payload.result() for name, payload in payloads.items()},
             blobs={
                 name: base64.b64encode(data).decode() for page in pages for name, data in page.blobs.items()
             },
@@ -64,14 +68,17 @@ def _body(pages: Sequence[Page], shared: dict[str, Any], language: Language) -> 
     return body if language == ENGLISH else spacing.join_sentences(body)
 
 
-def _payload(page: Page) -> str:
+def _payload(page: Page) -> bytes:
     payload = {
         "data": {name: _columns(table) for name, table in page.data.items()},
         "charts": page.charts,
         "extra": page.extra,
     }
-    encoded = msgspec.json.encode(payload, enc_hook=_in_all_languages)
-    return base64.b64encode(gzip.compress(encoded, 6, mtime=0)).decode()
+    return msgspec.json.encode(payload, enc_hook=_in_all_languages)
+
+
+def _packed(payload: bytes) -> str:
+    return base64.b64encode(gzip.compress(payload, 6, mtime=0)).decode()
 
 
 def _in_all_languages(message: Message) -> dict[str, dict[Language, str]]:

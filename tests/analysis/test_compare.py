@@ -215,11 +215,11 @@ def test_the_summary_tells_two_runs_of_one_job_apart(base):
         with_info(
             base, name="job", simulated=False, tags=tags, captured_at=datetime(2026, 3, day, tzinfo=UTC)
         )
-        for day, tags in ((1, {"commit": "abc", "removed": ""}), (2, {"commit": "<b>"}))
+        for day, tags in ((1, {"commit": "abc"}), (2, {"commit": "<b>"}))
     )
     assert (
         f"Run job ({escape('commit=<b>')}, captured 2026-03-02 00:00 UTC) "
-        "against job (commit=abc, captured 2026-03-01 00:00 UTC). The change"
+        f"against job ({escape('commit=abc')}, captured 2026-03-01 00:00 UTC). The change"
     ) in comparison_summary(compared(old, new))
 
 

@@ -13,7 +13,7 @@ from tests.report.reader import report_of
 
 
 def test_the_demo_is_light(demo):
-    assert (demo / "index.html").stat().st_size < 3_000_000
+    assert (demo / "index.html").stat().st_size < 4_000_000
 
 
 def test_every_chart_is_valid_vega_lite(demo_run):

@@ -62,7 +62,7 @@ RULES: tuple[Rule[Case], ...] = (
 
 def analyse(job: Job) -> Result:
     """A serving engine's other phases are diagnosed by themselves, and add what can be fixed in them."""
-    result = diagnosed(job, plans=True)
+    result = diagnosed(job)
     others = [each for phase in list(job.phases)[1:] for each in _of_other_phase(job, phase)]
     return replace(result, findings=(*result.findings, *others))
 
@@ -72,7 +72,7 @@ def _of_other_phase(job: Job, phase: str) -> Iterator[Finding]:
     judged, weight = job.judged(), len(job.phases[phase]) / len(next(iter(job.phases.values())))
     job = job.in_phase(phase)
     slowest = largest(job.judged()[digested.BREAKDOWN].groupby("step")["step_time_us"].max().fillna(0))
-    for finding in diagnosed(job).findings:
+    for finding in triage(job).findings:
         if finding.nature == "specific":
             worth_us = finding.worth_us * weight
             yield msgspec.structs.replace(
@@ -86,27 +86,37 @@ def _of_other_phase(job: Job, phase: str) -> Iterator[Finding]:
             )
 
 
-def diagnosed(whole: Job, *, plans: bool = False) -> Result:
+def triage(whole: Job) -> Result:
+    """Only the findings, and the ranks' own times."""
+    if not (case := _case_of(whole)):
+        return Result()
+    return replace(run_rules(RULES, case), tables={results.OWN_TIME: case.own_time})
+
+
+def _case_of(whole: Job) -> Case | None:
     job = without_holes(whole)
     if not (step_us := job.step_time_us) or not job[digested.BREAKDOWN]["computing_us"].count():
-        return Result()
+        return None
     stages = stages_of(job)
     program = program_of(job, stages)
     replay = Replay(program, hidden_barriers(program, job, step_us), len(job.steps))
     own_time = own_times(replay, doubts.unmatched_time(replay))
     scope = say("among the profiled ranks") if job.missing_ranks else NOTHING
-    case = Case(job, replay, own_time, stages, Prices(job, program), replay.recorded, scope=scope)
-    if plans:
-        case.options += [*gradients.options(case), *imbalance.options(case)]
+    return Case(job, replay, own_time, stages, Prices(job, program), replay.recorded, scope=scope)
+
+
+def diagnosed(whole: Job) -> Result:
+    if not (case := _case_of(whole)):
+        return Result()
+    case.options += [*gradients.options(case), *imbalance.options(case)]
     result = run_rules(RULES, case)
-    if plans:
-        case.options = culprits.without_noise(case.options, result.findings)
-        result = with_plan(result, case, whole.judged().step_time_us or step_us)
+    case.options = culprits.without_noise(case.options, result.findings)
+    result = with_plan(result, case, whole.judged().step_time_us or case.step_us)
     if pipeline := case.pipeline:
         layers = pipeline.layers.counts if pipeline.layers else None
         facts = {"micro_batches": pipeline.schedule.micro_batches, "layers_by_stage": layers}
         result = replace(result, facts=result.facts | facts)
-    return replace(result, tables={**_tables(case), **result.tables}, warnings=doubts.poor_matches(job))
+    return replace(result, tables={**_tables(case), **result.tables}, warnings=doubts.poor_matches(case.job))
 
 
 def _tables(case: Case) -> dict[Table, pd.DataFrame]:

@@ -18,7 +18,8 @@ TOGETHER_WITHIN = 1 / 5
 def hidden_barriers(program: Program, job: Job, step_time_us: float) -> pd.DataFrame:
     """For each point, the `barrier` that comes just before it and how long the rank `waited_us` there.
 
-    Barriers are sought among all ranks, then among peers, then within their groups.
+    Barriers are sought among all ranks, then among peers, then within their groups. Only a rank that lists its
+    kernels shows where it idled. Another was at their barrier if it went on together with them.
     """
     points, steps = program.points, program.steps
     idle_us = pd.Series(program.gaps(points["idle_us"].to_numpy()))
@@ -26,23 +27,32 @@ def hidden_barriers(program: Program, job: Job, step_time_us: float) -> pd.DataF
         idle_us=idle_us,
         clock=steps["clock"].to_numpy()[points["of_step"]],
         since_ns=np.roll(points["time_ns"], 1),
+        has_kernels=steps["has_kernels"].to_numpy()[points["of_step"]],
     )
-    issues = points[(points["place"] == ISSUE) & steps["has_kernels"].to_numpy()[points["of_step"]]]
-    threshold_us = LEAST_WAIT_STEP_SHARE * step_time_us
-    issues = issues[issues.groupby("label")["idle_us"].transform("max") > threshold_us]
+    issues, threshold_us = points[points["place"] == ISSUE], LEAST_WAIT_STEP_SHARE * step_time_us
+    known_us = issues["idle_us"].where(issues["has_kernels"])
+    issues = issues[known_us.groupby(issues["label"]).transform("max") > threshold_us]
     barriers = np.full(len(points), NO_BARRIER)
     for party in _parties(issues, job) if len(issues) else ():
         free = issues.assign(party=party)[(barriers[issues.index] == NO_BARRIER) & party.notna()]
         free = free.assign(meeting=numbered(free, ["label", "clock", "party"]))
-        members = free.groupby("meeting")[["idle_us", "time_ns", "since_ns"]]
-        most, least = members.transform("max"), members.transform("min")
+        shown = free[["idle_us", "time_ns", "since_ns"]][free["has_kernels"]].groupby(free["meeting"])
+        most, least = (
+            each.astype({"time_ns": "Int64", "since_ns": "Int64"})
+            .reindex(free["meeting"])
+            .set_axis(free.index)
+            for each in (shown.max(), shown.min())
+        )
         spread = most - least
-        is_together = spread["time_ns"] / 1e3 < TOGETHER_WITHIN * spread["idle_us"]
+        apart_ns = spread["time_ns"].where(free["has_kernels"], (free["time_ns"] - least["time_ns"]).abs())
+        is_together = (np.maximum(apart_ns, spread["time_ns"]) / 1e3) < TOGETHER_WITHIN * spread["idle_us"]
         # A rank that was still in an op when the first went on was waiting for that rank, and not the reverse.
-        all_came_first = most["since_ns"] <= least["time_ns"] + SLACK_NS
-        found = free[(spread["idle_us"] > threshold_us) & is_together & all_came_first]
+        all_came_first = np.maximum(most["since_ns"], free["since_ns"]) <= least["time_ns"] + SLACK_NS
+        found = free[((spread["idle_us"] > threshold_us) & is_together & all_came_first).fillna(False)]
         barriers[found.index] = barriers.max() + 1 + found["meeting"]
-    waited_us = idle_us - idle_us.clip(lower=0).groupby(barriers).transform("min")
+    waited_us = idle_us - idle_us.clip(lower=0).where(points["has_kernels"]).groupby(barriers).transform(
+        "min"
+    )
     return pd.DataFrame(
         {"barrier": barriers, "waited_us": waited_us.where(barriers != NO_BARRIER, 0).clip(lower=0)}
     )

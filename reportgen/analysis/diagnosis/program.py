@@ -53,6 +53,8 @@ def program_of(job: Job, stages: "pd.Series[int]") -> Program:
     steps = _steps(job, stages)
     ops = _ops(job, steps)
     points = _points(job, steps, ops)
+    if steps["has_kernels"].nunique() > 1:
+        points = _with_overlap_of_peers(points, steps)
     ops = ops.assign(stalled_us=_stalls(points), ahead=_ahead(ops))
     points = _with_queued_ops_issued(points, ops, steps)
     points = points.sort_values(["lane", "order_us", "time_ns", "place"], kind="stable", ignore_index=True)
@@ -137,6 +139,32 @@ def _points(job: Job, steps: pd.DataFrame, ops: pd.DataFrame) -> pd.DataFrame:
         own_us=own_us,
         exposed_us=exposed_us,
         order_us=order_us.mask(points["place"] == START, -np.inf),
+    )
+
+
+def _with_overlap_of_peers(points: pd.DataFrame, steps: pd.DataFrame) -> pd.DataFrame:
+    """With no kernels on record, all communication looks exposed.
+
+    The summary tells how much of it was overlapped, and peers that list their kernels tell where.
+    """
+    timed = points.sort_values(["lane", "time_ns", "place"], kind="stable")
+    of_step, place = timed["of_step"], timed["place"]
+    is_bare = ~steps["has_kernels"].to_numpy()[of_step]
+
+    def growth(values: "pd.Series[float]") -> "pd.Series[float]":
+        return values - values.groupby(of_step).shift(fill_value=0)
+
+    in_an_op = place.map({ISSUE: 1, WAIT: -1}).fillna(0).cumsum().shift(fill_value=0) > 0
+    overlapped_us = (growth(timed["work_us"]) * in_an_op).groupby(of_step).cumsum().mask(is_bare)
+    usual_us = overlapped_us.groupby(timed["slot"]).transform("median").fillna(0).groupby(of_step).cummax()
+    share = growth(usual_us) / usual_us.groupby(of_step).transform("max").clip(lower=1)
+    hidden_us = (share * steps["overlapped_us"].to_numpy(float)[of_step] * is_bare).fillna(0)
+    hidden_us = hidden_us.clip(upper=timed.groupby("lane")["exposed_us"].diff().fillna(0))
+    in_lane_us = hidden_us.groupby(timed["lane"]).cumsum()
+    return points.assign(
+        own_us=points["own_us"] + hidden_us.groupby(of_step).cumsum(),
+        exposed_us=points["exposed_us"] - in_lane_us,
+        order_us=(points["order_us"] + in_lane_us).round(3),
     )
 
 

@@ -163,6 +163,9 @@ def _with_dependencies(program: Program) -> pd.DataFrame:
     transfer_us = np.where(blocks, np.minimum(transfer_us, ops["stalled_us"]), transfer_us).clip(min=0)
     # A late rank never shows where it would have waited, so a wait counts if any peer was held up in it.
     is_held_up = ops["stalled_us"] > HIDDEN_BELOW * transfer_us
+    has_kernels = pd.Series(program.steps["has_kernels"].to_numpy()[ops["of_step"]])
+    # A rank with no kernels on record seems held up in every op, so peers that have them know better.
+    is_held_up &= has_kernels == has_kernels.groupby(ops["stage"]).transform("max")
     is_waited_for = is_held_up.groupby([ops["stage"], ops["label"]]).transform("any")
     return ops.assign(
         meeting=meeting,

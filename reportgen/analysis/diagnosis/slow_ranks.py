@@ -20,7 +20,7 @@ from reportgen.model import kinds
 from reportgen.model.tables import digested
 
 MOST_CULPRITS = 16
-MOST_REPLAYED_RANKS = 64
+MOST_REPLAYED_RANKS, LEAST_REPLAYED_SHARE = 64, 0.001
 MASKED_BELOW = 0.75
 """Culprits mask one another when their separate gains add up to less than this share of their joint gain."""
 
@@ -61,7 +61,8 @@ def savings_by_rank(case: Case, critical: Edges) -> pd.DataFrame:
     )
     with_peers = case.stages.index[case.stages.duplicated(keep=False)]
     savings = (on_path.sum() / case.step_count).reindex(with_peers, fill_value=0.0).clip(lower=0)
-    likeliest = savings[savings > 0].nlargest(min(MOST_REPLAYED_RANKS, max(case.replay.batch_size, 8))).index
+    worth_replaying = savings[savings > LEAST_REPLAYED_SHARE * case.step_us]
+    likeliest = worth_replaying.nlargest(min(MOST_REPLAYED_RANKS, max(case.replay.batch_size, 8))).index
     savings[likeliest] = case.replay.savings(
         base, (_fixed(case, base, usual, [Suspect(rank, None, 0, steps)]) for rank in likeliest)
     )

@@ -36,14 +36,18 @@ def find_suspects(case: Case) -> list[Suspect]:
 
 
 def like_peers(case: Case, base: Scenario, suspects: Collection[int] = ()) -> Scenario:
-    """Every point at the median of the rank's other peers. Suspects count only if nobody else is left."""
+    """Every point at the median of the rank's other peers. Suspects count only if nobody else is left.
+
+    A suspect is held against peers that were recorded in the same depth, if there are any.
+    """
     points = case.program.points
     slots, suspected = points["slot"].to_numpy(), points["rank"].isin(suspects).to_numpy()
+    has_kernels = case.program.steps["has_kernels"].to_numpy()[points["of_step"]]
 
     def typical(positions: Floats) -> Floats:
         medians = median_of_others(positions, slots)
-        if suspected.any():
-            innocent = pd.Series(positions).mask(suspected).groupby(slots).transform("median").to_numpy()
+        for peers in (slots, 2 * slots + has_kernels) if suspected.any() else ():
+            innocent = pd.Series(positions).mask(suspected).groupby(peers).transform("median").to_numpy()
             medians = np.where(suspected & ~np.isnan(innocent), innocent, medians)
         # A point that no peer shares keeps its share of the step.
         scale = (case.totals(medians) / case.totals(positions).clip(lower=1)).fillna(1)
@@ -113,10 +117,15 @@ def _without_uneven_work(case: Case, suspects: list[Suspect]) -> list[Suspect]:
     issues = program.points[program.points["place"].isin((ISSUE, END))]
     parts = {"compute": base.work - usual.work, "host": base.idle - usual.idle, None: base.own - usual.own}
     replicas = _whole_replicas(case, {suspect.rank for suspect in suspects if suspect.cause == "compute"})
-    kept = []
+    steps, kept = program.steps, []
+    modelled = set(
+        steps["rank"][~steps["has_kernels"] & steps.groupby("stage")["has_kernels"].transform("any")]
+    )
     for suspect in suspects:
         rows = issues.index[(issues["rank"] == suspect.rank) & issues["step"].isin(suspect.steps)]
-        one_sided = max(_one_sided(parts[part][rows], issues["step"][rows]) for part in (suspect.cause, None))
+        # Without its kernels, a rank's work is taken to follow its peers', and so is always one-sided.
+        known = (None,) if suspect.rank in modelled else (suspect.cause, None)
+        one_sided = max(_one_sided(parts[part][rows], issues["step"][rows]) for part in known)
         is_unmistakable = suspect.excess_us > UNMISTAKABLE_SHARE * case.step_us
         if is_unmistakable or one_sided >= (WHOLLY_ONE_SIDED if suspect.rank in replicas else ONE_SIDED):
             kept.append(suspect)

@@ -80,16 +80,18 @@ class TraceEvents:
     def read(self, path: Path, warn: Warn) -> None:
         self._invalid = 0
         for events in ChromeTrace(path, _Event, warn):
+            kinds = defaultdict(list)
+            for each in events:
+                if each.ph != "X":
+                    kinds[each.ph if each.ph == "M" else (each.cat, each.ph)].append(each)
             self._add_spans(
                 [each for each in events if each.ph == "X" and each.cat not in IGNORED_CATEGORIES]
             )
-            rest = [each for each in events if each.ph != "X"]
-            for (category, end), rows in self.flows.items():
-                flows = [each for each in rest if each.cat == category and each.ph == end]
+            for kind, rows in self.flows.items():
                 # Ids are strings or integers too wide for a cell, and are only ever compared.
-                self._add(rows, flows, 0, id=[hash(str(each.id)) for each in flows])
-            for each in rest:
-                if each.ph == "M" and each.args:
+                self._add(rows, kinds[kind], 0, id=[hash(str(each.id)) for each in kinds[kind]])
+            for each in kinds["M"]:
+                if each.args:
                     self._add_metadata(each, each.args)
         if self._invalid:
             warn(

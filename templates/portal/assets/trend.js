@@ -50,7 +50,7 @@
           actions: false,
           defaultStyle: false,
           renderer: "svg",
-          expressionFunctions: { duration },
+          expressionFunctions: { duration, plain: (value) => String(value ?? "–") },
         },
       );
       view.addEventListener("click", (_, item) => {
