@@ -29,7 +29,8 @@ def measured(job: Job, out: Path, *flags: str) -> Cost:
         digest = [msgspec.structs.replace(each, tiles={}) for each in digest]
     run = reportgen.load(out)
     print(
-        f"{job.world_size:,} ranks{' with --quick' if flags else ''}, {len(run.tables['comm_ops']):,} communication ops: {cost}; "
+        f"{job.world_size:,} ranks{' with --quick' if flags else ''}, "
+        f"{len(run.tables['comm_ops']):,} communication ops: {cost}; "
         f"report {megabytes_in(out / 'index.html'):.1f} MB; "
         f"digest {len(msgspec.msgpack.encode(digest, enc_hook=packed)) / 1e3:.0f} kB a rank; {run.verdict.title}",
         flush=True,

@@ -10,6 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+ALL, NO_ROW = np.array(True), np.int32(-1)
+CLIMBED_AT_ONCE = 1 << 16
+"""A large trace has ten million spans, and this keeps what is held for them small."""
 
 
 def median_of_others(values: ArrayLike, sets: ArrayLike) -> Floats:
@@ -86,13 +91,13 @@ def latest_in_set(sets: ArrayLike, times: ArrayLike, asked_sets: ArrayLike, aske
     return np.where(np.append(sets, -1)[rows] == asked_sets, rows, -1)
 
 
-def enclosing(threads: ArrayLike, starts: ArrayLike, ends: ArrayLike) -> Rows:
-    """For each span, the row of the innermost other span around it on its thread; -1 if there is none."""
+def enclosing(threads: ArrayLike, starts: ArrayLike, ends: ArrayLike, among: Mask = ALL) -> Rows:
+    """For each span among these, the row of the innermost other one around it on its thread; else -1."""
     threads, starts, ends = map(np.asarray, (threads, starts, ends))
     found = np.full(len(threads), -1)
     for thread in pd.unique(threads):
-        rows = _outer_first(threads, starts, ends, thread)
-        found[rows] = np.append(rows, -1)[_nesting(ends[rows])[1]]
+        rows = _outer_first(starts, ends, (threads == thread) & among)
+        found[rows] = np.append(rows, NO_ROW)[_nesting(ends, rows)[1]]
     return found
 
 
@@ -110,35 +115,47 @@ def gathered(table: pd.DataFrame, column: str, by: str) -> dict[int, tuple[int, 
 
 
 def innermost(
-    threads: ArrayLike, starts: ArrayLike, ends: ArrayLike, at_threads: ArrayLike, times: ArrayLike
+    threads: ArrayLike,
+    starts: ArrayLike,
+    ends: ArrayLike,
+    at_threads: ArrayLike,
+    times: ArrayLike,
+    among: Mask = ALL,
 ) -> Rows:
-    """For each instant, the row of the innermost span around it on its thread; -1 if there is none."""
+    """For each instant, the row of the innermost span among these around it on its thread; -1 if there is none."""
     threads, starts, ends, at_threads, times = map(np.asarray, (threads, starts, ends, at_threads, times))
     found = np.full(len(times), -1)
     for thread in np.intersect1d(pd.unique(threads), pd.unique(at_threads)):
-        rows, asked = _outer_first(threads, starts, ends, thread), np.flatnonzero(at_threads == thread)
-        reach, parents = _nesting(ends[rows])
+        rows, asked = (
+            _outer_first(starts, ends, (threads == thread) & among),
+            np.flatnonzero(at_threads == thread),
+        )
         latest = np.searchsorted(starts[rows], times[asked], side="right") - 1
+        reach, parents = _nesting(ends, rows)
         _climb(latest, parents, reach, times[asked] + 1)
-        found[asked] = np.append(rows, -1)[latest]
+        found[asked] = np.append(rows, NO_ROW)[latest]
     return found
 
 
-def _outer_first(threads: NDArray[Any], starts: NDArray[Any], ends: NDArray[Any], thread: int) -> Rows:
-    rows = np.flatnonzero(threads == thread)
+def _outer_first(starts: NDArray[Any], ends: NDArray[Any], among: Mask) -> NDArray[np.int32]:
+    rows = np.flatnonzero(among).astype(np.int32)
     return rows[np.lexsort((-ends[rows], starts[rows]))]
 
 
-def _nesting(ends: NDArray[Any]) -> tuple[NDArray[Any], Rows]:
+def _nesting(ends: NDArray[Any], rows: NDArray[np.int32]) -> tuple[NDArray[Any], NDArray[np.int32]]:
     """Of one thread's spans, outer first: their ends, and the place of the span around each."""
     # The extra last entry, which index -1 reaches, stands for the thread itself.
-    reach, parents = np.append(ends, np.iinfo(np.int64).max), np.arange(len(ends)) - 1
-    _climb(parents, parents, reach, ends)
+    reach, parents = (
+        np.append(ends[rows], np.iinfo(np.int64).max),
+        np.arange(-1, len(rows) - 1, dtype=np.int32),
+    )
+    _climb(parents, parents, reach, reach)
     return reach, parents
 
 
-def _climb(places: Rows, parents: Rows, reach: NDArray[Any], until: NDArray[Any]) -> None:
+def _climb(places: NDArray[Any], parents: NDArray[Any], reach: NDArray[Any], until: NDArray[Any]) -> None:
     """Moves each place outwards to the first span that lasts until its instant."""
-    pending = np.arange(len(places))
-    while len(pending := pending[reach[places[pending]] < until[pending]]):
-        places[pending] = parents[places[pending]]
+    for first in range(0, len(places), CLIMBED_AT_ONCE):
+        pending = np.arange(first, min(first + CLIMBED_AT_ONCE, len(places)))
+        while len(pending := pending[reach[places[pending]] < until[pending]]):
+            places[pending] = parents[places[pending]]

@@ -5,8 +5,8 @@ import re
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from reportgen.arrays import Floats
-from reportgen.digest.host.events import BACKWARD, NO_TIME, Host, Mask
+from reportgen.arrays import Floats, Mask
+from reportgen.digest.host.events import BACKWARD, NO_TIME, Host
 from reportgen.digest.operators import Classified
 from reportgen.digest.steps import SteppedCapture
 from reportgen.grouping import Groups

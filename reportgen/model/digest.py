@@ -76,6 +76,7 @@ def unpack(digests: Iterable[Digest], table: Table) -> tuple[pd.DataFrame, list[
     if not any(counts):
         return table.empty(), counts
     whole = pa.concat_tables(filter(len, parts)).combine_chunks()
+    del parts
     return table.frame(_typed(whole[name], dtype) for name, dtype in table.dtypes.items()), counts
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from reportgen.arrays import Rows, by_label, enclosing, innermost, is_among, labels_of
+from reportgen.arrays import Mask, Rows, by_label, enclosing, innermost, is_among, labels_of
 from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Intervals, Times
 from reportgen.model.capture import Capture
@@ -19,7 +19,6 @@ NO_TIME = np.iinfo(np.int64).min
 NEVER = np.iinfo(np.int64).max
 BACKWARD = r"^autograd::engine::|\.backward$"
 LOADS_A_MODULE_NS = 1_000_000
-Mask = NDArray[np.bool_]
 
 
 class StepBounds(NamedTuple):
@@ -43,7 +42,9 @@ class Host:
     def of(cls, capture: Capture) -> Self:
         tables = [table for table in (capture.host_ops, capture.frames) if len(table)] or [capture.host_ops]
         threads, starts, ends = (
-            np.concatenate([table[name].to_numpy() for table in tables])
+            np.concatenate([table[name] for table in tables])
+            if len(tables) > 1
+            else tables[0][name].to_numpy()
             for name in ("thread", "start_ns", "end_ns")
         )
         names, kinds, activities = (
@@ -56,7 +57,8 @@ class Host:
         kept = np.isin(threads, np.unique(np.concatenate(launching))) | is_among(kinds, "pause")
         if len(capture.handovers):
             kept |= is_among(kinds, "runtime")  # another thread takes the launches from the queue
-        host = cls(threads[kept], starts[kept], ends[kept], names[kept], kinds[kept], activities[kept])
+        rows = slice(None) if kept.all() else kept  # a slice copies nothing
+        host = cls(threads[rows], starts[rows], ends[rows], names[rows], kinds[rows], activities[rows])
         return host._with_closures_outside_the_optimizer()
 
     def _with_closures_outside_the_optimizer(self) -> Self:
@@ -64,6 +66,8 @@ class Host:
         rows, steps = np.flatnonzero(self.named(BACKWARD)), np.flatnonzero(self.doing("optimizer"))
         ends = np.sort(self.ends[rows])
         last_ends = np.append(NO_TIME, ends)[np.searchsorted(ends, self.ends[steps], side="right")]
+        if (last_ends <= self.starts[steps]).all():
+            return self
         starts = self.starts.copy()
         starts[steps] = np.maximum(starts[steps], last_ends)
         return replace(self, starts=starts)
@@ -82,8 +86,7 @@ class Host:
 
     def around(self, rows: Mask, threads: ArrayLike, times: ArrayLike) -> Rows:
         """For each instant, the innermost of these rows around it on its thread; -1 if there is none."""
-        found = innermost(self.threads[rows], self.starts[rows], self.ends[rows], threads, times)
-        return np.append(np.flatnonzero(rows), -1)[found]
+        return innermost(self.threads, self.starts, self.ends, threads, times, among=rows)
 
     def name_codes(self, rows: Rows) -> NDArray[np.int64]:
         return np.append(self.names.codes, -1)[rows].astype(np.int64)
@@ -94,8 +97,7 @@ class Host:
     @cached_property
     def outermost_ops(self) -> Mask:
         is_op = self.of_kind("op") & ~self.wrappers
-        is_op[is_op] = enclosing(self.threads[is_op], self.starts[is_op], self.ends[is_op]) < 0
-        return is_op
+        return is_op & (enclosing(self.threads, self.starts, self.ends, among=is_op) < 0)
 
     @cached_property
     def wrappers(self) -> Mask:

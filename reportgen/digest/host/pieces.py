@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from reportgen.arrays import Floats, Rows, innermost
-from reportgen.digest.host.events import NEVER, NO_TIME, Host, Mask, StepBounds, Work, module_loads
+from reportgen.arrays import Floats, Mask, Rows, innermost
+from reportgen.digest.host.events import NEVER, NO_TIME, Host, StepBounds, Work, module_loads
 from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Intervals, Times
 from reportgen.model.capture import spans_of

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from reportgen.arrays import Floats, Rows, innermost
-from reportgen.digest.host.events import NO_TIME, Host, Mask, module_loads
+from reportgen.arrays import Floats, Mask, Rows, innermost
+from reportgen.digest.host.events import NO_TIME, Host, module_loads
 from reportgen.digest.program.rows import NO_SPANS, Lined
 from reportgen.digest.program.tasks import Tasks
 from reportgen.digest.steps import SteppedCapture

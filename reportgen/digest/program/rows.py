@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from reportgen.arrays import Floats, Rows
-from reportgen.digest.host.events import NO_TIME, Host, Mask, StepBounds
+from reportgen.arrays import Floats, Mask, Rows
+from reportgen.digest.host.events import NO_TIME, Host, StepBounds
 from reportgen.digest.program.tasks import Tasks, ends_before
 from reportgen.digest.program.waits import Waits, waits_of
 from reportgen.digest.step_bounds import host_spans

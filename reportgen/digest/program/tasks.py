@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from reportgen.arrays import Floats, Rows
-from reportgen.digest.host.events import NO_TIME, Host, Mask, StepBounds, launch_calls
+from reportgen.arrays import Floats, Mask, Rows
+from reportgen.digest.host.events import NO_TIME, Host, StepBounds, launch_calls
 from reportgen.digest.steps import SteppedCapture, step_starts, steps_at
 from reportgen.intervals import Intervals, Times
 from reportgen.plan.rank import Row

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from reportgen.digest.host.events import NO_TIME, Host, Mask
+from reportgen.arrays import Mask
+from reportgen.digest.host.events import NO_TIME, Host
 from reportgen.digest.program.tasks import Tasks
 from reportgen.intervals import Intervals, Times
 from reportgen.plan.rank import Row

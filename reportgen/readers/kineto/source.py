@@ -122,7 +122,9 @@ class TraceSource:
         totals = memory.totals(trace.allocations, merged_rank, device, remarks.append)
         ops = tables.comm_ops(trace, spans, done.take(done.communicates), groups)
         kernels = tables.kernels(trace, spans, done.take(~done.communicates))
-        host_ops = tables.host_ops(trace, spans)
+        copies = tables.copies(trace, work.device_work(spans, trace.names, devices, Role.COPY))
+        autograd_links = tables.autograd_links(spans)
+        host_ops = tables.host_ops(trace, spans)  # the largest, so it comes when the others' scratch is freed
         capture = Capture(
             origin=origin,
             records=ON_CPU if device is None else ON_GPU,
@@ -135,11 +137,11 @@ class TraceSource:
             stack_frames=trace.frames * spans.size // max(trace.spans.size, 1),
             kernels=kernels,
             comm_ops=gloo.as_posted(ops, kernels, host_ops) if device is None else ops,
-            copies=tables.copies(trace, work.device_work(spans, trace.names, devices, Role.COPY)),
+            copies=copies,
             lost_work=pd.concat([lost, lost_to_a_cut(spans)]) if trace.is_cut and spans.size else lost,
             host_ops=host_ops,
             frames=tables.frames(trace, spans),
-            autograd_links=tables.autograd_links(spans),
+            autograd_links=autograd_links,
             step_marks=STEP_MARKS.table(steps._asdict()),
             blocks=memory.blocks(trace.allocations, merged_rank, device),
             memory=totals,
