@@ -13,6 +13,7 @@ nav:
   - index.md
   - capturing.md
   - inputs.md
+  - partial.md
   - The report:
       - report.md
       - plan.md
@@ -29,6 +30,7 @@ nav:
       - compare.md
       - portal.md
   - Reference:
+      - accuracy.md
       - commands.md
       - saved-runs.md
       - tables.md

@@ -1,4 +1,9 @@
-"""Steps that a rank recorded only in part. Taken as whole, they would make it look fast and its peers slow."""
+"""Steps that a rank recorded only in part. Taken as whole, they would make it look fast and its peers slow.
+
+A first or last step is partial if its time and its number of communication ops both differ from the peers', and that
+number also differs from the rank's own other steps. The test is stricter for a rank whose file is cut off or has
+lost events: its kernels count too, any thin step is partial, and with no peer it is held against its earlier steps.
+"""
 
 from dataclasses import replace
 

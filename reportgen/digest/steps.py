@@ -101,7 +101,10 @@ def steps_at(times: Times, starts: pd.DataFrame) -> NDArray[np.int64]:
 
 def first_work(capture: Capture) -> pd.DataFrame:
     """The `start_ns` of each step on the device."""
-    tables = capture.kernels, capture.comm_ops
+    tables = [
+        each.dropna(subset="step") if each["step"].hasnans else each
+        for each in (capture.kernels, capture.comm_ops)
+    ]
     steps, starts = np.concatenate([(steps_of(each), spans_of(each)[0]) for each in tables], axis=1)
     groups = Groups(steps)
     return pd.DataFrame({"step": steps[groups.firsts], "start_ns": groups.reduced(np.minimum, starts)})

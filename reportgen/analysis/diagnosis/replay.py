@@ -1,4 +1,10 @@
-"""The capture as a dependency graph that can be run again with other own times and transfers."""
+"""The capture as a dependency graph that can be run again with other own times and transfers.
+
+- A wait lasts until the last member has issued the op, plus the time that this member took after that arrival.
+  So members need not leave together.
+- A send or receive costs its exposed time, once both ends are ready.
+- A straggler is given its peers' points, waits included, since a late rank never shows where it would have waited.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

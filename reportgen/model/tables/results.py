@@ -106,7 +106,7 @@ CRITICAL_PATH = ALL.declare(
 )
 RANK_SAVINGS = ALL.declare(
     "rank_savings",
-    "rank that has peers",
+    "rank that has peers. The 64 likeliest at most are replayed, and the rest get a first-order figure",
     rank=RANK,
     saving_us=number(say("The estimated saving per step if this rank alone were as fast as its peers.")),
 )
