@@ -12,13 +12,15 @@ from playwright.sync_api import sync_playwright
 
 import reportgen
 from benchmarks.browser import launch_chromium
-from reportgen import pipeline, report
+from reportgen import analysis, pipeline, report
+from reportgen.analysis import communication, kernel_work, overall
 from reportgen.cli import main
 from reportgen.digest.engines import RARE_COLLECTIONS
 from reportgen.model.settings import Settings
 from reportgen.report.pages import verdict
 from reportgen.store import saved
 
+ALL_ANALYSES = analysis.OF_RANKS
 gc.set_threshold(RARE_COLLECTIONS)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -67,7 +69,9 @@ def built(samples, once):
     """Analyses a real capture, such as "ascend/four-rank", once. Gives its Run, as saved and loaded again."""
 
     def save(name, out):
-        run = pipeline.analyse([samples / "data" / name], Settings(jobs=1), lambda outcomes, _: outcomes)
+        with pytest.MonkeyPatch.context() as patch:  # all tests share this run, so it must be whole
+            patch.setattr(analysis, "OF_RANKS", ALL_ANALYSES)
+            run = pipeline.analyse([samples / "data" / name], Settings(jobs=1), lambda outcomes, _: outcomes)
         out.mkdir()
         saved.save(run, out)
 
@@ -92,6 +96,15 @@ def reported(built, once):
 def few_pages(monkeypatch):
     """Renders only the verdict and the inputs. The other pages take half of a small build's time."""
     monkeypatch.setattr("reportgen.report.PAGES", (verdict.page,))
+
+
+@pytest.fixture(scope="module")
+def findings_only():
+    """Skips the analyses that only fill the tables of pages. They take a fifth of a small job's time."""
+    skipped = [each.analyse for each in (overall, communication, kernel_work)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(analysis, "OF_RANKS", tuple(each for each in analysis.OF_RANKS if each not in skipped))
+        yield
 
 
 @pytest.fixture(scope="module")

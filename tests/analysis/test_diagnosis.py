@@ -56,6 +56,7 @@ def test_with_the_latecomer_uncaptured_nobody_is_blamed(built):
     assert "Profile ranks 2-7" in run.verdict.detail
 
 
+@pytest.mark.usefixtures("findings_only")
 @pytest.mark.parametrize("seed", range(20))
 def test_planted_faults_are_found_and_valued(seed):
     outcome = accuracy.diagnose(accuracy.trial_of(seed, most_ranks=16))

@@ -14,6 +14,8 @@ from reportgen.report.coverage import gaps
 from reportgen.store.languages import in_english
 from tests.traces import analysed, event, kernel, launch, write
 
+pytestmark = pytest.mark.usefixtures("findings_only")
+
 PREFILL, DECODE = "step[EXTEND bs=1 toks=4096]", "step[DECODE bs=64]"
 
 

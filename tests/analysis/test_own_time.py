@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from reportgen.model.capture import Group
 from tests.captures import analysed, capture, span
 
+pytestmark = pytest.mark.usefixtures("findings_only")
+
 GPU = {"platform": "gpu"}
 
 

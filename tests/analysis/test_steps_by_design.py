@@ -10,6 +10,8 @@ from reportgen.readers.serving import step_owners
 from reportgen.report.pages import serving
 from tests.traces import NCCL, analysed, event, kernel, launch, mark, write
 
+pytestmark = pytest.mark.usefixtures("findings_only")
+
 DECODE, PREFILL, IDLE = ("DECODE bs=8", 5000), ("EXTEND bs=1 toks=99", 20_000), ("IDLE bs=0", 1000)
 
 

@@ -11,6 +11,8 @@ from reportgen.readers import discover
 from reportgen.simulate import Job, write_captures
 from tests.captures import assembled, capture, span
 
+pytestmark = pytest.mark.usefixtures("findings_only")
+
 PAIR = (Group("g", "dp", (0, 1)),)
 
 

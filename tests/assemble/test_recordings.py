@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 import reportgen
 from tests.traces import analysed, event, kernel, window, write
 
+pytestmark = pytest.mark.usefixtures("findings_only")
+
 MINUTE = 60_000_000
 
 

@@ -10,6 +10,8 @@ from reportgen.report.coverage import partial_ranks
 from tests import traces
 from tests.laws.jobs import sample
 
+pytestmark = pytest.mark.usefixtures("findings_only")
+
 CULPRITS = {"slow rank 5": 5, "stalled rank 1": 1, "gpu, slow rank 2": 2}
 
 

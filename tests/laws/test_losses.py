@@ -17,6 +17,8 @@ from reportgen.report.coverage import partial_ranks
 from reportgen.store import saved
 from tests.captures import assembled, capture, span
 
+pytestmark = pytest.mark.usefixtures("findings_only")
+
 FORMAT_1 = Path(__file__).parents[1] / "archive" / "format-1"
 
 

@@ -7,6 +7,8 @@ import pytest
 from benchmarks.accuracy.changes import differences, numbers_keeping_the_layout
 from tests.laws.jobs import sample
 
+pytestmark = pytest.mark.usefixtures("findings_only")
+
 
 @pytest.mark.parametrize("name", ["deep pipeline", "slow rank 5", "slow link", "gpu, slow rank 2"])
 def test_renumbered_ranks_give_the_same_findings(name):

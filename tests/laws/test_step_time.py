@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from tests.traces import analysed, event, kernel, launch, mark, write
 
+pytestmark = pytest.mark.usefixtures("findings_only")
+
 LOADER, OPTIMIZER = "enumerate(DataLoader)#_Iter.__next__", "Optimizer.step#Adam.step"
 EXTRAS = st.sampled_from(["data-loading", "optimizer", "copy"])
 LENGTHS = st.integers(2000, 50_000)

@@ -67,6 +67,8 @@ def device_stall(case: Case) -> Detected:
 
 
 def _by_cause(case: Case, fixes: Mapping[str, Message]) -> Detected:
+    if case.job[assembled.IDLE].empty and case.job[digested.LAUNCHES].empty:
+        return
     base = case.scenario
     idle_us = case.totals(base.idle).clip(lower=0)
     shared = _shared(case, idle_us, case.slow_steps)
@@ -110,8 +112,8 @@ def _shared(case: Case, idle_us: "pd.Series[float]", slow_steps: Collection[int]
         times.mul(least_us.replace(np.inf, 0) / total_us, axis=0).loc[least].reset_index(drop=True)
     )
     # What a slow step has beyond the others is a finding already.
-    is_slow = table["step"].isin(slow_steps)
-    shared[is_slow] = shared[is_slow].clip(upper=shared[~is_slow].median(), axis=1)
+    if (is_slow := table["step"].isin(slow_steps)).any():
+        shared[is_slow] = shared[is_slow].clip(upper=shared[~is_slow].median(), axis=1)
     return shared
 
 
