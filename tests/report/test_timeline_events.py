@@ -153,8 +153,8 @@ def test_a_tap_selects_a_pinch_zooms_and_a_finger_selects_a_range(read, small):
     reader.page.get_by_role("button", name="Select a range").click()
     touch([0.2], [0.4], [0.7])
     assert re.search(r"2 kernels .* run for (19\d|20\d) µs", panel(reader))
+    reader.page.locator(PANEL).get_by_role("button", name="Clear").click()  # on a phone it covers the track
     touch([0.4, 0.6], [0.3, 0.7], [0.1, 0.9])
-    reader.page.wait_for_url(re.compile("[?&]to="))  # the link follows once the view has come to rest
     assert float(keys_of(reader)["to"]) - float(keys_of(reader)["from"]) == pytest.approx(250, rel=0.05)
 
 
