@@ -57,7 +57,10 @@ def _changes(old: Path, new: Path) -> Iterator[str]:
         if (other := new / "tables" / table.name).exists():
             try:
                 pd.testing.assert_frame_equal(
-                    *map(pd.read_parquet, (table, other)), rtol=RELATIVE, atol=ABSOLUTE
+                    *map(pd.read_parquet, (table, other)),
+                    rtol=RELATIVE,
+                    atol=ABSOLUTE,
+                    check_categorical=False,
                 )
             except AssertionError as error:
                 yield f"{table.stem}: {' '.join(str(error).split())[:200]}"

@@ -6,8 +6,10 @@ from dataclasses import replace
 import pytest
 
 from reportgen import pipeline, quick, readers, report
+from reportgen.compare import compare
 from reportgen.model.names import name_ranks
-from reportgen.model.settings import Settings
+from reportgen.model.settings import Settings, Thresholds
+from reportgen.model.tables import results
 from reportgen.simulate import HostStall, Job, SlowCompute, UnevenWork, write_captures
 
 JOB = Job(tp=1, dp=8, pp=1, steps=2, microbatches=3, layers=1, detail="kernels")
@@ -80,3 +82,9 @@ def test_only_a_long_build_is_advised_to_be_quick(tmp_path):
     assert not quick.is_advisable(sources * 10, Settings(jobs=2))
     assert quick.is_advisable(sources * 2000, Settings(jobs=2))
     assert not quick.is_advisable(sources * 2000, Settings(jobs=2, quick=True))
+
+
+def test_a_quick_build_differs_in_nothing_from_a_full_one_of_the_same_captures(quickly, tmp_path):
+    run = quickly(dp=4, detail="trace")
+    compared = compare(read(tmp_path), run, Thresholds())
+    assert compared[results.COMPARISON_WATERFALL]["change_us"].abs().max() < 1

@@ -159,11 +159,11 @@ def _all_clear(
         return say("The job is balanced, and compute takes most of the step.")
     if can_compare:
         if who:
-            return say("{ranks} are healthy: balanced, and compute-bound.", ranks=who)
-        return say("The job is healthy: balanced, and compute-bound.")
+            return say("{ranks} are healthy: balanced, and busy computing.", ranks=who)
+        return say("The job is healthy: balanced, and busy computing.")
     if has_doubt or job.missing_ranks:
         return say("Compute takes most of the step.")
-    return say("The job is healthy, and compute-bound.")
+    return say("The job is healthy: compute takes most of the step.")
 
 
 def _scope(job: Job) -> tuple[Message | None, Message]:

@@ -139,14 +139,11 @@ def _simulated(pair: Pair) -> Message | None:
 
 
 def _no_kernel_list(side: Side, name: Message) -> Message | None:
-    operators = side.rows(results.OPERATORS)
-    if not (unlisted := set(side.breakdown["rank"].unique()) - set(operators["rank"].unique())):
+    if not (unlisted := side.unlisted_ranks):
         return None
     return sentences(
         say("In {run}, there is no kernel list for {ranks}.", run=name, ranks=name_ranks(list(unlisted))),
-        say("Compute time is compared as a whole.")
-        if operators.empty
-        else say("Their compute time counts as Other, and their operators are not compared."),
+        say("Compute time is compared as a whole."),
     )
 
 

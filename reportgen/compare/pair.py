@@ -24,6 +24,11 @@ class Side:
     def step_us(self) -> float:
         return fmean(self.run.info.step_times_us)
 
+    @property
+    def unlisted_ranks(self) -> set[int]:
+        """Those with no kernel list."""
+        return set(self.breakdown["rank"].tolist()) - set(self.rows(results.OPERATORS)["rank"].tolist())
+
     def rows(self, table: Table) -> pd.DataFrame:
         """A table's rows for the compared ranks and steps."""
         return self.run[table].merge(self.breakdown[KEYS])

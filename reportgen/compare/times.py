@@ -30,10 +30,13 @@ def waterfall(pair: Pair) -> pd.DataFrame:
     wholes = totals.set_axis([COMPUTING, COMMUNICATION, IDLE])
     steps = pd.Series({column: side.step_us for column, side in sides.items()})
     wholes.loc[REMAINDER] = steps - wholes.sum()
+    # A rank whose host was read on one side alone would seem to have changed its causes.
+    is_idle_alike = not pair.ranks_match or _read_in_depth(pair.old) == _read_in_depth(pair.new)
+    causes = {column: idle_causes(side).rename(IDLE_ITEMS) for column, side in sides.items()}
     splits = {
         COMPUTING: ({column: _categories(side) for column, side in sides.items()}, CONCURRENT),
         COMMUNICATION: ({column: _roles(side) for column, side in sides.items()}, UNSPLIT),
-        IDLE: ({column: idle_causes(side).rename(IDLE_ITEMS) for column, side in sides.items()}, UNKNOWN),
+        IDLE: (causes if is_idle_alike else {}, UNKNOWN),
     }
     pieces = []
     for part in wholes.index:
@@ -70,8 +73,12 @@ def idle_causes(side: Side, ranks: Collection[int] = ()) -> "pd.Series[float]":
     return idle[idle["cause"] != "unknown"].groupby("cause")["idle_us"].sum() / len(steps)
 
 
+def _read_in_depth(side: Side) -> set[int]:
+    return set(side.breakdown["rank"].tolist()) - {each.rank for each in side.run.inputs if each.summary_only}
+
+
 def _categories(side: Side) -> "pd.Series[float]":
-    if side.rows(results.OPERATORS).empty:
+    if side.unlisted_ranks:
         return pd.Series(dtype=float)
     totals = side.rows(results.OVERALL).groupby("path")["total_us"].sum()
     totals = totals[totals.index.str.fullmatch(f"{tree.COMPUTING}/[^/]+")]

@@ -78,7 +78,7 @@ def _of_the_allocator(memory: pd.DataFrame) -> tuple[Times, Floats]:
 
 def floors(capture: Capture) -> Columns:
     """What stays allocated throughout a step grows only if something leaks."""
-    if capture.memory.empty or len(capture.step_marks) < 2:
+    if capture.memory.empty or capture.step_marks.empty:
         return {}
     times, allocated = _of_the_allocator(capture.memory)
     steps = steps_at(times, capture.step_marks)

@@ -1,5 +1,6 @@
 """Real jobs whose cause is known, from their authors or from a planted fault."""
 
+import pandas as pd
 import pytest
 
 
@@ -90,7 +91,7 @@ def test_exposed_deep_ep_leads_with_its_time(built):
 def test_a_busy_device_is_called_healthy_only_if_no_action_would_help(built):
     assert built("kineto/ns_resolution_trace").verdict.title == "The model computes in FP32."
     run = built("jobs/inductor")
-    assert run.verdict.title == "The job is healthy, and compute-bound."
+    assert run.verdict.title == "The job is healthy: compute takes most of the step."
     assert sum(run.info.parts_us.values()) == pytest.approx(run.info.step_time_us)
 
 
@@ -134,3 +135,16 @@ def test_a_sample_of_healthy_ranks_singles_out_none(built):
     run = built("cases/every-eighth-rank")
     assert not any(finding.ranks or "Rank " in finding.detail for finding in run.findings)
     assert "balanced" in run.verdict.title
+
+
+def test_a_straggler_has_one_price_in_its_finding_and_in_the_plan(built):
+    run = built("jobs/nanogpt-8rank")
+    assert run.plan[0].action == "fix-straggler"
+    assert run.plan[0].saving_us == pytest.approx(run.findings[0].saving_us, rel=0.02)
+
+
+def test_what_stays_allocated_in_a_single_step_is_its_lowest_record(samples, built):
+    file = next((samples / "data/ascend/text-level2/rank0_ascend_pt").rglob("memory_record.csv"))
+    records = pd.read_csv(file).query("Component == 'PTA+GE'")
+    staying = built("ascend/text-level2").tables["memory_budget"].set_index("rank")["staying_bytes"]
+    assert staying[0] == pytest.approx(records["Total Allocated(MB)"].min() * 2**20, rel=1e-3)

@@ -11,6 +11,7 @@ from reportgen.analysis.diagnosis.pipeline.model import Rescheduling
 from reportgen.analysis.diagnosis.program import END, Program
 from reportgen.analysis.diagnosis.replay import Scenario
 from reportgen.arrays import Floats
+from reportgen.grouping import Groups
 from reportgen.messages import NOTHING, Message
 from reportgen.model.job import Job
 from reportgen.model.tables import digested
@@ -103,7 +104,9 @@ class Prices:
         rows, prefix = self._rows, "unprofiled_" if unprofiled else ""
         wanted = np.where(np.bitwise_count(alone) > 1, combined, alone)[rows["of_window"]]
         before, after = rows["bits"] == 0, rows["bits"] == wanted
-        hosts_us = rows[f"{prefix}host_us"][after & rows["knows_host"]]
+        known = after & rows["knows_host"]
+        # A host can be blocked in a call that the trace does not show, so its quickest step counts.
+        hosts_us = Groups(rows["rank"][known]).reduced(np.minimum, rows[f"{prefix}host_us"][known])
         return Saved(
             self._spread(rows["at"][before], rows["step_us"][before] - rows[f"{prefix}step_us"][after]),
             self._spread(

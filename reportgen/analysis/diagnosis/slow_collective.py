@@ -86,15 +86,17 @@ def _title(one: "pd.Series[Any]", cost_us: float, step_us: float) -> Message:
         "share": units.percent(cost_us / step_us),
     }
     if pd.isna(one["bytes"]):
-        return say("One {kind} takes {time}, which is {share} of the step.", **figures)
+        return say("One {kind} is exposed for {time}, which is {share} of the step.", **figures)
     size = units.size(one["bytes"])
     if one["role"] == "embd" and one["kind"] == "all_reduce":
         return say(
-            "The tied embedding's {kind} of {size} takes {time}, which is {share} of the step.",
+            "The tied embedding's {kind} of {size} is exposed for {time}, which is {share} of the step.",
             size=size,
             **figures,
         )
-    return say("One {kind} of {size} takes {time}, which is {share} of the step.", size=size, **figures)
+    return say(
+        "One {kind} of {size} is exposed for {time}, which is {share} of the step.", size=size, **figures
+    )
 
 
 def _wait_or_transfer(own: pd.DataFrame, one: "pd.Series[Any]", *, is_wait: bool) -> Message:

@@ -542,7 +542,7 @@ MEMORY_BUDGET = ALL.declare(
     "memory_budget",
     "rank with memory records",
     rank=RANK,
-    staying_bytes=number("What stays allocated between steps: mostly weights and the optimizer's state."),
+    staying_bytes=number("What stays allocated throughout a step: mostly weights and the optimizer's state."),
     growing_bytes=number("The rest of the peak, which is taken to grow with the batch."),
     spare_bytes=number(
         "How much more the allocator could hand out; null if the device's capacity is unknown."

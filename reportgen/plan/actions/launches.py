@@ -75,7 +75,8 @@ def _use_graphs(seen: Seen, setup: Setup) -> Advice:
         form.title,
         say("Launch overhead leaves the device idle."),
         say(
-            "The host spends {time} per step on launching {number:,.0f} kernels one by one.",
+            "The host spends {time} per step in Python and operator dispatch, "
+            "to launch {number:,.0f} kernels one by one.",
             time=units.duration(seen.time_us),
             number=seen.number,
         ),

@@ -69,7 +69,7 @@ def _add_workers(seen: Seen, setup: Setup) -> Advice:
     return Advice(
         title,
         say("The step waits for the data loader."),
-        say("Its workers fall behind, and the host waits {time} per step for a batch.", time=time)
+        say("It has workers, and getting a batch from them still takes the host {time} per step.", time=time)
         if seen.variant
         else say("It runs in the training process itself, for {time} per step.", time=time),
         setup.snippet(
@@ -94,7 +94,10 @@ def _caution(seen: Seen, cores: float | None) -> Message:
         )
     return sentences(
         say("Each worker needs a free CPU core, and memory of its own."),
-        say("The capture does not say how many there are. If it is as many already, double them.")
+        say(
+            "The capture does not say how many there are. If it is as many already, double them. "
+            "More do not help if the time goes into receiving a batch that is ready."
+        )
         if seen.variant
         else None,
     )

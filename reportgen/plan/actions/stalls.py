@@ -43,13 +43,17 @@ def _use_built_operators(seen: Seen, setup: Setup) -> Advice:
     """aclopCompileAndExecute is called in every step, and not only in a cold one."""
     return Advice(
         say("Turn online operator compilation off"),
-        say("Some operators go through online compilation."),
-        say("That takes {time} per step.", time=units.duration(seen.time_us)),
+        say("Some operators are launched through aclopCompileAndExecute, which is slower than aclnn."),
+        say(
+            "Those calls take {time} per step, whether they compile or find a compiled operator.",
+            time=units.duration(seen.time_us),
+        ),
         setup.snippet(
             "torch.npu.set_compile_mode(jit_compile=False)", "torch.npu.config.allow_internal_format = False"
         ),
         say(
-            "An operator with no aclnn form keeps this path. If only the first steps compile, profile later ones."
+            "An operator with no aclnn form keeps this path, so nothing changes if these are set already. "
+            "If only the first steps compile, profile later ones."
         ),
         "bound",
     )

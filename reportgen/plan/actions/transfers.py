@@ -128,8 +128,8 @@ def _defer(seen: Seen, setup: Setup) -> Advice:
         say("Remove synchronisations from the loop"),
         say("The host waits for the device, and then the device waits for the host."),
         say_plural(
-            "The host synchronises {count:,} time per step, which empties the device's queue.",
-            "The host synchronises {count:,} times per step, and each empties the device's queue.",
+            "{count:,} synchronisation per step can be avoided. It empties the device's queue.",
+            "{count:,} synchronisations per step can be avoided. Each empties the device's queue.",
             max(round(seen.number), 1),
         ),
         setup.snippet(*snippets[seen.variant]),

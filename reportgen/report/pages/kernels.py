@@ -111,7 +111,7 @@ def _bounds(shapes: pd.DataFrame) -> pd.Series[Any]:
         say_as("what bounds a kernel", "compute"): (by_counters & (shapes["math_us"] >= shapes["load_us"]))
         | (shapes["peak_share"] > NEAR_LIMIT),
         say_as("what bounds a kernel", "memory"): by_counters | (shapes["bandwidth_share"] > NEAR_LIMIT),
-        say("too small to fill the device"): shapes["call_us"] < SHORTEST_US,
+        say("too short to reach a limit"): shapes["call_us"] < SHORTEST_US,
     }
     return pd.Series(np.select(list(tests.values()), range(len(tests)), -1), shapes.index).map(
         dict(enumerate(tests))
