@@ -88,3 +88,12 @@ def test_a_quick_build_differs_in_nothing_from_a_full_one_of_the_same_captures(q
     run = quickly(dp=4, detail="trace")
     compared = compare(read(tmp_path), run, Thresholds())
     assert compared[results.COMPARISON_WATERFALL]["change_us"].abs().max() < 1
+
+
+def test_a_cause_of_idle_time_that_all_ranks_share_is_named_and_priced(quickly, tmp_path):
+    run = quickly(detail="trace", faults=tuple(HostStall(rank, 20_000) for rank in range(8)))
+    first, full = run.findings[0], read(tmp_path)
+    assert (first.kind, first.cause) == ("host-bound", "data-loading")
+    assert first.saving_us == pytest.approx(3 * 20_000, rel=0.1)
+    assert [each.action for each in run.plan] == [each.action for each in full.plan]
+    assert set(run.tables["idle"]["rank"]) == in_depth(run) != set(range(8))

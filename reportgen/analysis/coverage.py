@@ -45,7 +45,7 @@ def _absent_ranks(job: Job) -> list[Notice]:
 def _lacking_contents(job: Job) -> list[Notice]:
     """Warns of the exceptions. Detail on only half of the ranks or fewer is a way of profiling, not a loss."""
     lacks: dict[int, list[Message]] = {}
-    in_depth = {rank for rank, origin in job.origins.items() if not origin.summary_only}
+    in_depth = job.origins.keys() - job.summary_only_ranks
     for content, name in LOSSES.items():
         holders, readers = job.holders_of(content), in_depth if content in IN_DEPTH else job.origins.keys()
         others = (job.holders_of("kernels") if content == "shapes" else readers) - holders

@@ -16,6 +16,8 @@ def with_whole_idle(job: Job) -> Job:
     """What the events do not explain is unknown. A profiler's summary or a trimmed window can leave less, too."""
     totals = with_own_time(job[digested.BREAKDOWN])[[*KEYS, "idle_us"]].dropna()
     totals = totals.rename(columns={"idle_us": "total_us"})
+    # A quick build did not look for the causes on some ranks, which is not the same as finding none.
+    totals = totals[~totals["rank"].isin(job.summary_only_ranks)]
     rows = job[digested.IDLE].merge(totals)
     if len(rows):
         found_us = rows.groupby(KEYS)["idle_us"].transform("sum")

@@ -83,6 +83,11 @@ class Job:
         ranks, steps = found[0]
         return job.within(steps).among(ranks)
 
+    @property
+    def summary_only_ranks(self) -> set[int]:
+        """Those whose kernels, trace and memory a quick build passed over."""
+        return {rank for rank, origin in self.origins.items() if origin.summary_only}
+
     def holders_of(self, content: str) -> set[int]:
         contents = self[digested.CONTENTS]
         return set(contents["rank"][contents["content"] == content].tolist())

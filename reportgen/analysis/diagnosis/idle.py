@@ -67,8 +67,6 @@ def device_stall(case: Case) -> Detected:
 
 
 def _by_cause(case: Case, fixes: Mapping[str, Message]) -> Detected:
-    if case.job[assembled.IDLE].empty and case.job[digested.LAUNCHES].empty:
-        return
     base = case.scenario
     idle_us = case.totals(base.idle).clip(lower=0)
     shared = _shared(case, idle_us, case.slow_steps)
@@ -107,7 +105,8 @@ def _shared(case: Case, idle_us: "pd.Series[float]", slow_steps: Collection[int]
 
     least_us = idle_us.clip(upper=table["idle_us"]).where(table["idle_us"].notna(), np.inf)
     # A straggler that was set to its peers' idle time would tie with them, and lend them its causes.
-    least = table["idle_us"].fillna(np.inf).groupby([table["stage"], table["step"]]).transform("idxmin")
+    known_us = table["idle_us"].mask(table["rank"].isin(case.job.summary_only_ranks))
+    least = known_us.fillna(np.inf).groupby([table["stage"], table["step"]]).transform("idxmin")
     shared: pd.DataFrame = (
         times.mul(least_us.replace(np.inf, 0) / total_us, axis=0).loc[least].reset_index(drop=True)
     )

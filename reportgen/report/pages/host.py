@@ -34,7 +34,8 @@ def page(run: Run) -> Page | Absent:
         return Absent(
             TITLE, say("kernels, with the host's events: profile with ProfilerActivity.CPU as well")
         )
-    idle, charted = run[results.IDLE], ranks_within(run, CHART_RANKS)
+    averaged = sorted({*run.info.ranks} - {origin.rank for origin in run.inputs if origin.summary_only})
+    idle, charted = run[results.IDLE], ranks_within(run, CHART_RANKS, averaged)
     with_host = run[results.NEST]["rank"].unique().tolist()
     ranks = ranks_within(run, DETAILED_RANKS, with_host or None)
     per_step = len(run[results.NEST]) // max(len(with_host) * len(run.info.steps), 1) + 200
@@ -56,6 +57,7 @@ def page(run: Run) -> Page | Absent:
         "steps": steps,
         "ranks": ranks,
         "charted": len(charted),
+        "averaged": len(averaged),
         "totals": {
             IDLE_CAUSES[str(cause)]: us
             for cause, us in totals_us.items()
