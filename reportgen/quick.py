@@ -43,7 +43,8 @@ def read_quickly(sources: Sequence[Source], read: Read, settings: Settings) -> l
     labels = _standouts(first)
     read_in_depth(lambda place: not labels or sources[place].label in labels)
     # A replay of ranks of unequal depth is less exact, so it may not overrule the summaries by itself.
-    if shallow and (accused := standouts.stragglers(first)) and accused != standouts.stragglers(triage()):
+    accused = standouts.stragglers(first)
+    if shallow and (accused or standouts.extremes(first)) and accused != standouts.stragglers(triage()):
         read_in_depth(lambda _: True)
     return outcomes
 

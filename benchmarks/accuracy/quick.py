@@ -38,7 +38,7 @@ def agrees(seed: int) -> bool:
     return is_same
 
 
-def main(first_seed: int = 1000, count: int = 50) -> None:
+def main(first_seed: int = 3000, count: int = 50) -> None:
     with ProcessPoolExecutor() as pool:
         same = sum(pool.map(agrees, range(first_seed, first_seed + count)))
     print(f"--quick gives the first finding of a full build on {same} of {count} simulated jobs")
