@@ -59,6 +59,11 @@ def labels_of(column: "pd.Series[Any] | pd.Categorical") -> pd.Categorical:
     return values if isinstance(values, pd.Categorical) else pd.Categorical(values)
 
 
+def texts_of(labels: pd.Categorical, codes: ArrayLike) -> NDArray[np.object_]:
+    """The text of each of these codes, and None for -1."""
+    return np.array([*labels.categories.tolist(), None], object).take(np.asarray(codes, np.intp))
+
+
 def by_label(column: "pd.Series[Any] | pd.Categorical", holds: Callable[[str], object]) -> NDArray[np.bool_]:
     """Whether that holds for each row's text. It is asked once for each distinct one."""
     labels = labels_of(column)
@@ -126,10 +131,8 @@ def innermost(
     threads, starts, ends, at_threads, times = map(np.asarray, (threads, starts, ends, at_threads, times))
     found = np.full(len(times), -1)
     for thread in np.intersect1d(pd.unique(threads), pd.unique(at_threads)):
-        rows, asked = (
-            _outer_first(starts, ends, (threads == thread) & among),
-            np.flatnonzero(at_threads == thread),
-        )
+        rows = _outer_first(starts, ends, (threads == thread) & among)
+        asked = np.flatnonzero(at_threads == thread)
         latest = np.searchsorted(starts[rows], times[asked], side="right") - 1
         reach, parents = _nesting(ends, rows)
         _climb(latest, parents, reach, times[asked] + 1)
@@ -145,10 +148,8 @@ def _outer_first(starts: NDArray[Any], ends: NDArray[Any], among: Mask) -> NDArr
 def _nesting(ends: NDArray[Any], rows: NDArray[np.int32]) -> tuple[NDArray[Any], NDArray[np.int32]]:
     """Of one thread's spans, outer first: their ends, and the place of the span around each."""
     # The extra last entry, which index -1 reaches, stands for the thread itself.
-    reach, parents = (
-        np.append(ends[rows], np.iinfo(np.int64).max),
-        np.arange(-1, len(rows) - 1, dtype=np.int32),
-    )
+    reach = np.append(ends[rows], np.iinfo(np.int64).max)
+    parents = np.arange(-1, len(rows) - 1, dtype=np.int32)
     _climb(parents, parents, reach, reach)
     return reach, parents
 

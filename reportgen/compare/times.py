@@ -6,6 +6,7 @@ import pandas as pd
 
 from reportgen.compare.pair import Pair, Side
 from reportgen.model import tree
+from reportgen.model.capture import summary_only_ranks
 from reportgen.model.step_parts import with_own_time
 from reportgen.model.tables import results
 from reportgen.model.waterfall import (
@@ -74,7 +75,7 @@ def idle_causes(side: Side, ranks: Collection[int] = ()) -> "pd.Series[float]":
 
 
 def _read_in_depth(side: Side) -> set[int]:
-    return set(side.breakdown["rank"].tolist()) - {each.rank for each in side.run.inputs if each.summary_only}
+    return set(side.breakdown["rank"].tolist()) - summary_only_ranks(side.run.inputs)
 
 
 def _categories(side: Side) -> "pd.Series[float]":

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from reportgen.arrays import Floats, Rows, labels_of, rows_by
+from reportgen.arrays import Floats, Rows, labels_of, rows_by, texts_of
 from reportgen.digest.chains import chains, fusable
 from reportgen.digest.host.events import Host
 from reportgen.digest.steps import SteppedCapture
@@ -65,7 +65,7 @@ def classify(capture: SteppedCapture, host: Host, names: KernelNames) -> Classif
     is_first = np.append(True, np.diff(keys[:, order]).any(axis=0))
     firsts = np.flatnonzero(is_first)
     durations, rows = (ends - starts)[order], order[firsts]
-    texts = {column: _texts(each, rows) for column, each in zip(IDENTITY, labels, strict=True)}
+    texts = {column: texts_of(each, each.codes[rows]) for column, each in zip(IDENTITY, labels, strict=True)}
     described = [describe(*each, names.families) for each in zip(*texts.values(), strict=True)]
     leaves = [
         classes.leaf_of(
@@ -154,10 +154,6 @@ def _counted_as_computing(capture: SteppedCapture) -> pd.DataFrame:
         return capture.kernels
     is_counted = waiting["is_fused"] | waiting["step"].isin(capture.step_summary["step"])
     return pd.concat([capture.kernels, waiting[is_counted]], ignore_index=True)
-
-
-def _texts(labels: pd.Categorical, rows: NDArray[np.intp]) -> NDArray[np.object_]:
-    return np.array([*labels.categories.tolist(), None], dtype=object).take(labels.codes[rows])
 
 
 def _within_wrapped_ops(kernels: pd.DataFrame, starts: Times, ends: Times, otherwise: Times) -> Times:

@@ -1,5 +1,6 @@
 """One rank's profile as vendor-neutral tables. Instants are integer nanoseconds on the rank's own clock."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -229,6 +230,11 @@ class Origin(Struct, frozen=True, kw_only=True):
     recorded: Recorded | None = None  # if `reportgen record` made the capture
     files: tuple[str, ...] = ()  # those read, relative to `path`
     unused: tuple[Notice, ...] = ()  # files passed over at no loss, and why
+
+
+def summary_only_ranks(origins: Iterable[Origin]) -> set[int]:
+    """Those whose kernels, trace and memory a quick build passed over."""
+    return {origin.rank for origin in origins if origin.summary_only and origin.rank is not None}
 
 
 class LayoutHints(Struct, frozen=True, kw_only=True):

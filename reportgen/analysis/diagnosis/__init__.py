@@ -62,7 +62,7 @@ RULES: tuple[Rule[Case], ...] = (
 
 def analyse(job: Job) -> Result:
     """A serving engine's other phases are diagnosed by themselves, and add what can be fixed in them."""
-    result = diagnosed(job)
+    result = _diagnosed(job)
     others = [each for phase in list(job.phases)[1:] for each in _of_other_phase(job, phase)]
     return replace(result, findings=(*result.findings, *others))
 
@@ -105,7 +105,7 @@ def _case_of(whole: Job) -> Case | None:
     return Case(job, replay, own_time, stages, Prices(job, program), replay.recorded, scope=scope)
 
 
-def diagnosed(whole: Job) -> Result:
+def _diagnosed(whole: Job) -> Result:
     if not (case := _case_of(whole)):
         return Result()
     case.options += [*gradients.options(case), *imbalance.options(case)]

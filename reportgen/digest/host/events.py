@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from reportgen.arrays import Mask, Rows, by_label, enclosing, innermost, is_among, labels_of
+from reportgen.arrays import Mask, Rows, by_label, enclosing, innermost, is_among, labels_of, texts_of
 from reportgen.digest.steps import SteppedCapture
 from reportgen.intervals import Intervals, Times
 from reportgen.model.capture import Capture
@@ -92,7 +92,7 @@ class Host:
         return np.append(self.names.codes, -1)[rows].astype(np.int64)
 
     def texts(self, codes: ArrayLike) -> NDArray[np.object_]:
-        return np.array([*self.names.categories.tolist(), None], object).take(np.asarray(codes, np.intp))
+        return texts_of(self.names, codes)
 
     @cached_property
     def outermost_ops(self) -> Mask:

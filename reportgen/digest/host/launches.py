@@ -45,7 +45,7 @@ def launch_tables(capture: SteppedCapture, host: Host, work: Work, pieces: Piece
             pieces.steps, queued_us * (np.bincount(pieces.gaps, queued_us) > LONG_GAP_US)[pieces.gaps]
         ),
     }
-    return {digested.LAUNCHES: (columns), digested.QUEUE: _queue(work, room // 8)}
+    return {digested.LAUNCHES: columns, digested.QUEUE: _queue(work, room // 8)}
 
 
 def _waits_for_the_device(host: Host) -> Intervals:

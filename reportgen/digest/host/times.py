@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reportgen.arrays import enclosing, labels_of
+from reportgen.arrays import enclosing, labels_of, texts_of
 from reportgen.digest.steps import steps_at
 from reportgen.grouping import Groups
 from reportgen.model.capture import UNMARKED_STEP, Capture, spans_of
@@ -25,10 +25,9 @@ def host_times(capture: Capture) -> Columns:
     named = Groups(names.codes)
     longest = named.largest(ends - starts)[named.of_row[calls.firsts[is_kept]]]
     around = np.append(names.codes, -1)[enclosing(ops["thread"], starts, ends)[longest]]
-    texts = np.array([*names.categories.tolist(), None], object)
     return {
         "step": steps[calls.firsts[is_kept]],
-        "name": texts[codes[is_kept]],
-        "within": texts[around],
+        "name": texts_of(names, codes[is_kept]),
+        "within": texts_of(names, around),
         "total_us": totals_ns[is_kept] / 1e3,
     }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 from reportgen.messages import Message, say, say_as
+from reportgen.model.capture import summary_only_ranks
 from reportgen.model.run import Run, within_headline
 from reportgen.model.tables import results
 from reportgen.report import charts
@@ -34,7 +35,7 @@ def page(run: Run) -> Page | Absent:
         return Absent(
             TITLE, say("kernels, with the host's events: profile with ProfilerActivity.CPU as well")
         )
-    averaged = sorted({*run.info.ranks} - {origin.rank for origin in run.inputs if origin.summary_only})
+    averaged = sorted({*run.info.ranks} - summary_only_ranks(run.inputs))
     idle, charted = run[results.IDLE], ranks_within(run, CHART_RANKS, averaged)
     with_host = run[results.NEST]["rank"].unique().tolist()
     ranks = ranks_within(run, DETAILED_RANKS, with_host or None)
